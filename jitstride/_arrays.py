@@ -1,0 +1,110 @@
+"""Array-likes in, arrays that kernels can take out."""
+
+import operator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from jitstride._copy import gathered
+from jitstride._kernels import Array
+from jitstride._kernels.simd.half import HALF
+
+INDEX_LIMIT = 2**63 - 1
+
+
+def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
+    """Return any dense array-like as a plain ndarray, sharing its memory where possible.
+
+    `dtype` only guides how Python lists and scalars are read; arrays keep their own.
+    """
+    if type(data) is not np.ndarray:
+        if isinstance(data, np.ndarray) and isinstance(data, np.ma.MaskedArray):
+            raise TypeError(f"{name} is a masked array, whose mask would be ignored: use .filled()")
+        if hasattr(data, "resolve_conj"):  # PyTorch defers these, and exports the raw numbers
+            data = data.resolve_conj().resolve_neg()
+        if hasattr(data, "__array__"):
+            data = np.asarray(data)
+        elif hasattr(data, "__dlpack__"):
+            data = np.from_dlpack(data)
+        else:
+            data = np.asarray(data, dtype)
+    if data.dtype.hasobject:
+        raise TypeError(f"{name} has dtype {data.dtype}: expected a dense array of fixed-size items")
+    return data
+
+
+def fixed_size_dtype(dtype: Any) -> np.dtype[Any]:
+    """Return `dtype` as NumPy's, refusing those that cannot be moved as raw bytes."""
+    result: np.dtype[Any] = np.dtype(dtype)
+    if result.hasobject or result.shape:
+        raise TypeError(f"dtype {result} is not supported: expected one of fixed-size scalars")
+    return result
+
+
+def writable_output(out: Any, name: str = "out") -> Array:
+    """Return the ndarray through which a destination is written."""
+    if not hasattr(out, "__array__") and not hasattr(out, "__dlpack__"):
+        raise TypeError(f"{name} must be an array or a tensor, got {type(out).__name__}")
+    if hasattr(out, "is_conj") and (out.is_conj() or out.is_neg()):
+        raise ValueError(f"{name} is a lazily conjugated or negated view, which cannot be written")
+    array = as_ndarray(out, name)
+    if not array.flags.writeable:
+        raise ValueError(f"{name} is read-only")
+    return array
+
+
+def checked_output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Return the ndarray behind `out`, after checking that it can take a result."""
+    array = out if type(out) is np.ndarray and out.dtype is dtype else None
+    if array is None or not array.flags.writeable:
+        array = writable_output(out)
+        if not np.can_cast(dtype, array.dtype, "same_kind"):
+            raise TypeError(f"out has dtype {array.dtype}, which cannot hold a {dtype} result")
+    if array.shape != shape:
+        raise ValueError(f"out has shape {array.shape}, expected {shape}")
+    if 0 in array.strides and array.size and has_repeated_items(array):
+        raise ValueError(f"out has strides {array.strides}, so its elements overlap")
+    return array
+
+
+def has_repeated_items(array: Array) -> bool:
+    """Return whether a broadcast axis makes several elements one."""
+    dims = zip(array.shape, array.strides, strict=True)
+    return array.size > 0 and any(extent > 1 and not stride for extent, stride in dims)
+
+
+def alias(array: Array, writable: bool, **overrides: Any) -> Array:
+    """Return a view whose write flag is as given; a read-only one cannot be made writable again."""
+    interface = array.__array_interface__
+    address = interface["data"][0] + overrides.pop("skip_bytes", 0)
+    interface.update(overrides, data=(address, not writable))
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+
+
+def for_kernel(array: Array, dtype: np.dtype[Any]) -> Array:
+    """Return an input as kernels need it: contiguous, aligned, and of a native `dtype`.
+
+    A read-only array gets a writable alias, which kernels only read: it saves a compilation.
+    """
+    if array.dtype != dtype:
+        return array.astype(dtype, order="C")
+    flags = array.flags
+    if flags.carray:
+        return array
+    return alias(array, True) if flags.c_contiguous and flags.aligned else gathered(array)
+
+
+def kernel_view(values: Array) -> Array:
+    """Return values as Numba can take them, which for float16 is in disguise."""
+    return values.view(HALF) if values.dtype.char == "e" else values
+
+
+def integers(values: Any, name: str) -> tuple[int, ...]:
+    """Return an integer, or a sequence of them, as a tuple of Python ints."""
+    try:
+        if isinstance(values, tuple | list) or np.ndim(values):
+            return tuple(map(operator.index, values))
+        return (operator.index(values),)
+    except TypeError:
+        raise TypeError(f"{name} must be integers, got {values!r}") from None

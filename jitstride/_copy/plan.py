@@ -1,0 +1,220 @@
+"""Plan a strided copy from its layouts alone: fuse axes, pick a kernel, and cut out blocks."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from jitstride._kernels import Array, blocks, gather, transpose
+from jitstride._kernels.blocks import LINE_BYTES, MAX_GROUP, REGISTER_BYTES, TILE_BLOCK_BYTES
+from jitstride._runtime.jit import kernel
+
+_LONG_RUN_BYTES = 1024  # shorter runs are single items, which blocks then keep in cache
+_LONG_ROW = 16  # items that pay for starting a stepped loop
+_ROW_BLOCK_BYTES = 32 * 1024  # small enough to share out, large enough to hide a block's set-up
+_TILE_INNER_ITEMS = 128
+_SCATTERED_BYTES = 8 << 20  # rows spread this far find nothing of their pages in cache
+_MAX_CHANNELS = 8
+_VECTOR_STEPS = range(-1, 5)  # wider steps gain nothing from loading whole vectors
+_PLANS_KEPT = 256  # of about 8 KiB each
+_TARGET, _SOURCE = range(2)
+
+
+class Plan(NamedTuple):
+    """A kernel and the table that it reads."""
+
+    run: kernel
+    table: Array
+    is_scattered: bool  # every task writes to every page of the target
+
+
+@dataclass
+class _Axis:
+    extent: int
+    strides: list[int]  # in the target and in the source
+    chunk: int = 0  # the extent within one block; 0 for an axis outside the block
+
+
+@dataclass
+class _Group:
+    limit: int
+    axes: list[_Axis] = field(default_factory=list)
+    size: int = 1
+    is_open: bool = True
+
+    def add(self, axis: _Axis, multiple: int = 1) -> None:
+        """Take in an axis: whole, or in near-equal chunks if that would pass the limit."""
+        room = self.limit // self.size
+        axis.chunk = axis.extent
+        if axis.extent > room:
+            even = math.ceil(axis.extent / math.ceil(axis.extent / room))
+            axis.chunk = even if self.axes else min(room, even + -even % multiple)
+        self.axes.append(axis)
+        self.size *= axis.chunk
+        self.is_open = axis.chunk == axis.extent and 2 * self.size <= self.limit
+
+    def offsets(self, side: int) -> Array:
+        """Return where the items lie. A longer group has one axis, and kernels need only its step."""
+        offsets = np.zeros(1, np.intp)
+        for axis in self.axes:
+            steps = np.arange(min(axis.chunk, MAX_GROUP)) * axis.strides[side]
+            offsets = (steps[:, None] + offsets).ravel()
+        return offsets
+
+
+class _Planner:
+    def __init__(self, axes: list[_Axis], itemsize: int) -> None:
+        self.starts = [0, 0]
+        self.axes: list[_Axis] = []
+        self.size = itemsize
+        for axis in sorted(axes, key=lambda axis: abs(axis.strides[_TARGET])):
+            self._make_ascending(axis, _TARGET)
+            last = self.axes[-1] if self.axes else None
+            if last is None and axis.strides == [self.size, self.size]:
+                self.size *= axis.extent  # what is contiguous on both sides is one item
+            elif last and axis.strides == [last.extent * stride for stride in last.strides]:
+                last.extent *= axis.extent
+            else:
+                self.axes.append(axis)
+
+    def plan(self) -> Plan:
+        """Use the first method that suits the layouts."""
+        if self.size >= _LONG_RUN_BYTES or not self.axes:
+            self.axes.insert(0, _Axis(self.size, [1, 1]))
+            self.size = 1
+            return self._finish(gather.runs_kernel(), *self._rows())
+        if self.size in (1, 2, 4, 8, 16):
+            first = self.axes[0]
+            is_transposed = first.strides[_SOURCE] != 0 and self._closest(_SOURCE) is not first
+            methods: list[Callable[[], Plan | None]] = [self._stepped]
+            if is_transposed:
+                methods = [functools.partial(self._channels, side) for side in (_SOURCE, _TARGET)]
+                methods.append(self._tiles)
+            for method in methods:
+                if plan := method():
+                    return plan
+                for axis in self.axes:
+                    axis.chunk = 0
+        return self._items()
+
+    def _make_ascending(self, axis: _Axis, side: int) -> None:
+        """Walking an axis backwards on both sides copies the same items."""
+        if axis.strides[side] < 0:
+            for each, stride in enumerate(axis.strides):
+                self.starts[each] += stride * (axis.extent - 1)
+                axis.strides[each] = -stride
+
+    def _closest(self, side: int) -> _Axis | None:
+        """Return the axis outside the block with the least stride on a side, zero coming last."""
+        free = (axis for axis in self.axes if not axis.chunk)
+        return min(free, key=lambda axis: abs(axis.strides[side]) or math.inf, default=None)
+
+    def _filled(self, side: int, limit: int) -> _Group:
+        group = _Group(limit, is_open=limit > 1)
+        while group.is_open and (axis := self._closest(side)):
+            group.add(axis)
+        return group
+
+    def _extend(self, group: _Group, side: int, multiple: int = 1) -> None:
+        """Add the axis that keeps a group contiguous on one side, or close the group."""
+        axis = self._closest(side)
+        if axis and abs(axis.strides[side]) == self.size * group.size:
+            self._make_ascending(axis, side)
+            group.add(axis, multiple)
+        else:
+            group.is_open = False
+
+    def _rows(self) -> tuple[_Group, _Group]:
+        inner = _Group(_ROW_BLOCK_BYTES // self.size)
+        inner.add(self.axes[0], LINE_BYTES)
+        return inner, self._filled(_TARGET, min(MAX_GROUP, inner.limit // inner.size))
+
+    def _stepped(self) -> Plan | None:
+        if self.axes[0].extent < _LONG_ROW:
+            return None
+        inner, across = self._rows()
+        target_step, source_step = self.axes[0].strides
+        step, remainder = divmod(source_step, self.size)
+        is_packed = target_step == self.size < 16 and inner.size * self.size >= REGISTER_BYTES
+        if is_packed and not remainder and step in _VECTOR_STEPS:
+            return self._finish(gather.packing_kernel(self.size, step), inner, across)
+        return self._finish(gather.stepped_kernel(self.size), inner, across)
+
+    def _channels(self, packed_side: int) -> Plan | None:
+        """Convert between pixels of a few channels on one side and planes on the other."""
+        channels = _Group(_MAX_CHANNELS)
+        self._extend(channels, packed_side)
+        pixel_bytes = channels.size * self.size
+        axis = self._closest(packed_side)
+        if not channels.axes or channels.size < channels.axes[0].extent or axis is None:
+            return None
+        if pixel_bytes >= LINE_BYTES or axis.extent * self.size < REGISTER_BYTES:
+            return None
+        if (axis.strides[packed_side], axis.strides[1 - packed_side]) != (pixel_bytes, self.size):
+            return None
+        pixels = _Group(_ROW_BLOCK_BYTES // pixel_bytes)
+        pixels.add(axis, REGISTER_BYTES)
+        if packed_side == _SOURCE:
+            return self._finish(transpose.split_kernel(self.size, channels.size), pixels, channels)
+        return self._finish(transpose.merge_kernel(self.size, channels.size), channels, pixels)
+
+    def _tiles(self) -> Plan | None:
+        side = min(16, REGISTER_BYTES // self.size)
+        inner = _Group(max(_TILE_INNER_ITEMS, MAX_GROUP // self.size))
+        across = _Group(TILE_BLOCK_BYTES // (inner.limit * self.size))
+        while inner.is_open or across.is_open:
+            if inner.is_open and (inner.size <= across.size or not across.is_open):
+                self._extend(inner, _TARGET, side)
+            else:
+                self._extend(across, _SOURCE, side)
+        while side > min(inner.size, across.size):
+            side //= 2
+        if side < 4 and side * self.size < REGISTER_BYTES:
+            return None
+        spread = sum(abs(axis.strides[_TARGET]) * (axis.chunk - 1) for axis in across.axes)
+        is_scattered = spread >= _SCATTERED_BYTES and inner.size * self.size >= 4 * LINE_BYTES
+        run = transpose.tiles_kernel(self.size, side, is_scattered)
+        return self._finish(run, inner, across, is_scattered)
+
+    def _items(self) -> Plan:
+        limit = 64 if self.size <= 4 else 32 if self.size <= 32 else 16
+        inner = self._filled(_TARGET, limit)
+        move = min(1 << (self.size.bit_length() - 1), REGISTER_BYTES)
+        run = gather.items_kernel(move, move != self.size)
+        return self._finish(run, inner, self._filled(_SOURCE, limit))
+
+    def _finish(self, run: kernel, inner: _Group, across: _Group, scattered: bool = False) -> Plan:
+        outer = [
+            (math.ceil(axis.extent / chunk), chunk, axis.extent - chunk, *axis.strides)
+            for axis in self.axes
+            if (chunk := axis.chunk or 1) < axis.extent
+        ]
+        table = np.append(np.zeros(blocks.OUTER_AXES, np.intp), np.array(outer, np.intp))
+        block_count = math.prod(axis[0] for axis in outer)
+        table[: blocks.INNER_TO] = *self.starts, self.size, block_count, inner.size, across.size
+        for start, offsets in (
+            (blocks.INNER_TO, inner.offsets(_TARGET)),
+            (blocks.INNER_FROM, inner.offsets(_SOURCE)),
+            (blocks.ACROSS_TO, across.offsets(_TARGET)),
+            (blocks.ACROSS_FROM, across.offsets(_SOURCE)),
+        ):
+            table[start : start + offsets.size] = offsets
+        return Plan(run, table, scattered)
+
+
+@functools.lru_cache(maxsize=_PLANS_KEPT)
+def plan_copy(
+    shape: tuple[int, ...], target: tuple[int, ...], source: tuple[int, ...], itemsize: int
+) -> Plan | None:
+    """Plan a copy between non-empty layouts, strides in bytes; None if target items may overlap."""
+    reach = itemsize
+    for stride, extent in sorted(zip(map(abs, target), shape, strict=True)):
+        if extent > 1 and stride < reach:
+            return None
+        reach += stride * (extent - 1)
+    dims = zip(shape, target, source, strict=True)
+    axes = [_Axis(extent, strides) for extent, *strides in dims if extent > 1]
+    return _Planner(axes, itemsize).plan()

@@ -1,0 +1,128 @@
+"""Moves between raw addresses, for copies that care about item sizes but not dtypes."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from jitstride._kernels.simd.ir_tools import (
+    I32,
+    as_word,
+    call_llvm,
+    constant,
+    item_pointer,
+    primitive,
+    splat,
+)
+
+
+def lanes_type(itemsize: int, count: int) -> Any:
+    """Return a vector type for `count` items; a 16-byte item takes two lanes."""
+    lane_bytes = min(itemsize, 8)
+    return ir.VectorType(ir.IntType(8 * lane_bytes), count * itemsize // lane_bytes)
+
+
+def read(builder: Any, address: Any, value_type: Any) -> Any:
+    """Load from an integer address of any alignment."""
+    return builder.load(builder.inttoptr(address, value_type.as_pointer()), align=1)
+
+
+def write(builder: Any, address: Any, value: Any) -> None:
+    """Store to an integer address of any alignment."""
+    builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=1)
+
+
+@primitive
+def array_data(identity: Any) -> Any:
+    """Return the data address of the ndarray with this `id`: its first field, in NumPy's ABI."""
+
+    def emit(_: Any, builder: Any, array: Any) -> Any:
+        field = builder.add(array, cgutils.intp_t(object.__basicsize__))
+        return read(builder, field, cgutils.intp_t)
+
+    return types.intp, emit
+
+
+@primitive
+def address_of(array: Any) -> Any:
+    """Return the address of an array's first item."""
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        data = context.make_array(array)(context, builder, value).data
+        return builder.ptrtoint(data, cgutils.intp_t)
+
+    return types.intp, emit
+
+
+@primitive
+def move(target: Any, source: Any, size: Any) -> Any:
+    """Copy a constant, power-of-two number of bytes through registers."""
+    value_type = lanes_type(constant(size), 1)
+    return types.none, lambda _, b, to, at, __: write(b, to, read(b, at, value_type))
+
+
+@primitive
+def move_repeated(target: Any, source: Any, itemsize: Any, count: Any) -> Any:
+    """Write a constant number of copies of one item of at most 8 bytes."""
+    item_type, copies = ir.IntType(8 * constant(itemsize)), constant(count)
+    return types.none, lambda _, b, to, at, *__: write(
+        b, to, splat(b, read(b, at, item_type), copies)
+    )
+
+
+@primitive
+def memcpy(target: Any, source: Any, size: Any) -> Any:
+    """Copy `size` bytes with the C library's routine."""
+
+    def emit(context: Any, builder: Any, to: Any, at: Any, count: Any) -> None:
+        pointers = (builder.inttoptr(address, cgutils.voidptr_t) for address in (to, at))
+        cgutils.raw_memcpy(builder, *pointers, as_word(context, builder, count, size), 1)
+
+    return types.none, emit
+
+
+def _prefetch(builder: Any, pointer: Any) -> None:
+    for_reading, keep_in_all_caches, is_data = I32(0), I32(3), I32(1)
+    pointer = builder.bitcast(pointer, cgutils.voidptr_t)
+    arguments = pointer, for_reading, keep_in_all_caches, is_data
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
+
+
+@primitive
+def prefetch_address(address: Any) -> Any:
+    """Hint that an address will be used soon. Any address is harmless."""
+    return types.none, lambda _, b, at: _prefetch(b, b.inttoptr(at, cgutils.voidptr_t))
+
+
+@primitive
+def prefetch(array: Any, index: Any) -> Any:
+    """Hint that `array[index]` will be used soon. Any index is harmless."""
+
+    def emit(context: Any, builder: Any, items: Any, at: Any) -> None:
+        at = as_word(context, builder, at, index)
+        _prefetch(builder, item_pointer(context, builder, array, items, at, checked=False))
+
+    return types.none, emit
+
+
+@primitive
+def stream_line(target: Any, source: Any) -> Any:
+    """Copy 64 bytes to an aligned address, bypassing the caches. Finish with `fence`."""
+
+    def emit(_: Any, builder: Any, to: Any, at: Any) -> None:
+        line = read(builder, at, lanes_type(8, 8))
+        store = builder.store(line, builder.inttoptr(to, line.type.as_pointer()), align=64)
+        store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+    return types.none, emit
+
+
+@primitive
+def fence() -> Any:
+    """Make streamed stores visible to other threads."""
+
+    def emit(_: Any, builder: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.none, emit

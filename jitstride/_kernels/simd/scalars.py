@@ -1,0 +1,138 @@
+"""Element access and arithmetic that treat every value dtype as NumPy does.
+
+Numba's own subscripts test for negative indices, and its operators widen narrow types and add
+booleans as integers. `get` and `put` index a contiguous array of any rank as if it were flat.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.np.arrayobj import populate_array
+
+from jitstride._kernels.simd import half
+from jitstride._kernels.simd.ir_tools import (
+    as_word,
+    constant,
+    item_pointer,
+    multiply_add,
+    primitive,
+)
+
+_HALF_POINTER = ir.IntType(16).as_pointer()
+
+
+def _is_half(array: Any) -> bool:
+    return isinstance(array.dtype, types.Record)
+
+
+def _element(array: Any) -> Any:
+    return types.float32 if _is_half(array) else array.dtype
+
+
+@primitive
+def get(array: Any, index: Any) -> Any:
+    """Return `array[index]`; float16 comes as float32."""
+
+    def emit(context: Any, builder: Any, items: Any, at: Any) -> Any:
+        pointer = item_pointer(context, builder, array, items, as_word(context, builder, at, index))
+        if _is_half(array):
+            return half.widen(builder, builder.load(builder.bitcast(pointer, _HALF_POINTER)))
+        return context.unpack_value(builder, array.dtype, pointer)
+
+    return _element(array), emit
+
+
+@primitive
+def put(array: Any, index: Any, value: Any) -> Any:
+    """Set `array[index]`, converting the value."""
+
+    def emit(context: Any, builder: Any, items: Any, at: Any, item: Any) -> None:
+        pointer = item_pointer(context, builder, array, items, as_word(context, builder, at, index))
+        item = context.cast(builder, item, value, _element(array))
+        if _is_half(array):
+            builder.store(half.narrow(builder, item), builder.bitcast(pointer, _HALF_POINTER))
+        else:
+            context.pack_value(builder, array.dtype, item, pointer)
+
+    return types.none, emit
+
+
+@primitive
+def zero(array: Any) -> Any:
+    """Return a zero of the type that `get` gives."""
+    return _element(array), lambda context, *_: context.get_constant_null(_element(array))
+
+
+@primitive
+def plus(first: Any, second: Any) -> Any:
+    """Return `first + second` in the type of `first`: integers wrap, booleans OR."""
+
+    def emit(context: Any, builder: Any, a: Any, b: Any) -> Any:
+        b = context.cast(builder, b, second, first)
+        if isinstance(first, types.Complex):
+            parts = zip(*(cgutils.unpack_tuple(builder, z, 2) for z in (a, b)), strict=True)
+            return cgutils.make_anonymous_struct(builder, [builder.fadd(*p) for p in parts])
+        if isinstance(first, types.Float):
+            return builder.fadd(a, b)
+        return builder.or_(a, b) if isinstance(first, types.Boolean) else builder.add(a, b)
+
+    return first, emit
+
+
+def _add_product(context: Any, builder: Any, kinds: Any, total: Any, a: Any, b: Any) -> Any:
+    kind, a_kind, b_kind = kinds
+    b = context.cast(builder, b, b_kind, kind)
+    if not isinstance(kind, types.Complex):
+        return multiply_add(builder, kind, total, context.cast(builder, a, a_kind, kind), b)
+    part = kind.underlying_float
+    real, imag = cgutils.unpack_tuple(builder, total, 2)
+    b_real, b_imag = cgutils.unpack_tuple(builder, b, 2)
+    if isinstance(a_kind, types.Complex):
+        a, a_imag = cgutils.unpack_tuple(builder, context.cast(builder, a, a_kind, kind), 2)
+        real = multiply_add(builder, part, real, builder.fneg(a_imag), b_imag)
+        imag = multiply_add(builder, part, imag, a_imag, b_real)
+    else:
+        a = context.cast(builder, a, a_kind, part)
+    parts = [multiply_add(builder, part, s, a, t) for s, t in ((real, b_real), (imag, b_imag))]
+    return cgutils.make_anonymous_struct(builder, parts)
+
+
+@primitive
+def madd(total: Any, a: Any, b: Any) -> Any:
+    """Return `total + a * b` in the type of `total`, fused where the CPU can."""
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        return _add_product(context, builder, (total, a, b), *values)
+
+    return total, emit
+
+
+@primitive
+def choose(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Return one of two values, in the type of the first, without a branch."""
+    kind = types.unliteral(if_true)
+
+    def emit(context: Any, builder: Any, test: Any, a: Any, b: Any) -> Any:
+        return builder.select(test, a, context.cast(builder, b, if_false, kind))
+
+    return kind, emit
+
+
+@primitive
+def stack_array(length: Any, dtype: Any) -> Any:
+    """Return an uninitialised array that lives until the calling function returns."""
+    array_type = types.Array(dtype.instance_type, 1, "C")
+    count = constant(length)
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        item = context.get_data_type(array_type.dtype)
+        data = cgutils.alloca_once(builder, item, size=count)
+        data.align = 64
+        size = cgutils.intp_t(context.get_abi_sizeof(item))
+        array = context.make_array(array_type)(context, builder)
+        populate_array(array, data, [cgutils.intp_t(count)], [size], size, meminfo=None)
+        return array._getvalue()
+
+    return array_type, emit

@@ -1,0 +1,38 @@
+"""Ways for a task to find its share of the work."""
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.scalars import get
+from jitstride._runtime.jit import inline, subroutine
+
+# What starting a row costs, in entries: its pointer, its output and the loop's exit.
+ROW_COST = 2
+
+
+@inline
+def even_share(task: int, tasks: int, count: int) -> tuple[int, int]:
+    """Return this task's part of `range(count)`."""
+    size, extra = count // tasks, count % tasks
+    return task * size + min(task, extra), (task + 1) * size + min(task + 1, extra)
+
+
+@subroutine
+def first_row_reaching(indptr: Array, row_cost: int, cost: int) -> int:
+    """Return the first row that has at least `cost` of work before it."""
+    low, high = 0, indptr.size - 1
+    while low < high:
+        middle = (low + high) >> 1
+        if get(indptr, middle) + middle * row_cost < cost:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inline
+def row_share(task: int, tasks: int, indptr: Array, row_cost: int) -> tuple[int, int]:
+    """Return this task's range of rows, balanced by entries plus `row_cost` (> 0) a row."""
+    rows = indptr.size - 1
+    if tasks == 1:
+        return 0, rows
+    low, high = even_share(task, tasks, get(indptr, rows) + rows * row_cost)
+    return first_row_reaching(indptr, row_cost, low), first_row_reaching(indptr, row_cost, high)

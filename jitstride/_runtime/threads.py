@@ -1,0 +1,78 @@
+"""The thread count, and how many tasks a piece of work is worth."""
+
+import contextlib
+import numbers
+import threading
+from collections.abc import Iterator
+
+import numba
+
+from jitstride._runtime.cores import default_thread_count
+
+# The least work worth a task, in sparse entries: about 15 microseconds, a few thread launches.
+TASK_GRAIN = 16384
+
+
+class _ThreadSettings(threading.local):
+    count = 0  # 0 defers to the process's count
+
+
+_this_thread = _ThreadSettings()
+_process_count = 0  # 0 until first needed, so that the environment can be set after import
+_forced_tasks = 0
+
+
+def _checked(count: int) -> int:
+    if isinstance(count, bool) or not isinstance(count, numbers.Integral) or count < 1:
+        raise ValueError(f"the thread count must be a positive integer, got {count!r}")
+    return min(int(count), numba.config.NUMBA_NUM_THREADS)
+
+
+def process_thread_count() -> int:
+    """Return the count that holds outside any `threads` block."""
+    if not _process_count:
+        set_num_threads(default_thread_count())
+    return _process_count
+
+
+def get_num_threads() -> int:
+    """Return the number of threads that a kernel called from this thread may use."""
+    return _this_thread.count or _process_count or process_thread_count()
+
+
+def set_num_threads(n: int) -> None:
+    """Set the thread count for the whole process. A count above Numba's pool is clamped."""
+    global _process_count
+    _process_count = _checked(n)
+
+
+def threads(n: int) -> contextlib.AbstractContextManager[None]:
+    """Return a context manager that sets the thread count for the calling thread alone."""
+    return _thread_count_scope(_checked(n))
+
+
+@contextlib.contextmanager
+def _thread_count_scope(count: int) -> Iterator[None]:
+    previous, _this_thread.count = _this_thread.count, count
+    try:
+        yield
+    finally:
+        _this_thread.count = previous
+
+
+def tasks_for(work: int, per_thread: int = 1) -> int:
+    """Return how many tasks to cut `work` into; several `per_thread` even out unequal tasks."""
+    if work < 2 * TASK_GRAIN or (count := get_num_threads()) == 1:
+        return _forced_tasks or 1
+    return _forced_tasks or min(work // TASK_GRAIN, count * per_thread)
+
+
+@contextlib.contextmanager
+def forced_tasks(count: int) -> Iterator[None]:
+    """Cut all work into `count` tasks, whatever its size, so that any machine can test any split."""
+    global _forced_tasks
+    previous, _forced_tasks = _forced_tasks, count
+    try:
+        yield
+    finally:
+        _forced_tasks = previous

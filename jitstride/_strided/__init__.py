@@ -1,0 +1,1 @@
+"""Strided tensors: a layout algebra that needs no buffers, and the Tensor class over it."""

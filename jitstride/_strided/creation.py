@@ -1,0 +1,89 @@
+"""Functions that make tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jitstride._arrays import as_ndarray, fixed_size_dtype, integers
+from jitstride._strided.layout import Ints, check_shape
+from jitstride._strided.storage import has_whole_strides
+from jitstride._strided.tensor import Tensor, wrap
+
+_OVERLAP_SEARCH_STEPS = 10**6  # the exact question is NP-complete
+
+
+def tensor(data: Any, dtype: Any = None) -> Tensor:
+    """Return a tensor that holds a copy of any array-like."""
+    return Tensor(data, dtype)
+
+
+def from_numpy(array: np.ndarray[Any, Any]) -> Tensor:
+    """Return a tensor that shares an ndarray's memory."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"array must be an ndarray, got {type(array).__name__}: use as_tensor")
+    return wrap(as_ndarray(array, "array"))
+
+
+def as_tensor(data: Any, dtype: Any = None) -> Tensor:
+    """Return a tensor that shares the memory of `data` if it can, and else holds a copy."""
+    if not isinstance(data, Tensor):
+        array = as_ndarray(data, "data", dtype)
+        data = wrap(array) if has_whole_strides(array) else Tensor(array)
+    return data if dtype is None else data.astype(dtype, copy=False)
+
+
+def from_dlpack(exporter: Any) -> Tensor:
+    """Return a tensor that shares the memory of a CPU DLPack exporter."""
+    if isinstance(exporter, Tensor):
+        return exporter[...]
+    if not hasattr(exporter, "__dlpack__"):
+        raise TypeError(f"expected an object with __dlpack__, got {type(exporter).__name__}")
+    if hasattr(exporter, "is_neg") and exporter.is_neg():
+        raise BufferError("DLPack would drop this tensor's lazy negation: call resolve_neg()")
+    return wrap(np.from_dlpack(exporter))
+
+
+def arange(*bounds: Any, dtype: Any = None) -> Tensor:
+    """Return evenly spaced values, given `stop`, `start, stop` or `start, stop, step`."""
+    if not 1 <= len(bounds) <= 3:
+        raise TypeError(f"arange takes 1 to 3 bounds, got {len(bounds)}")
+    if len(bounds) == 3 and bounds[2] == 0:
+        raise ValueError("the step of arange must not be 0")
+    return from_numpy(np.arange(*bounds, dtype=dtype))
+
+
+def _shape(extents: Sequence[Any]) -> Ints:
+    shape = integers(extents[0] if len(extents) == 1 else extents, "the extents of a shape")
+    check_shape(shape)
+    return shape
+
+
+def empty(*shape: Any, dtype: Any = None) -> Tensor:
+    """Return an uninitialised tensor; float64 by default."""
+    return wrap(np.empty(_shape(shape), fixed_size_dtype(dtype)))
+
+
+def zeros(*shape: Any, dtype: Any = None) -> Tensor:
+    """Return a tensor of zeros; float64 by default."""
+    return wrap(np.zeros(_shape(shape), fixed_size_dtype(dtype)))
+
+
+def ones(*shape: Any, dtype: Any = None) -> Tensor:
+    """Return a tensor of ones; float64 by default."""
+    return empty(*shape, dtype=dtype).fill_(1)
+
+
+def full(shape: int | Sequence[int], fill_value: Any, dtype: Any = None) -> Tensor:
+    """Return a tensor filled with one value, whose dtype is the default."""
+    value = as_ndarray(fill_value, "fill_value", dtype)
+    return empty(shape, dtype=value.dtype if dtype is None else dtype).copy_(value)
+
+
+def shares_memory(a: Any, b: Any) -> bool:
+    """Return whether two tensors or arrays have a byte in common; True if too hard to decide."""
+    first, second = as_ndarray(a, "a"), as_ndarray(b, "b")
+    try:
+        return np.shares_memory(first, second, max_work=_OVERLAP_SEARCH_STEPS)
+    except np.exceptions.TooHardError:
+        return True

@@ -1,0 +1,68 @@
+"""Basic indexing of a layout: integers, slices, None and an ellipsis."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from jitstride._strided.layout import MAX_RANK, Layout, check_shape
+from jitstride._strided.views import position
+
+_MAX_STRIDE = 2**56  # beyond any real memory, and small enough to scale by an item size
+
+
+def _as_integer(item: Any) -> int | None:
+    """Return an index that is one integer; None for those that make indexing advanced."""
+    if isinstance(item, bool | np.bool_) or getattr(item, "ndim", 0):
+        return None
+    if "bool" in str(getattr(item, "dtype", "")):
+        return None
+    try:
+        return operator.index(item)
+    except TypeError:
+        return None
+
+
+def index_layout(layout: Layout, key: Any) -> Layout | None:
+    """Return the layout that `key` selects, or None if it takes advanced indexing."""
+    shape, strides, offset = layout
+    if type(key) is not tuple:
+        key = tuple(key) if isinstance(key, tuple) else (key,)
+    new_shape: list[int] = []
+    new_strides: list[int] = []
+    dim, rank, saw_ellipsis = 0, len(shape), False
+    for item in key:
+        if type(item) is slice and dim < rank:
+            start, stop, step = item.indices(shape[dim])
+            stride = strides[dim]
+            if step == 1:
+                new_shape.append(stop - start if stop > start else 0)
+                new_strides.append(stride)
+            else:
+                new_shape.append(len(range(start, stop, step)))
+                # So long a step selects one element at most, and its stride is never used.
+                new_strides.append(stride * step if abs(stride * step) < _MAX_STRIDE else stride)
+            if start > 0:
+                offset += start * stride
+            dim += 1
+        elif item is None:
+            new_shape.append(1)
+            new_strides.append(shape[dim] * strides[dim] if dim < rank else 1)
+        elif item is ...:
+            if saw_ellipsis:
+                raise IndexError("an index can hold only one ellipsis")
+            saw_ellipsis = True
+            stop = dim + max(0, rank - sum(part is not None and part is not ... for part in key))
+            new_shape += shape[dim:stop]
+            new_strides += strides[dim:stop]
+            dim = stop
+        else:
+            index = item if type(item) is int else _as_integer(item)
+            if index is None or dim == rank:
+                return None  # NumPy also reports too many indices
+            offset += position(index, dim, shape[dim]) * strides[dim]
+            dim += 1
+    result = (*new_shape, *shape[dim:])
+    if len(result) > MAX_RANK:
+        check_shape(result)
+    return result, (*new_strides, *strides[dim:]), offset

@@ -1,0 +1,142 @@
+"""Layouts, and which of them are dense. Every rule here is PyTorch's, extents 0 and 1 included.
+
+A layout is the tuple `(shape, strides, offset)`, in elements. It is a plain tuple because building
+a named one would cost a fifth of a whole view operation.
+"""
+
+import enum
+import math
+import operator
+from collections.abc import Iterable
+
+from jitstride._arrays import INDEX_LIMIT
+
+Ints = tuple[int, ...]
+Layout = tuple[Ints, Ints, int]
+
+MAX_RANK = 64  # NumPy's limit
+
+
+class MismatchError(RuntimeError, ValueError):
+    """Raised where PyTorch's users expect a RuntimeError and NumPy's a ValueError."""
+
+
+class MemoryFormat(enum.Enum):
+    """An order of dimensions in memory."""
+
+    contiguous_format = None
+    channels_last = (1, 3, 2, 0)  # dimensions, fastest first
+    channels_last_3d = (1, 4, 3, 2, 0)
+
+    def __repr__(self) -> str:
+        return f"jitstride.{self.name}"
+
+    def __reduce_ex__(self, protocol: object) -> str:
+        return self.name
+
+
+MemoryFormat.__module__ = "jitstride"  # pickles name the public constants
+contiguous_format = MemoryFormat.contiguous_format
+channels_last = MemoryFormat.channels_last
+channels_last_3d = MemoryFormat.channels_last_3d
+
+
+def wrap_dim(dim: int, rank: int) -> int:
+    """Return a dimension counted from the front. A 0-d tensor takes 0 and -1."""
+    dim, bound = operator.index(dim), rank or 1
+    if not -bound <= dim < bound:
+        raise IndexError(f"dimension {dim} is out of range: expected {-bound} to {bound - 1}")
+    return dim % bound
+
+
+def check_shape(shape: Ints) -> None:
+    """Refuse negative extents, and shapes whose arithmetic would overflow."""
+    for dim, extent in enumerate(shape):
+        if extent < 0:
+            raise MismatchError(f"shape {shape} has the negative extent {extent} at dimension {dim}")
+    if math.prod(filter(None, shape)) > INDEX_LIMIT:
+        raise MismatchError(f"shape {shape} is invalid: its element count overflows 64 bits")
+    if len(shape) > MAX_RANK:
+        raise MismatchError(f"{len(shape)} dimensions are too many: the limit is {MAX_RANK}")
+
+
+def reach(shape: Ints, strides: Ints) -> tuple[int, int]:
+    """Return the least and greatest position of a non-empty layout, relative to its offset."""
+    spans = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    return sum(span for span in spans if span < 0), sum(span for span in spans if span > 0)
+
+
+def contiguous_strides(shape: Ints) -> Ints:
+    """Return row-major strides."""
+    strides, step = [], 1
+    for extent in reversed(shape):
+        strides.append(step)
+        step *= extent or 1
+    strides.reverse()
+    return tuple(strides)
+
+
+def _order(memory_format: MemoryFormat) -> Ints | None:
+    if not isinstance(memory_format, MemoryFormat):
+        raise TypeError(
+            "memory_format must be jitstride.contiguous_format, channels_last or "
+            f"channels_last_3d, got {memory_format!r}"
+        )
+    return memory_format.value
+
+
+def format_strides(shape: Ints, memory_format: MemoryFormat) -> Ints:
+    """Return the strides of a new tensor in a memory format."""
+    order = _order(memory_format)
+    if order is None:
+        return contiguous_strides(shape)
+    if len(order) != len(shape):
+        raise RuntimeError(f"{memory_format!r} needs {len(order)} dimensions, got shape {shape}")
+    strides, step = [0] * len(shape), 1
+    for dim in order:
+        strides[dim] = step
+        step *= shape[dim]
+    return tuple(strides)
+
+
+def _is_packed(shape: Ints, strides: Ints, fastest_first: Iterable[int]) -> bool:
+    step = 1
+    for dim in fastest_first:
+        if shape[dim] != 1:
+            if strides[dim] != step:
+                return False
+            step *= shape[dim]
+    return True
+
+
+def is_contiguous(layout: Layout, memory_format: MemoryFormat = contiguous_format) -> bool:
+    """Return whether the elements lie without gaps in the order of a memory format."""
+    shape, strides, _ = layout
+    if memory_format is contiguous_format or (order := _order(memory_format)) is None:
+        return _is_packed(shape, strides, range(len(shape) - 1, -1, -1)) or 0 in shape
+    return len(order) == len(shape) and _is_packed(shape, strides, order)
+
+
+def preserved_strides(shape: Ints, strides: Ints) -> Ints:
+    """Return dense strides that keep the order in which a layout's dimensions lie in memory."""
+    strides = tuple(map(abs, strides))
+    if 0 in shape or _is_packed(shape, strides, sorted(range(len(shape)), key=strides.__getitem__)):
+        return strides
+    # An insertion sort in which broadcast dimensions compare with nothing.
+    order = list(range(len(shape) - 1, -1, -1))
+    for start in range(1, len(order)):
+        moving = start
+        for other in range(start - 1, -1, -1):
+            first, second = order[other], order[moving]
+            if not strides[first] or not strides[second]:
+                continue
+            if strides[first] < strides[second]:
+                break
+            if strides[first] > strides[second] or shape[first] > shape[second]:
+                order[other], order[moving] = second, first
+                moving = other
+    dense, step = [0] * len(shape), 1
+    for dim in order:
+        dense[dim] = step
+        step *= shape[dim]
+    return tuple(dense)

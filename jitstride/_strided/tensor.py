@@ -1,0 +1,368 @@
+"""The Tensor class: a storage, a dtype and a layout."""
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, overload
+
+import numpy as np
+
+from jitstride._arrays import as_ndarray, fixed_size_dtype, integers, writable_output
+from jitstride._copy import gathered
+from jitstride._kernels import Array
+from jitstride._kernels.strides import VIEWABLE
+from jitstride._strided import layout as layouts
+from jitstride._strided import reshaping, views
+from jitstride._strided.copying import assign
+from jitstride._strided.indexing import index_layout
+from jitstride._strided.layout import Ints, Layout, MemoryFormat, MismatchError, contiguous_format
+from jitstride._strided.protocols import ArrayProtocols, refuse_repeated_items, unwrap
+from jitstride._strided.reshaping import try_view
+from jitstride._strided.storage import has_whole_strides, ndarray_of, storage_and_layout
+
+_new = object.__new__
+
+
+def _extents(arguments: tuple[Any, ...]) -> Sequence[Any]:
+    """Accept `f(2, 3)` and `f((2, 3))` alike."""
+    if len(arguments) == 1 and type(arguments[0]) is not int:
+        first = arguments[0]
+        return first if type(first) is tuple else integers(first, "the extents of a shape")
+    return arguments
+
+
+class Tensor(ArrayProtocols):
+    """A strided view of memory, with PyTorch's rules for shapes, strides and sharing.
+
+    `Tensor(data)` copies, as `jitstride.tensor` does. Strides are counted in elements.
+    """
+
+    __module__ = "jitstride"
+    __slots__ = ("__weakref__", "_dtype", "_layout", "_storage")
+    _storage: Array
+    _dtype: np.dtype[Any]
+    _layout: Layout
+    _sparse_classes: ClassVar[dict[str, Any]] = {}  # filled by the sparse layer, which imports us
+
+    def __init__(self, data: Any, dtype: Any = None) -> None:
+        array = as_ndarray(data, "data", dtype)
+        if dtype is not None:
+            array = array.astype(fixed_size_dtype(dtype), copy=False)
+        copy = wrap(array).clone() if has_whole_strides(array) else wrap(gathered(array))
+        self._storage, self._dtype, self._layout = copy._storage, copy._dtype, copy._layout
+
+    def _view(self, layout: Layout) -> "Tensor":
+        view = _new(Tensor)
+        view._storage = self._storage
+        view._dtype = self._dtype
+        view._layout = layout
+        return view
+
+    def _copy(self, strides: Ints) -> "Tensor":
+        order = sorted(range(self.ndim), key=lambda dim: -strides[dim])
+        storage = gathered(self.numpy().transpose(order))
+        return from_parts(storage, self._dtype, (self.shape, strides, 0))
+
+    @property
+    def shape(self) -> Ints:
+        """The extent of each dimension."""
+        return self._layout[0]
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self._layout[0])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy dtype of the elements."""
+        return self._dtype
+
+    def _per_dimension(self, values: Ints, dim: int | None) -> Ints | int:
+        if dim is not None and not values:
+            raise IndexError(f"dimension {dim} was asked of a tensor with no dimensions")
+        return values if dim is None else values[layouts.wrap_dim(dim, len(values))]
+
+    @overload
+    def size(self, dim: None = None) -> Ints: ...
+    @overload
+    def size(self, dim: int) -> int: ...
+    def size(self, dim: int | None = None) -> Ints | int:
+        """Return the shape, or the extent of one dimension."""
+        return self._per_dimension(self._layout[0], dim)
+
+    @overload
+    def stride(self, dim: None = None) -> Ints: ...
+    @overload
+    def stride(self, dim: int) -> int: ...
+    def stride(self, dim: int | None = None) -> Ints | int:
+        """Return the strides in elements, or that of one dimension."""
+        return self._per_dimension(self._layout[1], dim)
+
+    def storage_offset(self) -> int:
+        """Return where the first element lies in the storage, in elements."""
+        return self._layout[2]
+
+    def numel(self) -> int:
+        """Return the number of elements."""
+        return math.prod(self._layout[0])
+
+    def data_ptr(self) -> int:
+        """Return the address of the first element."""
+        return self._storage.ctypes.data + self._layout[2] * self._dtype.itemsize
+
+    def is_contiguous(self, memory_format: MemoryFormat = contiguous_format) -> bool:
+        """Return whether the elements lie without gaps in the order of a memory format."""
+        return layouts.is_contiguous(self._layout, memory_format)
+
+    def view(self, *shape: Any) -> "Tensor":
+        """Return the same memory in a new shape, or as another dtype. Raise if that takes a copy."""
+        if len(shape) == 1 and type(shape[0]) is not int:
+            if isinstance(shape[0], np.dtype | type | str):
+                dtype = fixed_size_dtype(shape[0])
+                layout = reshaping.with_itemsize(self._layout, self._dtype.itemsize, dtype.itemsize)
+                return from_parts(self._storage, dtype, layout)
+            layout, verdict = try_view(self._layout, _extents(shape))
+        else:
+            layout, verdict = try_view(self._layout, shape)
+        if verdict != VIEWABLE:
+            raise reshaping.no_view_error(self._layout, verdict)
+        return self._view(layout)
+
+    def reshape(self, *shape: Any, copy: bool | None = None) -> "Tensor":
+        """Return a view in a new shape if there is one, else a copy. `copy` insists on either."""
+        layout, verdict = try_view(self._layout, _extents(shape))
+        if verdict == VIEWABLE and not copy:
+            return self._view(layout)
+        if not copy and copy is not None:
+            raise reshaping.no_view_error(self._layout, verdict)
+        return _row_major(gathered(self.numpy()), layout[0])
+
+    def view_as(self, other: Any) -> "Tensor":
+        """Return `view(other.shape)`."""
+        return self.view(tuple(other.shape))
+
+    def reshape_as(self, other: Any) -> "Tensor":
+        """Return `reshape(other.shape)`."""
+        return self.reshape(tuple(other.shape))
+
+    def explain_view(self, *shape: Any) -> str:
+        """Say whether `reshape(*shape)` shares or copies, its strides, and what blocks a view."""
+        return reshaping.explain(self._layout, _extents(shape))
+
+    def flatten(self, start_dim: int = 0, end_dim: int = -1) -> "Tensor":
+        """Merge a range of dimensions, copying only if that is needed."""
+        shape = self.shape
+        first, last = (layouts.wrap_dim(dim, len(shape)) for dim in (start_dim, end_dim))
+        if first > last:
+            raise RuntimeError(f"start_dim {start_dim} comes after end_dim {end_dim}")
+        if first == last and shape:
+            return self
+        return self.reshape(*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
+
+    def unflatten(self, dim: int, sizes: Sequence[int]) -> "Tensor":
+        """Split one dimension into several; one of `sizes` may be -1."""
+        shape, dim = self.shape, layouts.wrap_dim(dim, self.ndim)
+        if not shape or not (sizes := integers(sizes, "sizes")):
+            raise RuntimeError(f"cannot unflatten a dimension of shape {shape} into {sizes}")
+        (parts, _, _), _ = try_view(((shape[dim],), (1,), 0), sizes)
+        return self.view(*shape[:dim], *parts, *shape[dim + 1 :])
+
+    def contiguous(self, memory_format: MemoryFormat = contiguous_format) -> "Tensor":
+        """Return `self` if it is contiguous in the memory format, else a copy that is."""
+        if layouts.is_contiguous(self._layout, memory_format):
+            return self
+        return self.clone(memory_format)
+
+    def clone(self, memory_format: MemoryFormat | None = None) -> "Tensor":
+        """Return a dense copy, by default with its dimensions in the same order in memory."""
+        shape, strides, _ = self._layout
+        if memory_format is contiguous_format:
+            return _row_major(gathered(self.numpy()), shape)
+        if memory_format is None:
+            return self._copy(layouts.preserved_strides(shape, strides))
+        return self._copy(layouts.format_strides(shape, memory_format))
+
+    def astype(self, dtype: Any, copy: bool = True) -> "Tensor":
+        """Return the values cast as NumPy casts them; `self` if they need no cast and no copy."""
+        if fixed_size_dtype(dtype) == self._dtype:
+            return self.clone() if copy else self
+        return wrap(self.numpy().astype(dtype))
+
+    @property
+    def T(self) -> "Tensor":
+        """The view with all dimensions reversed."""
+        shape, strides, offset = self._layout
+        return self._view((shape[::-1], strides[::-1], offset))
+
+    @property
+    def mT(self) -> "Tensor":
+        """The view with the last two dimensions swapped."""
+        if self.ndim == 1:
+            raise RuntimeError(f"mT needs a matrix or a batch of them, got shape {self.shape}")
+        return self.transpose(-2, -1) if self.ndim else self
+
+    def t(self) -> "Tensor":
+        """Return the transpose of a tensor of at most two dimensions."""
+        if self.ndim > 2:
+            raise RuntimeError(f"t() needs at most 2 dimensions, got shape {self.shape}")
+        return self.T
+
+    def transpose(self, dim0: int, dim1: int) -> "Tensor":
+        """Return the view with two dimensions swapped."""
+        return self._view(views.transpose(self._layout, dim0, dim1))
+
+    def swapaxes(self, axis0: int, axis1: int) -> "Tensor":
+        """Return `transpose(axis0, axis1)`."""
+        return self.transpose(axis0, axis1)
+
+    def permute(self, *dims: Any) -> "Tensor":
+        """Return the view with its dimensions in the given order."""
+        return self._view(views.permute(self._layout, _extents(dims) if len(dims) == 1 else dims))
+
+    def movedim(self, source: int | Sequence[int], destination: int | Sequence[int]) -> "Tensor":
+        """Return the view with some dimensions moved and the rest in their order."""
+        return self._view(views.movedim(self._layout, source, destination))
+
+    def squeeze(self, dim: int | Sequence[int] | None = None) -> "Tensor":
+        """Return the view without the dimensions of extent 1, or without those among `dim`."""
+        return self._view(views.squeeze(self._layout, dim))
+
+    def unsqueeze(self, dim: int) -> "Tensor":
+        """Return the view with a new dimension of extent 1."""
+        return self._view(views.unsqueeze(self._layout, dim))
+
+    def expand(self, *sizes: Any) -> "Tensor":
+        """Return the view broadcast to a shape, in which -1 keeps an extent."""
+        return self._view(views.expand(self._layout, integers(_extents(sizes), "sizes")))
+
+    def expand_as(self, other: Any) -> "Tensor":
+        """Return `expand(other.shape)`."""
+        return self.expand(tuple(other.shape))
+
+    def narrow(self, dim: int, start: int, length: int) -> "Tensor":
+        """Return the view of `length` positions of a dimension, from `start`."""
+        return self._view(views.narrow(self._layout, dim, start, length))
+
+    def select(self, dim: int, index: int) -> "Tensor":
+        """Return the view at one index of a dimension."""
+        return self._view(views.select(self._layout, dim, index))
+
+    def diagonal(self, offset: int = 0, dim1: int = 0, dim2: int = 1) -> "Tensor":
+        """Return the view whose last dimension walks a diagonal of `dim1` and `dim2`."""
+        return self._view(views.diagonal(self._layout, offset, dim1, dim2))
+
+    def unfold(self, dimension: int, size: int, step: int) -> "Tensor":
+        """Return the view of all windows of `size` elements, `step` apart, along a dimension."""
+        return self._view(views.unfold(self._layout, dimension, size, step))
+
+    def split(self, split_size: int | Sequence[int], dim: int = 0) -> tuple["Tensor", ...]:
+        """Return views of pieces of one size, the last maybe shorter, or of the listed sizes."""
+        return tuple(map(self._view, views.split(self._layout, split_size, dim)))
+
+    def chunk(self, chunks: int, dim: int = 0) -> tuple["Tensor", ...]:
+        """Return views of at most `chunks` pieces of one size, the last maybe shorter."""
+        return tuple(map(self._view, views.chunk(self._layout, chunks, dim)))
+
+    def unbind(self, dim: int = 0) -> tuple["Tensor", ...]:
+        """Return the view at each index of a dimension."""
+        return tuple(map(self._view, views.unbind(self._layout, dim)))
+
+    def as_strided(
+        self, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+    ) -> "Tensor":
+        """Return any view of the storage. It must lie inside the storage."""
+        offset = self._layout[2] if storage_offset is None else operator.index(storage_offset)
+        layout = integers(size, "size"), integers(stride, "stride"), offset
+        reshaping.check_within(layout, self._storage.nbytes // self._dtype.itemsize)
+        return self._view(layout)
+
+    def _complex_part(self, part: int) -> "Tensor":
+        shape, strides, offset = self._layout
+        dtype = np.empty(0, self._dtype).real.dtype
+        doubled = tuple(2 * stride for stride in strides)
+        return from_parts(self._storage, dtype, (shape, doubled, 2 * offset + part))
+
+    @property
+    def real(self) -> "Tensor":
+        """The view of the real parts; `self` unless the dtype is complex."""
+        return self._complex_part(0) if self._dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> "Tensor":
+        """The view of the imaginary parts of a complex tensor."""
+        if self._dtype.kind != "c":
+            raise RuntimeError(f"imag needs a complex dtype, got {self._dtype}")
+        return self._complex_part(1)
+
+    def __getitem__(self, key: Any) -> Any:
+        layout = index_layout(self._layout, key)
+        return self.numpy()[unwrap(key)] if layout is None else self._view(layout)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        layout = index_layout(self._layout, key)
+        target = writable_output(self if layout is None else self._view(layout), "the tensor")
+        source = as_ndarray(value, "the value", self._dtype)
+        if source.ndim:
+            refuse_repeated_items(target)
+        if layout is None:
+            target[unwrap(key)] = source.astype(self._dtype)  # a copy, in case the two overlap
+        else:
+            assign(target, source)
+
+    def copy_(self, src: Any) -> "Tensor":
+        """Write `src`, broadcast and cast, to this tensor, and return it. The two may overlap."""
+        target = self.numpy()
+        refuse_repeated_items(target)
+        assign(writable_output(target, "the tensor"), as_ndarray(src, "src", self._dtype))
+        return self
+
+    def fill_(self, value: Any) -> "Tensor":
+        """Set every element to a scalar, and return this tensor."""
+        scalar = as_ndarray(value, "value", self._dtype)
+        if scalar.ndim:
+            raise MismatchError(f"value must be a scalar, got shape {scalar.shape}")
+        self[...] = scalar
+        return self
+
+    def numpy(self) -> Array:
+        """Return an ndarray that shares this tensor's memory."""
+        return ndarray_of(self._storage, self._dtype, self._layout)
+
+    def to_sparse_csr(self) -> Any:
+        """Return the non-zero elements as a `CSRTensor`."""
+        return self._sparse_classes["csr"].from_dense(self)
+
+    def to_sparse_coo(self) -> Any:
+        """Return the non-zero elements of a matrix as a `COOTensor`."""
+        return self._sparse_classes["coo"].from_dense(self)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d tensor has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        return (self.select(0, index) for index in range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self.numpy(),)
+
+
+def from_parts(storage: Array, dtype: np.dtype[Any], layout: Layout) -> Tensor:
+    """Return a tensor, trusting that the layout lies within the storage."""
+    result = _new(Tensor)
+    result._storage = storage
+    result._dtype = dtype
+    result._layout = layout
+    return result
+
+
+def _row_major(storage: Array, shape: Ints) -> Tensor:
+    return from_parts(storage, storage.dtype, (shape, layouts.contiguous_strides(shape), 0))
+
+
+def wrap(array: Array) -> Tensor:
+    """Return a tensor that shares the memory of a plain ndarray."""
+    storage, layout = storage_and_layout(array)
+    return from_parts(storage, array.dtype, layout)
