@@ -1,5 +1,9 @@
 """Multithreaded Numba kernels under light strided and sparse tensor classes."""
 
+from jitstride._interop.importing import from_scipy, from_torch
+from jitstride._sparse.assembly import AssemblyPlan
+from jitstride._sparse.coo import COOTensor
+from jitstride._sparse.csr import CSRTensor
 from jitstride._runtime.threads import get_num_threads, set_num_threads, threads
 from jitstride._strided.copying import ascontiguousarray, copyto
 from jitstride._strided.creation import (

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -42,7 +42,6 @@ class Tensor(ArrayProtocols):
     _storage: Array
     _dtype: np.dtype[Any]
     _layout: Layout
-    _sparse_classes: ClassVar[dict[str, Any]] = {}  # filled by the sparse layer, which imports us
 
     def __init__(self, data: Any, dtype: Any = None) -> None:
         array = as_ndarray(data, "data", dtype)
@@ -331,11 +330,15 @@ class Tensor(ArrayProtocols):
 
     def to_sparse_csr(self) -> Any:
         """Return the non-zero elements as a `CSRTensor`."""
-        return self._sparse_classes["csr"].from_dense(self)
+        from jitstride._sparse.csr import CSRTensor  # that layer imports this one
+
+        return CSRTensor.from_dense(self)
 
     def to_sparse_coo(self) -> Any:
         """Return the non-zero elements of a matrix as a `COOTensor`."""
-        return self._sparse_classes["coo"].from_dense(self)
+        from jitstride._sparse.coo import COOTensor
+
+        return COOTensor.from_dense(self)
 
     def __len__(self) -> int:
         if not self.shape:

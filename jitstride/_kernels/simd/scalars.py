@@ -45,6 +45,17 @@ def get(array: Any, index: Any) -> Any:
 
 
 @primitive
+def offset(array: Any, index: Any) -> Any:
+    """Return the integer `array[index]`, as wide as an address."""
+
+    def emit(context: Any, builder: Any, items: Any, at: Any) -> Any:
+        pointer = item_pointer(context, builder, array, items, as_word(context, builder, at, index))
+        return as_word(context, builder, builder.load(pointer), array.dtype)
+
+    return types.intp, emit
+
+
+@primitive
 def put(array: Any, index: Any, value: Any) -> Any:
     """Set `array[index]`, converting the value."""
 
@@ -123,7 +134,7 @@ def choose(condition: Any, if_true: Any, if_false: Any) -> Any:
 @primitive
 def stack_array(length: Any, dtype: Any) -> Any:
     """Return an uninitialised array that lives until the calling function returns."""
-    array_type = types.Array(dtype.instance_type, 1, "C")
+    array_type = types.Array(dtype.dtype, 1, "C")
     count = constant(length)
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:

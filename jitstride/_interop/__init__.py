@@ -1,0 +1,1 @@
+"""Meeting other libraries: SciPy, PyTorch, threadpoolctl, and users' own Numba code."""

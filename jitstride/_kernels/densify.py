@@ -1,0 +1,83 @@
+"""Add a sparse matrix's entries, in input order, to rows of a dense one that start as zeros."""
+
+import numpy as np
+
+from jitstride._kernels import Array
+from jitstride._kernels.scatter import pick_owned
+from jitstride._kernels.simd.scalars import get, offset, plus, put, stack_array, zero
+from jitstride._kernels.split import even_share, row_share
+from jitstride._kernels.validate import SPAN
+from jitstride._runtime.jit import inline, kernel
+
+_CLEARED_PER_ENTRY = 4  # dense items cleared in the time that one entry takes
+
+
+@inline
+def _clear(dense: Array, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        put(dense, i, zero(dense))
+
+
+@inline
+def _add(dense: Array, at: int, values: Array, k: int) -> None:
+    put(dense, at, plus(get(dense, at), get(values, k)))
+
+
+@kernel
+def densify_compressed(
+    task: int,
+    tasks: int,
+    indptr: Array,
+    cols: Array,
+    values: Array,
+    dense: Array,
+    must_clear: bool,
+) -> None:
+    """`dense` is (rows, columns, depth), where each entry has `depth` values."""
+    _, width, depth = dense.shape
+    first, stop = row_share(task, tasks, indptr, 1 + width // _CLEARED_PER_ENTRY)
+    for row in range(first, stop):
+        start = row * width * depth
+        if must_clear:
+            _clear(dense, start, start + width * depth)
+        for k in range(offset(indptr, row), offset(indptr, row + 1)):
+            if depth == 1:
+                _add(dense, start + get(cols, k), values, k)
+            else:
+                for i in range(depth):
+                    _add(dense, start + get(cols, k) * depth + i, values, k * depth + i)
+
+
+@kernel
+def densify_triplets(
+    task: int,
+    tasks: int,
+    rows: Array,
+    cols: Array,
+    values: Array,
+    bounds: Array,
+    dense: Array,
+    must_clear: bool,
+) -> None:
+    """Each task owns some rows, and skips the spans whose `bounds` lie outside them."""
+    height, width = dense.shape
+    low, high = even_share(task, tasks, height)
+    cleared = low if must_clear else high
+    picked = stack_array(SPAN, np.intp)
+    for span in range(bounds.shape[0]):
+        least, greatest = get(bounds, 2 * span), get(bounds, 2 * span + 1)
+        if (greatest < low) | (least >= high):
+            continue
+        # Clearing rows just before their first entry leaves them in cache for it.
+        needed = max(cleared, min(greatest + 1, high))
+        _clear(dense, cleared * width, needed * width)
+        cleared = needed
+        start, stop = span * SPAN, min((span + 1) * SPAN, rows.size)
+        if (least >= low) & (greatest < high):
+            for k in range(start, stop):
+                _add(dense, get(rows, k) * width + get(cols, k), values, k)
+        else:
+            for i in range(pick_owned(rows, start, stop, low, high, picked)):
+                k = get(picked, i)
+                _add(dense, get(rows, k) * width + get(cols, k), values, k)
+    _clear(dense, cleared * width, high * width)

@@ -1,0 +1,184 @@
+"""Short vectors of any value dtype, held in registers. Their length is a compile-time constant."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+from jitstride._kernels.simd.ir_tools import (
+    I32,
+    as_word,
+    call_llvm,
+    constant,
+    item_pointer,
+    multiply_add,
+    primitive,
+    shuffle,
+    splat,
+    type_suffix,
+)
+
+
+class Vector(types.Type):
+    """The Numba type of `count` items. A complex item takes two neighbouring lanes."""
+
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        self.is_complex = isinstance(dtype, types.Complex)
+        self.lane = dtype.underlying_float if self.is_complex else dtype
+        self.lanes = count * (1 + self.is_complex)
+        super().__init__(f"Vector({dtype}, {count})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        lane = manager.lookup(kind.lane).get_data_type()
+        super().__init__(manager, kind, ir.VectorType(lane, kind.lanes))
+
+
+def _pointer(
+    context: Any, builder: Any, kind: Vector, array: Any, items: Any, at: Any, checked: bool = True
+) -> Any:
+    if checked:
+        item_pointer(context, builder, array, items, builder.add(at, at.type(kind.count - 1)))
+    pointer = item_pointer(context, builder, array, items, at, checked)
+    return builder.bitcast(pointer, context.get_value_type(kind).as_pointer())
+
+
+@primitive
+def vzero(array: Any, count: Any) -> Any:
+    """Return a vector of zeros of an array's dtype."""
+    kind = Vector(array.dtype, constant(count))
+    return kind, lambda context, *_: context.get_constant_null(kind)
+
+
+@primitive
+def vget(array: Any, index: Any, count: Any) -> Any:
+    """Return `array[index : index + count]`."""
+    kind = Vector(array.dtype, constant(count))
+
+    def emit(context: Any, builder: Any, items: Any, at: Any, _: Any) -> Any:
+        at = as_word(context, builder, at, index)
+        return builder.load(_pointer(context, builder, kind, array, items, at), align=1)
+
+    return kind, emit
+
+
+@primitive
+def vget_masked(array: Any, index: Any, count: Any, mask: Any) -> Any:
+    """Like `vget`, but an item whose bit in `mask` is clear is 0, and its memory is not read."""
+    kind = Vector(array.dtype, constant(count))
+
+    def emit(context: Any, builder: Any, items: Any, at: Any, _: Any, bits: Any) -> Any:
+        at = as_word(context, builder, at, index)
+        pointer = _pointer(context, builder, kind, array, items, at, checked=False)
+        # Test in lanes as wide as the items, so that the result needs no repacking.
+        word = ir.IntType(max(kind.lane.bitwidth, kind.count))
+        bits = context.cast(builder, bits, mask, types.Integer.from_bitwidth(word.width, False))
+        own_bit = [1 << (lane >> kind.is_complex) for lane in range(kind.lanes)]
+        own_bit = ir.VectorType(word, kind.lanes)(own_bit)
+        present = builder.and_(splat(builder, bits, kind.lanes), own_bit)
+        present = builder.icmp_unsigned("==", present, own_bit)
+        zeros = context.get_constant_null(kind)
+        name = f"llvm.masked.load.{type_suffix(zeros.type)}.p0"
+        return call_llvm(builder, name, zeros.type, pointer, I32(1), present, zeros)
+
+    return kind, emit
+
+
+@primitive
+def vput(array: Any, index: Any, vector: Any) -> Any:
+    """Set `array[index : index + count]`."""
+    if vector.dtype != array.dtype:
+        raise TypeError(f"cannot store {vector} in {array}")
+
+    def emit(context: Any, builder: Any, items: Any, at: Any, value: Any) -> None:
+        at = as_word(context, builder, at, index)
+        builder.store(value, _pointer(context, builder, vector, array, items, at), align=1)
+
+    return types.none, emit
+
+
+def _factor_parts(context: Any, builder: Any, kind: Vector, factor: Any, value: Any) -> list[Any]:
+    """Return a factor's real part, and its imaginary part if any, spread over `kind`'s lanes."""
+    if not isinstance(factor, Vector):
+        if isinstance(factor, types.Complex):
+            parts = cgutils.unpack_tuple(builder, context.cast(builder, value, factor, kind.dtype))
+        else:
+            lane = context.cast(builder, value, factor, kind.lane)
+            parts = [context.get_value_as_data(builder, kind.lane, lane)]
+        return [splat(builder, part, kind.lanes) for part in parts]
+    if factor.lane != kind.lane:
+        value = builder.fpext(value, ir.VectorType(context.get_data_type(kind.lane), factor.lanes))
+    step = 1 + factor.is_complex
+    items = [lane >> kind.is_complex for lane in range(kind.lanes)]
+    return [shuffle(builder, value, value, (step * i + part for i in items)) for part in range(step)]
+
+
+@primitive
+def vmadd(total: Any, a: Any, b: Any) -> Any:
+    """Return `total + a * b`. `a` is a scalar, or a vector that is real or of narrower floats."""
+
+    def emit(context: Any, builder: Any, result: Any, first: Any, second: Any) -> Any:
+        real, *imaginary = _factor_parts(context, builder, total, a, first)
+        for part in imaginary:
+            lanes = (i - 1 if i % 2 else total.lanes + i + 1 for i in range(total.lanes))
+            times_i = shuffle(builder, second, builder.fneg(second), lanes)
+            result = multiply_add(builder, total.lane, result, part, times_i)
+        return multiply_add(builder, total.lane, result, real, second)
+
+    if b != total:
+        raise TypeError(f"cannot add a multiple of {b} to {total}")
+    return total, emit
+
+
+@primitive
+def vconjugate(vector: Any) -> Any:
+    """Return the complex conjugates."""
+
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        if not vector.is_complex:
+            return value
+        lanes = (i + i % 2 * vector.lanes for i in range(vector.lanes))
+        return shuffle(builder, value, builder.fneg(value), lanes)
+
+    return vector, emit
+
+
+@primitive
+def vwiden(vector: Any) -> Any:
+    """Return floats or complex numbers in double precision."""
+    kind = Vector(types.complex128 if vector.is_complex else types.float64, vector.count)
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        return value if kind == vector else builder.fpext(value, context.get_value_type(kind))
+
+    return kind, emit
+
+
+@primitive
+def vsum(vector: Any) -> Any:
+    """Return the sum of a power-of-two number of floats or complex numbers, by halving."""
+
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        while (lanes := value.type.count) > 1 + vector.is_complex:
+            halves = range(lanes // 2), range(lanes // 2, lanes)
+            value = builder.fadd(*(shuffle(builder, value, value, half) for half in halves))
+        parts = [builder.extract_element(value, I32(i)) for i in range(lanes)]
+        return cgutils.make_anonymous_struct(builder, parts) if vector.is_complex else parts[0]
+
+    return vector.dtype, emit
+
+
+@primitive
+def vcount_smaller(counts: Any, key: Any, keys: Any) -> Any:
+    """Add 1 to each of `counts` for which the signed integer `key` is below that of `keys`."""
+
+    def emit(_: Any, builder: Any, totals: Any, one: Any, many: Any) -> Any:
+        is_smaller = builder.icmp_signed("<", splat(builder, one, keys.lanes), many)
+        return builder.sub(totals, builder.sext(is_smaller, totals.type))
+
+    return counts, emit

@@ -1,0 +1,96 @@
+"""y = alpha A x + beta y for a CSR matrix; y is not read if beta is 0.
+
+Each row is summed in an order that depends on its position alone. A row that is too long for one
+thread is summed in chunks, which `sum_chunks` can work out beforehand on all of them.
+"""
+
+from typing import Any
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.scalars import get, madd, offset, plus, put, zero
+from jitstride._kernels.split import ROW_COST, even_share, row_share
+from jitstride._runtime.jit import inline, kernel, subroutine
+
+CHUNK = 8192
+
+
+@inline
+def store_scaled(y: Array, index: int, total: Any, alpha: Any, beta: Any) -> None:
+    """Set `y[index] = alpha * total + beta * y[index]`."""
+    if alpha != 1:
+        total = madd(zero(y), alpha, total)
+    if beta != 0:
+        total = madd(total, beta, get(y, index))
+    put(y, index, total)
+
+
+@inline
+def row_product(cols: Array, values: Array, x: Array, k: int, stop: int) -> Any:
+    """Return the sum of `values[k:stop] * x[cols[k:stop]]`."""
+    even = odd = zero(x)
+    while k + 4 <= stop:
+        even = madd(even, get(values, k), get(x, get(cols, k)))
+        odd = madd(odd, get(values, k + 1), get(x, get(cols, k + 1)))
+        even = madd(even, get(values, k + 2), get(x, get(cols, k + 2)))
+        odd = madd(odd, get(values, k + 3), get(x, get(cols, k + 3)))
+        k += 4
+    if k + 2 <= stop:
+        even = madd(even, get(values, k), get(x, get(cols, k)))
+        odd = madd(odd, get(values, k + 1), get(x, get(cols, k + 1)))
+        k += 2
+    if k < stop:
+        even = madd(even, get(values, k), get(x, get(cols, k)))
+    return plus(even, odd)
+
+
+@subroutine
+def _long_row_product(
+    cols: Array, values: Array, x: Array, start: int, stop: int, chunk_sums: Array
+) -> Any:
+    total = zero(x)
+    while start < stop:
+        chunk = start // CHUNK
+        end = min(stop, (chunk + 1) * CHUNK)
+        if (chunk_sums.size > 0) & (end - start == CHUNK):
+            total = plus(total, get(chunk_sums, chunk))
+        else:
+            total = plus(total, row_product(cols, values, x, start, end))
+        start = end
+    return total
+
+
+@kernel
+def sum_chunks(
+    task: int, tasks: int, chunks: Array, cols: Array, values: Array, x: Array, sums: Array
+) -> None:
+    """Set `sums[c]` for each listed chunk of entries."""
+    first, stop = even_share(task, tasks, chunks.size)
+    for i in range(first, stop):
+        start = get(chunks, i) * CHUNK
+        put(sums, get(chunks, i), row_product(cols, values, x, start, start + CHUNK))
+
+
+@kernel
+def csr_product(
+    task: int,
+    tasks: int,
+    indptr: Array,
+    cols: Array,
+    values: Array,
+    x: Array,
+    y: Array,
+    alpha: Any,
+    beta: Any,
+    chunk_sums: Array,
+) -> None:
+    """`chunk_sums` is empty, or holds the sum of every chunk that lies within one row."""
+    first, stop = row_share(task, tasks, indptr, ROW_COST)
+    start = offset(indptr, first)
+    for row in range(first, stop):
+        end = offset(indptr, row + 1)
+        if end - start < CHUNK:
+            total = row_product(cols, values, x, start, end)
+        else:
+            total = _long_row_product(cols, values, x, start, end, chunk_sums)
+        store_scaled(y, row, total, alpha, beta)
+        start = end

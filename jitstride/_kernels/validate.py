@@ -1,0 +1,67 @@
+"""One pass over index arrays that finds what is needed to check them and to plan products.
+
+A report has a row for each *span* of entries, and the columns named below.
+"""
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.scalars import get, put
+from jitstride._kernels.split import even_share
+from jitstride._runtime.jit import kernel
+
+SPAN = 2048  # entries: few enough for a stack buffer, and to be skipped precisely
+LOW, HIGH, DESCENTS, REPEATS, ROW_LOW, ROW_HIGH, REPORT_WIDTH = range(7)
+
+
+@kernel
+def survey_triplets(task: int, tasks: int, rows: Array, cols: Array, report: Array) -> None:
+    """Report each span's least and greatest indices, and whether any entry comes before, or is
+    the same as, the one ahead of it in row-major order."""
+    first, stop = even_share(task, tasks, report.shape[0])
+    for span in range(first, stop):
+        start = span * SPAN
+        row_low = row_high = get(rows, start)
+        low = high = get(cols, start)
+        descends = repeats = False
+        for k in range(max(start, 1), min(start + SPAN, rows.size)):
+            row, col = get(rows, k), get(cols, k)
+            row_low, row_high = min(row_low, row), max(row_high, row)
+            low, high = min(low, col), max(high, col)
+            same_row = row == get(rows, k - 1)
+            descends |= (row < get(rows, k - 1)) | (same_row & (col < get(cols, k - 1)))
+            repeats |= same_row & (col == get(cols, k - 1))
+        at = span * REPORT_WIDTH
+        put(report, at + LOW, low)
+        put(report, at + HIGH, high)
+        put(report, at + DESCENTS, descends)
+        put(report, at + REPEATS, repeats)
+        put(report, at + ROW_LOW, row_low)
+        put(report, at + ROW_HIGH, row_high)
+
+
+@kernel
+def survey_compressed(
+    task: int, tasks: int, indptr: Array, cols: Array, report: Array, findings: Array
+) -> None:
+    """Report each span's least and greatest column, trusting nothing in `indptr`.
+
+    `findings[task]` gets the number of places where `indptr` falls, and a term of the number of
+    columns that do not rise within their row.
+    """
+    not_rising = falls = 0
+    first, stop = even_share(task, tasks, report.shape[0])
+    for span in range(first, stop):
+        start = span * SPAN
+        low = high = get(cols, start)
+        for k in range(max(start, 1), min(start + SPAN, cols.size)):
+            low, high = min(low, get(cols, k)), max(high, get(cols, k))
+            not_rising += get(cols, k) <= get(cols, k - 1)
+        put(report, span * REPORT_WIDTH + LOW, low)
+        put(report, span * REPORT_WIDTH + HIGH, high)
+    first, stop = even_share(task, tasks, indptr.size - 1)
+    for row in range(first, stop):
+        start, end = get(indptr, row), get(indptr, row + 1)
+        falls += end < start
+        if (start > 0) & (start < end) & (start < cols.size):
+            not_rising -= get(cols, start) <= get(cols, start - 1)
+    put(findings, 2 * task, falls)
+    put(findings, 2 * task + 1, not_rising)

@@ -1,0 +1,93 @@
+"""Passes over dense vectors, fused as the solvers need them.
+
+A reduction writes one double-precision sum for each BLOCK of items; the caller adds those up. So
+the result does not depend on how the blocks were shared out.
+"""
+
+from typing import Any
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.scalars import get, madd, put, zero
+from jitstride._kernels.simd.vectors import vconjugate, vget, vmadd, vsum, vwiden, vzero
+from jitstride._kernels.split import even_share
+from jitstride._runtime.jit import inline, kernel
+
+BLOCK = 1024  # a block of a few vectors stays in L1 between an update and its reduction
+_LANES = 16
+
+
+@inline
+def _block_range(block: int, size: int) -> tuple[int, int]:
+    return block * BLOCK, min((block + 1) * BLOCK, size)
+
+
+@inline
+def _block_dot(x: Array, y: Array, start: int, stop: int, sums: Array) -> Any:
+    lanes = vzero(sums, _LANES)
+    while start + _LANES <= stop:
+        lanes = vmadd(lanes, vconjugate(vget(x, start, _LANES)), vwiden(vget(y, start, _LANES)))
+        start += _LANES
+    total = vsum(lanes)
+    for i in range(start, stop):
+        total = madd(total, get(x, i).conjugate(), get(y, i))
+    return total
+
+
+@kernel
+def block_dots(task: int, tasks: int, x: Array, y: Array, sums: Array) -> None:
+    """Reduce conj(x) * y."""
+    first, stop = even_share(task, tasks, sums.size)
+    for block in range(first, stop):
+        start, end = _block_range(block, x.size)
+        put(sums, block, _block_dot(x, y, start, end, sums))
+
+
+@kernel
+def scale_and_add(task: int, tasks: int, a: Any, x: Array, b: Any, y: Array) -> None:
+    """y = a x + b y, where y is not read if b is 0 and a factor of 1 is not applied."""
+    first, stop = even_share(task, tasks, y.size)
+    for i in range(first, stop):
+        total = get(x, i) if a == 1 else madd(zero(y), a, get(x, i))
+        put(y, i, total if b == 0 else madd(total, b, get(y, i)))
+
+
+@kernel
+def step_residual(task: int, tasks: int, step: Any, q: Array, r: Array, sums: Array) -> None:
+    """r -= step q, and reduce |r|^2."""
+    first, stop = even_share(task, tasks, sums.size)
+    for block in range(first, stop):
+        start, end = _block_range(block, r.size)
+        for i in range(start, end):
+            put(r, i, madd(get(r, i), -step, get(q, i)))
+        put(sums, block, _block_dot(r, r, start, end, sums))
+
+
+@kernel
+def scale_and_dot(task: int, tasks: int, weights: Array, r: Array, z: Array, sums: Array) -> None:
+    """z = weights * r, and reduce conj(r) * z."""
+    first, stop = even_share(task, tasks, sums.size)
+    for block in range(first, stop):
+        start, end = _block_range(block, r.size)
+        for i in range(start, end):
+            put(z, i, madd(zero(z), get(weights, i), get(r, i)))
+        put(sums, block, _block_dot(r, z, start, end, sums))
+
+
+@kernel
+def step_and_turn(task: int, tasks: int, step: Any, beta: Any, z: Array, p: Array, x: Array) -> None:
+    """x += step p, then p = z + beta p."""
+    first, stop = even_share(task, tasks, x.size)
+    for i in range(first, stop):
+        direction = get(p, i)
+        put(x, i, madd(get(x, i), step, direction))
+        put(p, i, madd(get(z, i), beta, direction))
+
+
+@kernel
+def add_two(
+    task: int, tasks: int, a: Any, u: Array, b: Any, v: Array, base: Array, out: Array
+) -> None:
+    """out = base + a u + b v, where `out` may be any of the others."""
+    first, stop = even_share(task, tasks, out.size)
+    for i in range(first, stop):
+        put(out, i, madd(madd(get(base, i), a, get(u, i)), b, get(v, i)))

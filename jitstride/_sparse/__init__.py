@@ -1,0 +1,1 @@
+"""Sparse tensors: checked patterns, the algorithms over them, and the public classes."""
