@@ -1,10 +1,16 @@
 """Multithreaded Numba kernels under light strided and sparse tensor classes."""
 
+from jitstride import linalg
+from jitstride._interop import numba_products as _numba_products  # noqa: F401 (registers itself)
+from jitstride._interop import thread_limits as _thread_limits  # noqa: F401 (registers itself)
 from jitstride._interop.importing import from_scipy, from_torch
+from jitstride._io.files import load, save
+from jitstride._io.spy import spy
+from jitstride._runtime.threads import get_num_threads, set_num_threads, threads
+from jitstride._setup import show_config, warmup
 from jitstride._sparse.assembly import AssemblyPlan
 from jitstride._sparse.coo import COOTensor
 from jitstride._sparse.csr import CSRTensor
-from jitstride._runtime.threads import get_num_threads, set_num_threads, threads
 from jitstride._strided.copying import ascontiguousarray, copyto
 from jitstride._strided.creation import (
     arange,
@@ -23,3 +29,36 @@ from jitstride._strided.reshaping import infer_view_strides
 from jitstride._strided.tensor import Tensor
 
 __version__ = "0.1.0"
+__all__ = [
+    "AssemblyPlan",
+    "COOTensor",
+    "CSRTensor",
+    "Tensor",
+    "arange",
+    "as_tensor",
+    "ascontiguousarray",
+    "channels_last",
+    "channels_last_3d",
+    "contiguous_format",
+    "copyto",
+    "empty",
+    "from_dlpack",
+    "from_numpy",
+    "from_scipy",
+    "from_torch",
+    "full",
+    "get_num_threads",
+    "infer_view_strides",
+    "linalg",
+    "load",
+    "ones",
+    "save",
+    "set_num_threads",
+    "shares_memory",
+    "show_config",
+    "spy",
+    "tensor",
+    "threads",
+    "warmup",
+    "zeros",
+]

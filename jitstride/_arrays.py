@@ -30,7 +30,9 @@ def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
         else:
             data = np.asarray(data, dtype)
     if data.dtype.hasobject:
-        raise TypeError(f"{name} has dtype {data.dtype}: expected a dense array of fixed-size items")
+        raise TypeError(
+            f"{name} has dtype {data.dtype}: expected a dense array of fixed-size items"
+        )
     return data
 
 
@@ -54,17 +56,19 @@ def writable_output(out: Any, name: str = "out") -> Array:
     return array
 
 
-def checked_output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+def checked_output(
+    out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], name: str = "out"
+) -> Array:
     """Return the ndarray behind `out`, after checking that it can take a result."""
     array = out if type(out) is np.ndarray and out.dtype is dtype else None
     if array is None or not array.flags.writeable:
-        array = writable_output(out)
+        array = writable_output(out, name)
         if not np.can_cast(dtype, array.dtype, "same_kind"):
-            raise TypeError(f"out has dtype {array.dtype}, which cannot hold a {dtype} result")
+            raise TypeError(f"{name} has dtype {array.dtype}, which cannot hold a {dtype} result")
     if array.shape != shape:
-        raise ValueError(f"out has shape {array.shape}, expected {shape}")
+        raise ValueError(f"{name} has shape {array.shape}, expected {shape}")
     if 0 in array.strides and array.size and has_repeated_items(array):
-        raise ValueError(f"out has strides {array.strides}, so its elements overlap")
+        raise ValueError(f"{name} has strides {array.strides}, so its elements overlap")
     return array
 
 

@@ -57,7 +57,7 @@ class _Group:
         self.is_open = axis.chunk == axis.extent and 2 * self.size <= self.limit
 
     def offsets(self, side: int) -> Array:
-        """Return where the items lie. A longer group has one axis, and kernels need only its step."""
+        """Return where the items lie; of a long row, whose kernels need only its step, a part."""
         offsets = np.zeros(1, np.intp)
         for axis in self.axes:
             steps = np.arange(min(axis.chunk, MAX_GROUP)) * axis.strides[side]

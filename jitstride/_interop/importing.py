@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from jitstride._sparse.arithmetic import SparseOperand
 from jitstride._sparse.coo import COOTensor
 from jitstride._sparse.csr import CSRTensor
 from jitstride._strided.creation import as_tensor, tensor
@@ -47,7 +48,23 @@ def from_torch(t: Any, copy: bool = True) -> CSRTensor | COOTensor | Tensor:
     if t.ndim - t.dense_dim() != 2:
         raise ValueError(f"expected 2 sparse dimensions and no batch, got shape {tuple(t.shape)}")
     if t.layout == torch.sparse_coo:
-        return COOTensor.from_triplets(*t._indices(), t._values(), tuple(t.shape), copy=copy)
+        rows, cols = t._indices()
+        return COOTensor.from_triplets(rows, cols, t._values(), tuple(t.shape), copy=copy)
     if t.layout != torch.sparse_csr:
         return from_torch(t.to_sparse_coo(), copy).to_csr()  # type: ignore[union-attr]
     return CSRTensor(t.crow_indices(), t.col_indices(), t.values(), tuple(t.shape), copy=copy)
+
+
+def is_sparse(matrix: Any) -> bool:
+    """Return whether `as_csr` takes this."""
+    return isinstance(matrix, SparseOperand) or is_scipy_sparse(matrix)
+
+
+def as_csr(matrix: Any, name: str) -> CSRTensor:
+    """Return a sparse matrix of ours or of SciPy's as CSR, for use before this call returns."""
+    if not is_sparse(matrix):
+        raise TypeError(f"{name} must be a sparse matrix, got {type(matrix).__name__}")
+    if is_scipy_sparse(matrix):
+        matrix = from_scipy(matrix, copy=False)
+    matrix._matrix_shape(name)
+    return matrix.to_csr()

@@ -82,7 +82,9 @@ def sort_bins(
             put(scratch_payload, place + to_scratch, get(payload, k))
         for row in range(first_row, stop_row):
             length = offset(indptr, row + 1) - start
-            sort_row(scratch_cols, scratch_payload, start + to_scratch, length, cols, payload, start)
+            sort_row(
+                scratch_cols, scratch_payload, start + to_scratch, length, cols, payload, start
+            )
             start += length
 
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from jitstride._kernels import Array
-from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, madd, offset, plus, put, stack_array, zero
 from jitstride._kernels.split import even_share, first_row_reaching
 from jitstride._kernels.validate import SPAN

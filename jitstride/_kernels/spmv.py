@@ -25,21 +25,21 @@ def store_scaled(y: Array, index: int, total: Any, alpha: Any, beta: Any) -> Non
 
 
 @inline
-def row_product(cols: Array, values: Array, x: Array, k: int, stop: int) -> Any:
-    """Return the sum of `values[k:stop] * x[cols[k:stop]]`."""
+def row_product(cols: Array, values: Array, x: Array, base: int, k: int, stop: int) -> Any:
+    """Return the sum of `values[k:stop] * x[base + cols[k:stop]]`."""
     even = odd = zero(x)
     while k + 4 <= stop:
-        even = madd(even, get(values, k), get(x, get(cols, k)))
-        odd = madd(odd, get(values, k + 1), get(x, get(cols, k + 1)))
-        even = madd(even, get(values, k + 2), get(x, get(cols, k + 2)))
-        odd = madd(odd, get(values, k + 3), get(x, get(cols, k + 3)))
+        even = madd(even, get(values, k), get(x, base + get(cols, k)))
+        odd = madd(odd, get(values, k + 1), get(x, base + get(cols, k + 1)))
+        even = madd(even, get(values, k + 2), get(x, base + get(cols, k + 2)))
+        odd = madd(odd, get(values, k + 3), get(x, base + get(cols, k + 3)))
         k += 4
     if k + 2 <= stop:
-        even = madd(even, get(values, k), get(x, get(cols, k)))
-        odd = madd(odd, get(values, k + 1), get(x, get(cols, k + 1)))
+        even = madd(even, get(values, k), get(x, base + get(cols, k)))
+        odd = madd(odd, get(values, k + 1), get(x, base + get(cols, k + 1)))
         k += 2
     if k < stop:
-        even = madd(even, get(values, k), get(x, get(cols, k)))
+        even = madd(even, get(values, k), get(x, base + get(cols, k)))
     return plus(even, odd)
 
 
@@ -54,7 +54,7 @@ def _long_row_product(
         if (chunk_sums.size > 0) & (end - start == CHUNK):
             total = plus(total, get(chunk_sums, chunk))
         else:
-            total = plus(total, row_product(cols, values, x, start, end))
+            total = plus(total, row_product(cols, values, x, 0, start, end))
         start = end
     return total
 
@@ -67,7 +67,7 @@ def sum_chunks(
     first, stop = even_share(task, tasks, chunks.size)
     for i in range(first, stop):
         start = get(chunks, i) * CHUNK
-        put(sums, get(chunks, i), row_product(cols, values, x, start, start + CHUNK))
+        put(sums, get(chunks, i), row_product(cols, values, x, 0, start, start + CHUNK))
 
 
 @kernel
@@ -89,7 +89,7 @@ def csr_product(
     for row in range(first, stop):
         end = offset(indptr, row + 1)
         if end - start < CHUNK:
-            total = row_product(cols, values, x, start, end)
+            total = row_product(cols, values, x, 0, start, end)
         else:
             total = _long_row_product(cols, values, x, start, end, chunk_sums)
         store_scaled(y, row, total, alpha, beta)

@@ -134,7 +134,9 @@ def merge_kernel(size: int, channels: int) -> kernel:
     width = REGISTER_BYTES // size
 
     @kernel
-    def copy_from_planes(task: int, tasks: int, plan: Array, target_id: int, source_id: int) -> None:
+    def copy_from_planes(
+        task: int, tasks: int, plan: Array, target_id: int, source_id: int
+    ) -> None:
         pixels = get(plan, ACROSS)
         first, stop = even_share(task, tasks, get(plan, BLOCKS))
         for block in range(first, stop):

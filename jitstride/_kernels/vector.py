@@ -10,7 +10,7 @@ from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import get, madd, put, zero
 from jitstride._kernels.simd.vectors import vconjugate, vget, vmadd, vsum, vwiden, vzero
 from jitstride._kernels.split import even_share
-from jitstride._runtime.jit import inline, kernel
+from jitstride._runtime.jit import brief, inline, kernel
 
 BLOCK = 1024  # a block of a few vectors stays in L1 between an update and its reduction
 _LANES = 16
@@ -62,19 +62,33 @@ def step_residual(task: int, tasks: int, step: Any, q: Array, r: Array, sums: Ar
         put(sums, block, _block_dot(r, r, start, end, sums))
 
 
+@inline
+def _scale_range(weights: Array, r: Array, z: Array, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        put(z, i, madd(zero(z), get(weights, i), get(r, i)))
+
+
+@kernel
+def scale_by(task: int, tasks: int, weights: Array, r: Array, z: Array) -> None:
+    """z = weights * r."""
+    first, stop = even_share(task, tasks, z.size)
+    _scale_range(weights, r, z, first, stop)
+
+
 @kernel
 def scale_and_dot(task: int, tasks: int, weights: Array, r: Array, z: Array, sums: Array) -> None:
     """z = weights * r, and reduce conj(r) * z."""
     first, stop = even_share(task, tasks, sums.size)
     for block in range(first, stop):
         start, end = _block_range(block, r.size)
-        for i in range(start, end):
-            put(z, i, madd(zero(z), get(weights, i), get(r, i)))
+        _scale_range(weights, r, z, start, end)
         put(sums, block, _block_dot(r, z, start, end, sums))
 
 
 @kernel
-def step_and_turn(task: int, tasks: int, step: Any, beta: Any, z: Array, p: Array, x: Array) -> None:
+def step_and_turn(
+    task: int, tasks: int, step: Any, beta: Any, z: Array, p: Array, x: Array
+) -> None:
     """x += step p, then p = z + beta p."""
     first, stop = even_share(task, tasks, x.size)
     for i in range(first, stop):
@@ -91,3 +105,15 @@ def add_two(
     first, stop = even_share(task, tasks, out.size)
     for i in range(first, stop):
         put(out, i, madd(madd(get(base, i), a, get(u, i)), b, get(v, i)))
+
+
+@brief
+def add_up(sums: Array) -> Any:
+    """Return the total of the blocks' sums, carrying rounding errors along as Kahan does."""
+    total = plain = error = zero(sums)
+    for i in range(sums.size):
+        term = get(sums, i) - error
+        error = (total + term) - total - term
+        total += term
+        plain += get(sums, i)
+    return total if total == total else plain  # an infinity turns the error into NaN

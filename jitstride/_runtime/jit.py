@@ -53,7 +53,7 @@ def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class kernel:
-    """Turn `body(task, tasks, *arguments)` into a callable `(tasks, *arguments)` that runs them all.
+    """Turn `body(task, tasks, *arguments)` into a call `(tasks, *arguments)` that runs them all.
 
     Tasks may run at the same time and in any order. `body` is the compiled single task, for
     callers that are compiled themselves.

@@ -15,11 +15,11 @@ TASK_GRAIN = 16384
 
 class _ThreadSettings(threading.local):
     count = 0  # 0 defers to the process's count
+    forced_tasks = 0
 
 
 _this_thread = _ThreadSettings()
 _process_count = 0  # 0 until first needed, so that the environment can be set after import
-_forced_tasks = 0
 
 
 def _checked(count: int) -> int:
@@ -63,16 +63,15 @@ def _thread_count_scope(count: int) -> Iterator[None]:
 def tasks_for(work: int, per_thread: int = 1) -> int:
     """Return how many tasks to cut `work` into; several `per_thread` even out unequal tasks."""
     if work < 2 * TASK_GRAIN or (count := get_num_threads()) == 1:
-        return _forced_tasks or 1
-    return _forced_tasks or min(work // TASK_GRAIN, count * per_thread)
+        return _this_thread.forced_tasks or 1
+    return _this_thread.forced_tasks or min(work // TASK_GRAIN, count * per_thread)
 
 
 @contextlib.contextmanager
 def forced_tasks(count: int) -> Iterator[None]:
-    """Cut all work into `count` tasks, whatever its size, so that any machine can test any split."""
-    global _forced_tasks
-    previous, _forced_tasks = _forced_tasks, count
+    """Cut all work into `count` tasks, whatever its size, to test or compile any split."""
+    previous, _this_thread.forced_tasks = _this_thread.forced_tasks, count
     try:
         yield
     finally:
-        _forced_tasks = previous
+        _this_thread.forced_tasks = previous

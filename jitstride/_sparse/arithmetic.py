@@ -19,10 +19,14 @@ class SparseOperand(Multipliable):
         """Return a tensor that holds these entries."""
         raise NotImplementedError
 
-    def __matmul__(self, x: Any) -> Any:
-        if isinstance(x, SparseOperand):
-            return self._tensor()._times_sparse(x._tensor())
-        return super().__matmul__(x)
+    def _times_matrix(self, other: Multipliable) -> Any:
+        if not isinstance(other, SparseOperand):
+            return NotImplemented
+        if self._matrix_shape("a product")[1] != other._matrix_shape("a product")[0]:
+            raise ValueError(f"cannot multiply matrices of shapes {self._shape} and {other._shape}")
+        left, right = self._tensor(), other._tensor()
+        arrays = (*left._canonical_arrays(), *right._canonical_arrays())
+        return left._trusted(*combine.multiply_compressed(*arrays))
 
 
 class SparseArithmetic(SparseOperand):
@@ -46,12 +50,6 @@ class SparseArithmetic(SparseOperand):
         if isinstance(self._pattern, CsrPattern) and self._pattern.is_canonical:
             return self._pattern, self._values
         return convert.canonical_csr(self._pattern, self._values)
-
-    def _times_sparse(self, other: "SparseArithmetic") -> Any:
-        if self._matrix_shape("a product")[1] != other._matrix_shape("a product")[0]:
-            raise ValueError(f"cannot multiply matrices of shapes {self._shape} and {other._shape}")
-        arrays = (*self._canonical_arrays(), *other._canonical_arrays())
-        return self._trusted(*combine.multiply_compressed(*arrays))
 
     def _add_sparse(self, other: Any, alpha: Any = 1, beta: Any = 1, negate: bool = False) -> Self:
         """Return `alpha * self + beta * other`, or their difference, in this tensor's format."""
@@ -124,7 +122,9 @@ class SparseArithmetic(SparseOperand):
 def _at_entries(dense: Array, pattern: Pattern, shape: tuple[int, ...]) -> Array:
     """Return what an array, broadcast to `shape`, holds at each entry."""
     padded = (1,) * (len(shape) - dense.ndim) + dense.shape
-    if len(padded) != len(shape) or any(n not in (1, m) for n, m in zip(padded, shape, strict=True)):
+    if len(padded) != len(shape) or any(
+        n not in (1, m) for n, m in zip(padded, shape, strict=True)
+    ):
         raise ValueError(f"an operand of shape {dense.shape} does not broadcast to shape {shape}")
     rows = 0 if padded[0] == 1 else pattern.triplets().rows
     return dense.reshape(padded)[rows, 0 if padded[1] == 1 else pattern.cols]

@@ -100,7 +100,9 @@ def value_array(data: Any, shape: tuple[int, ...], copy: bool) -> Array:
     dtype = value_dtype(array.dtype, "values")
     if array.shape != shape:
         if array.shape != (0,) or shape[0]:
-            raise ValueError(f"values has shape {array.shape}, expected {shape}: one for each entry")
+            raise ValueError(
+                f"values has shape {array.shape}, expected {shape}: one for each entry"
+            )
         array = array.reshape(shape)
     return _own_or_share(array, dtype, copy or not array.flags.writeable)
 

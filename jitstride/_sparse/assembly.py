@@ -58,7 +58,9 @@ class AssemblyPlan:
         return out
 
     def __repr__(self) -> str:
-        return f"AssemblyPlan(shape={self.shape}, triplets={self._assembly.entries}, nnz={self.nnz})"
+        return (
+            f"AssemblyPlan(shape={self.shape}, triplets={self._assembly.entries}, nnz={self.nnz})"
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         triplets, slots = self._assembly.pattern.triplets(), self._assembly.slots()

@@ -30,7 +30,7 @@ _FRESH_PAGES_FROM_BYTES = 32 << 20
 
 def is_nonzero(values: Array, sparse_dims: int) -> Array:
     """Return which items, or which blocks of trailing dimensions, hold anything but zeros."""
-    mask: Array = values != 0
+    mask: Any = values != 0
     return mask if mask.ndim == sparse_dims else mask.any(tuple(range(sparse_dims, mask.ndim)))
 
 

@@ -144,10 +144,11 @@ def canonical(pattern: Pattern, values: Array) -> tuple[Pattern, Array]:
 
 def without_duplicates(pattern: Pattern, values: Array) -> tuple[Pattern, Array]:
     """Return the arguments if no entry is repeated, and else their canonical form."""
-    if pattern.is_canonical:
+    if pattern.is_canonical or pattern.has_duplicates is False:
         return pattern, values
     result = canonical(pattern, values)
-    return (pattern, values) if result[0].nnz == pattern.nnz else result
+    pattern.has_duplicates = result[0].nnz < pattern.nnz
+    return result if pattern.has_duplicates else (pattern, values)
 
 
 def ready_to_promote(

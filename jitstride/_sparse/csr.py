@@ -57,15 +57,11 @@ class CSRTensor(SparseTensor):
         """Return `(indptr, indices, values, shape)`."""
         return self.indptr, self.indices, self.values, self._shape
 
-    def __matmul__(self, x: Any) -> Any:
-        # The common case skips the general checks, which take longer than a small product.
-        if type(x) is np.ndarray and x.dtype is self._dtype and x.dtype.char != "e":
-            shape = self._shape
-            if len(shape) == 2 and x.shape == shape[1:] and x.flags.carray:
-                y = np.empty(shape[0], x.dtype)
-                self._pattern.multiply(self._values, x, y, 1.0, 0.0)
-                return y
-        return super().__matmul__(x)
+    def _multiply(self, x: Array, y: Array, alpha: Any, beta: Any, transposed: bool) -> None:
+        if y.dtype is self._dtype and not transposed and x.ndim == 1:  # the hot path, directly
+            self._pattern.multiply(self._values, x, y, alpha, beta)
+        else:
+            super()._multiply(x, y, alpha, beta, transposed)
 
     def add(self, b: Any, alpha: Any = 1, beta: Any = 1) -> "CSRTensor":
         """Return the canonical sum `alpha * self + beta * b` with another sparse matrix."""

@@ -51,12 +51,15 @@ class CsrPattern:
         self._work = cols.size + shape[0]
         self._by_col: Scatter | None = None
         self._hub_chunks: Array | None = None
+        self.has_duplicates: bool | None = None  # until a conversion finds out
 
     @classmethod
     def checked(cls, indptr: Array, cols: Array, shape: tuple[int, int]) -> "CsrPattern":
         """Return the pattern of 1-D index arrays, or raise ValueError for their first fault."""
         if indptr.size != shape[0] + 1:
-            raise ValueError(f"indptr has {indptr.size} items, expected shape[0] + 1 = {shape[0] + 1}")
+            raise ValueError(
+                f"indptr has {indptr.size} items, expected shape[0] + 1 = {shape[0] + 1}"
+            )
         if indptr[0] != 0:
             raise ValueError(f"indptr[0] is {indptr[0]}, expected 0")
         pattern = cls(indptr, cols, shape, False)
@@ -94,8 +97,8 @@ class CsrPattern:
     @property
     def nbytes(self) -> int:
         """The bytes of the index arrays and the caches."""
-        caches = self._by_col and self._by_col.bounds, self._hub_chunks
-        return sum(array.nbytes for array in (self.indptr, self.cols, *caches) if array is not None)
+        arrays = self.indptr, self.cols, self._hub_chunks, getattr(self._by_col, "bounds", None)
+        return sum(array.nbytes for array in arrays if array is not None)
 
     def triplets(self) -> "CooPattern":
         """Return the same entries with a row index each."""
@@ -154,9 +157,10 @@ class CooPattern:
         validate.survey_triplets(tasks_for(self.nnz // 2), rows, cols, report)
         self.by_row = Scatter(rows, report[:, ROW_LOW : ROW_HIGH + 1], shape[0])
         self.by_col = Scatter(cols, report[:, LOW : HIGH + 1], shape[1])
-        descends, repeats = report[:, DESCENTS : REPEATS + 1].any(axis=0)
+        descends, repeats = report[:, DESCENTS].any(), report[:, REPEATS].any()
         self.order = Order.ANY if descends else Order.SORTED if repeats else Order.CANONICAL
         self.is_canonical = self.order is Order.CANONICAL
+        self.has_duplicates: bool | None = None  # until a conversion finds out
 
     @classmethod
     def checked(
@@ -164,7 +168,9 @@ class CooPattern:
     ) -> "CooPattern":
         """Return the pattern of 1-D index arrays, or raise ValueError for their first fault."""
         if rows.size != cols.size:
-            raise ValueError(f"rows has {rows.size} items and cols has {cols.size}: expected as many")
+            raise ValueError(
+                f"rows has {rows.size} items and cols has {cols.size}: expected as many"
+            )
         pattern = cls(rows, cols, shape, pairs)
         sides = ("rows", rows, pattern.by_row), ("cols", cols, pattern.by_col)
         for axis, (name, indices, scatter) in enumerate(sides):

@@ -118,8 +118,12 @@ class Multipliable:
             raise ValueError(f"beta is {beta}, so `out` must be given to be scaled and added")
         if beta != 0 and (type(beta) is not int or beta != 1):
             result_dtype = np.result_type(result_dtype, beta)
-        target = np.empty(shape, result_dtype) if out is None else checked_output(out, shape, result_dtype)
-        if not target.size:
+        target = (
+            np.empty(shape, result_dtype)
+            if out is None
+            else checked_output(out, shape, result_dtype)
+        )
+        if 0 in shape[1:]:
             return target
 
         is_scaled = is_scaled or beta != 0
@@ -128,11 +132,11 @@ class Multipliable:
             is_direct = is_direct and target.dtype == summed_in and target.flags.carray
             is_direct = is_direct and not np.may_share_memory(target, x) and not self._reads(target)
         y = target if is_direct else np.empty(shape, summed_in)
-        factors = kernel_scalars(dtype, alpha, beta) if is_direct and is_scaled else (1.0, 0.0)
+        a, b = kernel_scalars(dtype, alpha, beta) if is_direct and is_scaled else (1.0, 0.0)
         if x.ndim == 2 and shape[1] == 1:
-            self._multiply(x[:, 0], y[:, 0], *factors, transposed)
+            self._multiply(x[:, 0], y[:, 0], a, b, transposed)
         else:
-            self._multiply(x, y, *factors, transposed)
+            self._multiply(x, y, a, b, transposed)
         if not is_direct:
             y = scaled(alpha, y)
             if beta != 0:
@@ -141,6 +145,17 @@ class Multipliable:
                 y = y.astype(result_dtype)
             assign(target, y)
         return target
+
+    def _is_plain_vector(self, x: Any, axis: int) -> bool:
+        """Spot the common case, for which the general checks take longer than a small product."""
+        return (
+            type(x) is np.ndarray
+            and x.dtype is self._dtype
+            and x.dtype.char != "e"
+            and len(self._shape) == 2
+            and x.shape == (self._shape[axis],)
+            and x.flags.carray
+        )
 
     def _operand_product(self, x: Any, array: Array, out: Any, alpha: Any, beta: Any) -> Any:
         result = self._product(array, out, alpha, beta)
@@ -151,9 +166,20 @@ class Multipliable:
 
         The result is `out` if given, a Tensor for a Tensor `x`, and else an ndarray.
         """
+        if (
+            type(alpha) is type(beta) is int
+            and (alpha, beta) == (1, 0)
+            and self._is_plain_vector(out, 0)
+            and self._is_plain_vector(x, 1)
+            and not (np.may_share_memory(out, x) or self._reads(out))
+        ):
+            self._multiply(x, out, 1.0, 0.0, False)
+            return out
         array = as_ndarray(x, "x")
         if array.ndim == 2 and array.shape[1] != 1:
-            raise ValueError(f"x has shape {array.shape}, expected (n,) or (n, 1): use mm for blocks")
+            raise ValueError(
+                f"x has shape {array.shape}, expected (n,) or (n, 1): use mm for blocks"
+            )
         return self._operand_product(x, array, out, alpha, beta)
 
     def mm(self, x: Any, *, out: Any = None, alpha: Any = 1, beta: Any = 0) -> Any:
@@ -164,9 +190,16 @@ class Multipliable:
         return self._operand_product(x, array, out, alpha, beta)
 
     def __matmul__(self, x: Any) -> Any:
+        if self._is_plain_vector(x, 1):
+            y = np.empty(self._shape[0], x.dtype)
+            self._multiply(x, y, 1.0, 0.0, False)
+            return y
         if isinstance(x, Multipliable):
-            return NotImplemented
+            return self._times_matrix(x)
         return like(x, self._product(as_ndarray(x, "the right operand")))
+
+    def _times_matrix(self, other: "Multipliable") -> Any:
+        return NotImplemented
 
     def __rmatmul__(self, x: Any) -> Any:
         if isinstance(x, Multipliable):

@@ -10,7 +10,7 @@ from jitstride._strided.layout import Ints, check_shape
 from jitstride._strided.storage import has_whole_strides
 from jitstride._strided.tensor import Tensor, wrap
 
-_OVERLAP_SEARCH_STEPS = 10**6  # the exact question is NP-complete
+_OVERLAP_SEARCH_STEPS: Any = 10**6  # the exact question is NP-complete
 
 
 def tensor(data: Any, dtype: Any = None) -> Tensor:

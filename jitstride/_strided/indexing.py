@@ -13,7 +13,7 @@ _MAX_STRIDE = 2**56  # beyond any real memory, and small enough to scale by an i
 
 def _as_integer(item: Any) -> int | None:
     """Return an index that is one integer; None for those that make indexing advanced."""
-    if isinstance(item, bool | np.bool_) or getattr(item, "ndim", 0):
+    if isinstance(item, bool | np.bool_) or getattr(item, "ndim", 0) > 0:
         return None
     if "bool" in str(getattr(item, "dtype", "")):
         return None

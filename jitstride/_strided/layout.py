@@ -8,6 +8,7 @@ import enum
 import math
 import operator
 from collections.abc import Iterable
+from typing import Any
 
 from jitstride._arrays import INDEX_LIMIT
 
@@ -31,7 +32,7 @@ class MemoryFormat(enum.Enum):
     def __repr__(self) -> str:
         return f"jitstride.{self.name}"
 
-    def __reduce_ex__(self, protocol: object) -> str:
+    def __reduce_ex__(self, protocol: object) -> Any:
         return self.name
 
 
@@ -53,7 +54,9 @@ def check_shape(shape: Ints) -> None:
     """Refuse negative extents, and shapes whose arithmetic would overflow."""
     for dim, extent in enumerate(shape):
         if extent < 0:
-            raise MismatchError(f"shape {shape} has the negative extent {extent} at dimension {dim}")
+            raise MismatchError(
+                f"shape {shape} has the negative extent {extent} at dimension {dim}"
+            )
     if math.prod(filter(None, shape)) > INDEX_LIMIT:
         raise MismatchError(f"shape {shape} is invalid: its element count overflows 64 bits")
     if len(shape) > MAX_RANK:

@@ -79,7 +79,7 @@ class ArrayProtocols(NDArrayOperatorsMixin):
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         array = self.numpy()
         # Reversing an axis of one element, or of an empty array, changes only its stride.
-        unused = (
+        unused: Any = (
             slice(None, None, -1 if stride < 0 and (extent == 1 or not array.size) else 1)
             for extent, stride in zip(array.shape, array.strides, strict=True)
         )

@@ -28,7 +28,7 @@ def try_view(layout: Layout, new_shape: Sequence[Any]) -> tuple[Layout, int]:
     a layout of which only the shape counts."""
     shape, strides, offset = layout
     rank, new_rank = len(shape), len(new_shape)
-    words = np.empty(2 * (rank + new_rank), np.int64)
+    words: Any = np.empty(2 * (rank + new_rank), np.int64)
     try:
         _WORDS[2 * rank + new_rank].pack_into(words, 0, *shape, *strides, *new_shape)
     except (struct.error, IndexError):

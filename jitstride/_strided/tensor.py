@@ -115,7 +115,7 @@ class Tensor(ArrayProtocols):
         return layouts.is_contiguous(self._layout, memory_format)
 
     def view(self, *shape: Any) -> "Tensor":
-        """Return the same memory in a new shape, or as another dtype. Raise if that takes a copy."""
+        """Return the same memory in a new shape, or as another dtype. Never copy."""
         if len(shape) == 1 and type(shape[0]) is not int:
             if isinstance(shape[0], np.dtype | type | str):
                 dtype = fixed_size_dtype(shape[0])

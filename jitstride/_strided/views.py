@@ -102,7 +102,7 @@ def expand(layout: Layout, sizes: Ints) -> Layout:
             new_strides[dim] = stride
         elif extent != 1:
             raise RuntimeError(
-                f"cannot expand shape {shape} to {sizes}: dimension {dim} has extent {extent}, not 1"
+                f"cannot expand {shape} to {sizes}: dimension {dim} has extent {extent}, not 1"
             )
     check_shape(tuple(new_shape))
     return tuple(new_shape), tuple(new_strides), offset
@@ -158,7 +158,9 @@ def unfold(layout: Layout, dim: int, size: int, step: int) -> Layout:
     dim, size, step = wrap_dim(dim, len(shape)), operator.index(size), operator.index(step)
     extent = shape[dim] if shape else 1
     if not 0 <= size <= extent or step < 1:
-        raise RuntimeError(f"unfold needs 0 <= size <= {extent} and step > 0, got {size} and {step}")
+        raise RuntimeError(
+            f"unfold needs 0 <= size <= {extent} and step > 0, got {size} and {step}"
+        )
     if not shape:
         return (size,), (1,), offset
     shape = (*_replace(shape, dim, (extent - size) // step + 1), size)

@@ -121,14 +121,9 @@ def madd(total: Any, a: Any, b: Any) -> Any:
 
 
 @primitive
-def choose(condition: Any, if_true: Any, if_false: Any) -> Any:
-    """Return one of two values, in the type of the first, without a branch."""
-    kind = types.unliteral(if_true)
-
-    def emit(context: Any, builder: Any, test: Any, a: Any, b: Any) -> Any:
-        return builder.select(test, a, context.cast(builder, b, if_false, kind))
-
-    return kind, emit
+def count_ones(word: Any) -> Any:
+    """Return the number of set bits in an integer."""
+    return word, lambda _, builder, bits: builder.ctpop(bits)
 
 
 @primitive

@@ -123,7 +123,9 @@ def move_stepped(target: Any, source: Any, itemsize: Any, step: Any, count: Any)
 
     def emit(_: Any, builder: Any, to: Any, at: Any, *__: Any) -> None:
         addresses = (builder.add(at, _WORD((lowest + start) * size)) for start in starts)
-        whole = _concatenate(builder, [read(builder, a, lanes_type(size, length)) for a in addresses])
+        whole = _concatenate(
+            builder, [read(builder, a, lanes_type(size, length)) for a in addresses]
+        )
         positions = (i * stride - lowest for i in range(length))
         items = (p // length * length + p - starts[p // length] for p in positions)
         write(builder, to, _pick(builder, size, whole, whole, items))

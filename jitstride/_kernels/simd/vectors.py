@@ -56,6 +56,19 @@ def vzero(array: Any, count: Any) -> Any:
 
 
 @primitive
+def vsplat(scalar: Any, count: Any) -> Any:
+    """Return a vector of copies of a float or a complex number."""
+    kind = Vector(scalar, constant(count))
+
+    def emit(context: Any, builder: Any, value: Any, _: Any) -> Any:
+        real, *imaginary = _factor_parts(context, builder, kind, scalar, value)
+        lanes = (i + i % 2 * kind.lanes for i in range(kind.lanes))
+        return shuffle(builder, real, imaginary[0], lanes) if imaginary else real
+
+    return kind, emit
+
+
+@primitive
 def vget(array: Any, index: Any, count: Any) -> Any:
     """Return `array[index : index + count]`."""
     kind = Vector(array.dtype, constant(count))
@@ -115,7 +128,9 @@ def _factor_parts(context: Any, builder: Any, kind: Vector, factor: Any, value: 
         value = builder.fpext(value, ir.VectorType(context.get_data_type(kind.lane), factor.lanes))
     step = 1 + factor.is_complex
     items = [lane >> kind.is_complex for lane in range(kind.lanes)]
-    return [shuffle(builder, value, value, (step * i + part for i in items)) for part in range(step)]
+    return [
+        shuffle(builder, value, value, (step * i + part for i in items)) for part in range(step)
+    ]
 
 
 @primitive

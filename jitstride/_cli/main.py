@@ -1,0 +1,106 @@
+"""Arguments, exit status and error lines of the command line."""
+
+import argparse
+import json
+import os
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import jitstride as js
+from jitstride._cli import bench, report
+from jitstride._optional import require
+from jitstride._runtime.cache import writable_folder
+
+_USAGE_ERROR, _INTERRUPTED = 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(_USAGE_ERROR, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="jitstride", description=js.__doc__)
+    parser.add_argument("--version", action="version", version=f"jitstride {js.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("info", help="print versions, CPU features, threads and the cache folder")
+    warmup = commands.add_parser("warmup", help="compile the main kernels into the disk cache")
+    warmup.add_argument("--dtypes", nargs="+", default=["float64"], metavar="DTYPE")
+    warmup.add_argument("--index-dtypes", nargs="+", default=["int32", "int64"], metavar="DTYPE")
+    timing = commands.add_parser("bench", help="time jitstride beside the installed libraries")
+    timing.add_argument(
+        "files",
+        nargs="*",
+        type=Path,
+        metavar="FILE",
+        help=".mtx, .mtx.gz or .npz; default: built-in cases",
+    )
+    timing.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    timing.add_argument(
+        "--plot", type=Path, metavar="IMAGE", help="save a chart (.png, .svg, .pdf)"
+    )
+    timing.add_argument("--threads", type=int, metavar="N", help="threads for every library")
+    timing.add_argument(
+        "--quick", action="store_true", help="use small built-in cases, and few rounds"
+    )
+    return parser
+
+
+def _warmup(options: argparse.Namespace) -> int:
+    start = time.perf_counter()
+    with report.progress() as show:
+        show("compiling kernels; the first time takes a minute or so")
+        js.warmup(options.dtypes, options.index_dtypes)
+    folder = writable_folder()
+    if folder is None:
+        raise OSError("no cache folder is writable, so nothing was kept: set NUMBA_CACHE_DIR")
+    print(f"Kernels are ready in {folder} ({time.perf_counter() - start:.1f} s)")
+    return 0
+
+
+def _check_plot_path(path: Path) -> None:
+    formats = require("matplotlib.backend_bases", "plot").FigureCanvasBase.get_supported_filetypes()
+    if path.suffix[1:].lower() not in formats:
+        raise ValueError(f"{path}: cannot tell the image format: use .png, .svg or .pdf")
+    if not path.parent.is_dir():
+        raise ValueError(f"{path}: the folder {path.parent} does not exist")
+
+
+def _bench(options: argparse.Namespace) -> int:
+    if options.plot:
+        _check_plot_path(options.plot)
+    if options.threads is not None:
+        js.set_num_threads(options.threads)
+    # Idle MKL threads would otherwise spin for 200 ms, into the next library's turn.
+    os.environ.setdefault("KMP_BLOCKTIME", "1")
+    with report.progress() as show:
+        results = bench.run(options.files, options.quick, show)
+    print(json.dumps(results, indent=2) if options.json else report.table(results))
+    if options.plot:
+        report.chart(results, options.plot)
+    if wrong := bench.our_wrong_results(results):
+        raise ValueError(f"jitstride's result differs from NumPy's in: {', '.join(wrong)}")
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return the exit status."""
+    options = _parser().parse_args(arguments)
+    try:
+        if options.command == "info":
+            js.show_config()
+            return 0
+        return _warmup(options) if options.command == "warmup" else _bench(options)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:  # as in `jitstride bench | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (OSError, ValueError, TypeError, ImportError, MemoryError) as error:
+        has_file = isinstance(error, OSError) and error.filename
+        message = f"{error.filename}: {error.strerror}" if has_file else str(error)  # type: ignore[union-attr]
+        print(f"jitstride: error: {' '.join(message.splitlines())}", file=sys.stderr)
+        return 1

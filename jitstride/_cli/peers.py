@@ -1,0 +1,115 @@
+"""The same jobs as other libraries do them. A peer that is not installed is left out."""
+
+import contextlib
+import ctypes
+import ctypes.util
+import sys
+import warnings
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import jitstride as js
+from jitstride._kernels import Array
+from jitstride._optional import require
+
+Call = Callable[[], Any]
+# Raised by a peer that is absent, or that does not take a dtype.
+UNAVAILABLE = (ImportError, TypeError, RuntimeError)
+
+
+def _torch() -> Any:
+    torch = require("torch", "torch")
+    torch.set_num_threads(js.get_num_threads())
+    return torch
+
+
+def scipy_product(matrix: js.CSRTensor | js.COOTensor, x: Array) -> Call:
+    """Return a call of SciPy's product."""
+    theirs = matrix.to_scipy()
+    return lambda: theirs @ x
+
+
+def torch_product(matrix: js.CSRTensor | js.COOTensor, x: Array) -> Call:
+    """Return a call of PyTorch's product."""
+    with warnings.catch_warnings(action="ignore"):  # that its CSR support is in beta
+        their_x, theirs = _torch().from_numpy(x), matrix.to_torch()
+    return lambda: theirs @ their_x
+
+
+def _load_mkl() -> Any:
+    folders = Path(sys.prefix, "lib"), Path(sys.prefix, "Library", "bin")
+    found = [path for folder in folders for path in folder.glob("*mkl_rt.*")]
+    if name := (str(found[0]) if found else ctypes.util.find_library("mkl_rt")):
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL(name)
+    raise ImportError("MKL is not installed")
+
+
+class _MatrixKind(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_int) for name in ("type", "fill", "diagonal"))
+
+
+def mkl_product(matrix: js.CSRTensor, x: Array, inspect: bool = False) -> Call:
+    """Return a call of MKL's float64 product, after its inspector has run if asked."""
+    if matrix.dtype != np.float64 or not 0 < matrix.nnz < 2**31 or max(matrix.shape) >= 2**31:
+        raise TypeError("MKL is timed only on float64 matrices with 32-bit indices")
+    mkl, handle, y = _load_mkl(), ctypes.c_void_p(), np.zeros(matrix.shape[0])
+    mkl.MKL_Set_Num_Threads(js.get_num_threads())
+    indptr, cols = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
+    arrays = indptr, indptr[1:], cols, matrix.values.copy(), x, y
+    *structure, x_pointer, y_pointer = (a.ctypes.data_as(ctypes.c_void_p) for a in arrays)
+    if mkl.mkl_sparse_d_create_csr(ctypes.byref(handle), 0, *matrix.shape, *structure):
+        raise RuntimeError("MKL refused the matrix")
+    untransposed, general = 10, _MatrixKind(20, 42, 50)  # values from mkl_spblas.h
+    if inspect:
+        mkl.mkl_sparse_set_mv_hint(handle, untransposed, general, 10**6)
+        mkl.mkl_sparse_optimize(handle)
+    one, nothing = ctypes.c_double(1), ctypes.c_double(0)
+
+    def call() -> Array:
+        mkl.mkl_sparse_d_mv(untransposed, one, handle, general, x_pointer, nothing, y_pointer)
+        return arrays[-1]  # MKL holds no reference to any of them
+
+    weakref.finalize(call, mkl.mkl_sparse_destroy, handle)
+    return call
+
+
+def scipy_conversion(rows: Array, cols: Array, values: Array, shape: tuple[int, ...]) -> Call:
+    """Return a call that takes raw triplets to canonical CSR in SciPy."""
+    sparse = require("scipy.sparse", "scipy")
+    return lambda: sparse.coo_array((values, (rows, cols)), shape).tocsr()
+
+
+def torch_copy(view: Array) -> Call:
+    """Return a call of PyTorch's contiguous copy."""
+    torch = _torch()
+    theirs = torch.from_numpy(view)
+    return lambda: theirs.clone(memory_format=torch.contiguous_format)
+
+
+PRODUCTS: dict[str, Callable[[js.CSRTensor, Array], Call]] = {
+    "SciPy": scipy_product,
+    "PyTorch": torch_product,
+    "MKL": mkl_product,
+    "MKL optimized": lambda matrix, x: mkl_product(matrix, x, inspect=True),
+}
+CONVERSIONS = {"SciPy": scipy_conversion}
+COPIES: dict[str, Callable[[Array], Call]] = {
+    "NumPy": lambda view: view.copy,
+    "PyTorch": torch_copy,
+}
+
+
+def available(peers: dict[str, Any], *arguments: Any) -> dict[str, Call]:
+    """Return the calls of those peers that are installed and can do this job."""
+    calls = {}
+    for name, prepare in peers.items():
+        with contextlib.suppress(*UNAVAILABLE):
+            call = prepare(*arguments)
+            call()
+            calls[name] = call
+    return calls

@@ -1,0 +1,83 @@
+"""The banner and the size line of a Matrix Market file."""
+
+import re
+from typing import NamedTuple
+
+from jitstride._arrays import INDEX_LIMIT
+
+VALUES_PER_ENTRY = {"real": 1, "integer": 1, "unsigned-integer": 1, "complex": 2, "pattern": 0}
+_BANNER_WORDS = {
+    "object": ("matrix",),
+    "format": ("coordinate", "array"),
+    "field": tuple(VALUES_PER_ENTRY),
+    "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
+}
+LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n)")
+
+
+def excerpt(line: bytes) -> str:
+    """Return the start of a line, quoted for a message."""
+    return repr(bytes(line[:60]).decode(errors="replace").strip())
+
+
+class Header(NamedTuple):
+    """What a file promises."""
+
+    is_coordinate: bool
+    field: str
+    symmetry: str
+    shape: tuple[int, int]
+    entries: int
+    body_start: int  # in bytes
+
+
+def _read_banner(line: bytes, number: int) -> list[str]:
+    words = line.decode(errors="replace").lower().lstrip("% \t").split()
+    if not words or words[0] != "matrixmarket":
+        raise ValueError(
+            f"line {number} is {excerpt(line)}, expected a Matrix Market banner such as "
+            "'%%MatrixMarket matrix coordinate real general'"
+        )
+    words = ["real" if word == "double" else word for word in words[1:]]
+    if len(words) != len(_BANNER_WORDS):
+        raise ValueError(f"line {number}: the banner must name the {', '.join(_BANNER_WORDS)}")
+    for word, (name, known) in zip(words, _BANNER_WORDS.items(), strict=True):
+        if word not in known:
+            raise ValueError(
+                f"line {number}: the {name} is {word!r}, expected {' or '.join(known)}"
+            )
+    if words[1:3] == ["array", "pattern"]:
+        raise ValueError(f"line {number}: an array cannot have the field 'pattern'")
+    return words[1:]
+
+
+def read_header(text: memoryview) -> Header:
+    """Parse the header of text that ends in a line break."""
+    banner = None
+    for number, match in enumerate(LINE.finditer(text), 1):
+        line = match[1].strip()
+        if line and banner is None:
+            banner = _read_banner(line, number)
+        elif banner and line and not line.startswith(b"%"):
+            return _with_sizes(banner, line, number, match.end())
+    raise ValueError("the file ends before its size line" if banner else "the file is empty")
+
+
+def _with_sizes(banner: list[str], line: bytes, number: int, body_start: int) -> Header:
+    layout, field, symmetry = banner
+    names = ("rows", "columns", "entries")[: 3 if layout == "coordinate" else 2]
+    words = line.partition(b"%")[0].split()
+    if len(words) != len(names) or not all(re.fullmatch(rb"\+?\d{1,40}", word) for word in words):
+        raise ValueError(
+            f"line {number} is {excerpt(line)}, expected the numbers of {', '.join(names)}"
+        )
+    rows, cols, *listed = map(int, words)
+    if max(rows, cols) > INDEX_LIMIT:
+        raise ValueError(
+            f"line {number}: the shape {rows} x {cols} is too large for 64-bit indices"
+        )
+    if symmetry != "general" and rows != cols:
+        raise ValueError(f"line {number}: a {symmetry} matrix must be square, not {rows} x {cols}")
+    triangle = rows * (rows - 1 if symmetry == "skew-symmetric" else rows + 1) // 2
+    entries = listed[0] if listed else rows * cols if symmetry == "general" else triangle
+    return Header(bool(listed), field, symmetry, (rows, cols), entries, body_start)

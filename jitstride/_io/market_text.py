@@ -1,0 +1,140 @@
+"""From a Matrix Market file's bytes to its numbers. We check the lines; SciPy converts them."""
+
+import codecs
+import gzip
+import io
+import itertools
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jitstride._io.market_header import LINE, VALUES_PER_ENTRY, Header, excerpt
+from jitstride._kernels import Array
+from jitstride._kernels.tidy_text import END, ENTRIES, FAULT, REPORT_WIDTH, tidy_lines
+from jitstride._optional import require
+from jitstride._runtime.threads import tasks_for
+
+_BYTES_PER_WORK = 8
+_INTEGER = re.compile(rb"[+-]?\d+")
+_REAL = re.compile(rb"[+-]?((\d+\.?\d*|\.\d+)([ed][+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
+_DTYPES = {"integer": np.int64, "unsigned-integer": np.uint64, "complex": np.complex128}
+
+
+def read_text(path: Path) -> Array:
+    """Return a file's text as writable bytes that end in a line break, less any byte-order mark."""
+    with path.open("rb") as file:
+        text = np.empty(path.stat().st_size + 1, np.uint8)
+        text = text[: file.readinto(text.data) + 1]
+    if bytes(text[:2]) == b"\x1f\x8b":
+        try:
+            text = np.frombuffer(bytearray(gzip.decompress(text[:-1].data)) + b"\n", np.uint8)
+        except (OSError, EOFError, zlib.error) as error:
+            raise ValueError(f"the gzip data is truncated or damaged: {error}") from None
+    if bytes(text[:2]) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        text = np.frombuffer(bytearray(bytes(text[:-1]).decode("utf-16") + "\n", "utf-8"), np.uint8)
+    text[-1] = ord("\n")
+    return text[len(codecs.BOM_UTF8) :] if bytes(text[:3]) == codecs.BOM_UTF8 else text
+
+
+def _describe_fault(line: bytes, header: Header) -> str:
+    words = line.partition(b"%")[0].split()
+    extents = header.shape if header.is_coordinate else ()
+    for position, word in enumerate(words):
+        is_index = position < len(extents)
+        if b"," in word:
+            return (
+                f"{excerpt(word)} has a comma: write decimals with a point, and separate by spaces"
+            )
+        if (is_index or "integer" in header.field) and not _INTEGER.fullmatch(word):
+            expected = "an index" if is_index else f"a value in an {header.field} file"
+            return f"{excerpt(word)} is not an integer, as {expected} must be"
+        if is_index and (len(word) > 40 or not 1 <= int(word) <= extents[position]):
+            name = ("row", "column")[position]
+            return f"the {name} index is {excerpt(word)}, expected 1 to {extents[position]}"
+        if not _REAL.fullmatch(word):
+            return f"{excerpt(word)} is not a number"
+    if len(words) != (expected_count := len(extents) + VALUES_PER_ENTRY[header.field]):
+        return f"it has {len(words)} numbers, and a {header.field} entry has {expected_count}"
+    return "numbers must be separated by spaces or tabs"
+
+
+def _line_at(path: Path, position: int) -> tuple[int, bytes]:
+    """Return the number and the text of a line. Tidying overwrote them, so read the file again."""
+    text = read_text(path).tobytes()
+    breaks = sum(text.count(mark, 0, position) for mark in (b"\n", b"\r"))
+    line = LINE.match(text, position)
+    return 1 + breaks - text.count(b"\r\n", 0, position), line[1] if line else b""
+
+
+def line_of_entry(path: Path, header: Header, entry: int) -> int:
+    """Return the number of the line that holds an entry, counted from 0."""
+    lines = LINE.finditer(read_text(path).data, header.body_start)
+    entries = (line for line in lines if line[1].partition(b"%")[0].strip())
+    return _line_at(path, next(itertools.islice(entries, entry, None)).start())[0]
+
+
+class _Joined(io.RawIOBase):
+    """Several buffers read as one stream, without copying them together."""
+
+    def __init__(self, parts: list[memoryview]) -> None:
+        self._parts: Iterator[memoryview] = iter(parts)
+        self._current = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._current:
+            self._current = next(filter(None, self._parts), self._current)
+        size = min(len(buffer), len(self._current))
+        buffer[:size], self._current = self._current[:size], self._current[size:]
+        return size
+
+
+def _tidy(path: Path, text: Array, header: Header) -> list[memoryview]:
+    """Return the entry lines in their plainest spelling, after checking each and counting all."""
+    size = text.size - header.body_start
+    tasks = tasks_for(size // _BYTES_PER_WORK)
+    middles = (
+        LINE.match(text.data, header.body_start + size * t // tasks) for t in range(1, tasks)
+    )
+    cuts = np.array([header.body_start, *(m.end() if m else text.size for m in middles), text.size])
+    extents = np.array(header.shape if header.is_coordinate else (), np.int64)
+    report = np.empty((tasks, REPORT_WIDTH), np.int64)
+    values, are_integers = VALUES_PER_ENTRY[header.field], "integer" in header.field
+    tidy_lines(tasks, text, cuts, extents, values, are_integers, report)
+    if faults := [position for position in report[:, FAULT].tolist() if position >= 0]:
+        number, line = _line_at(path, faults[0])
+        raise ValueError(f"line {number}, {excerpt(line)}: {_describe_fault(line, header)}")
+    if (found := int(report[:, ENTRIES].sum())) != header.entries:
+        hint = ": is it truncated?" if found < header.entries else ""
+        raise ValueError(
+            f"the header promises {header.entries} entries, the file has {found}{hint}"
+        )
+    return [text[start:end].data for start, end in zip(cuts, report[:, END], strict=False)]
+
+
+def read_numbers(path: Path, text: Array, header: Header) -> tuple[Array, ...]:
+    """Return the rows, columns and values as they are listed; of an array file, only the values."""
+    parts = _tidy(path, text, header)
+    if not header.entries:
+        values: Array = np.empty(0, _DTYPES.get(header.field, np.float64))
+        return (np.empty(0, np.int32),) * 2 * header.is_coordinate + (values,)
+    rows, cols = header.shape
+    layout, sizes = "array", f"{header.entries} 1"
+    if header.is_coordinate:
+        layout, sizes = "coordinate", f"{rows} {cols} {header.entries}"
+    top = f"%%MatrixMarket matrix {layout} {header.field} general\n{sizes}\n"
+    stream = io.BufferedReader(_Joined([memoryview(top.encode()), *parts]), 1 << 18)
+    try:
+        matrix = require("scipy.io", "io").mmread(stream, spmatrix=False)
+    except (ValueError, OverflowError) as error:
+        if not (found := re.match(r"Line (\d+): (.*)", str(error))):
+            raise ValueError(str(error)) from None
+        number = line_of_entry(path, header, int(found[1]) - 1 - top.count("\n"))
+        raise ValueError(f"line {number}: {found[2]}") from None
+    return (matrix.row, matrix.col, matrix.data) if header.is_coordinate else (matrix.ravel(),)

@@ -1,0 +1,1 @@
+"""Kernels of the formats that `optimize()` can choose: for each, inspect, fill and multiply."""

@@ -1,0 +1,114 @@
+"""Listed groups of `size` rows that are made of full `size` x `size` blocks.
+
+A block has one index, its distance `column - row`, and its values in column-major order. With a
+size of 1 these are plain rows, whose distances are often narrower than their columns.
+"""
+
+import functools
+from typing import Any
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.scalars import get, offset, put, stack_array
+from jitstride._kernels.simd.vectors import vget, vmadd, vput, vsplat, vzero
+from jitstride._kernels.split import ROW_COST, even_share, row_share
+from jitstride._kernels.spmv import row_product, store_scaled
+from jitstride._runtime.jit import inline, kernel
+
+
+@inline
+def _is_made_of_blocks(indptr: Array, cols: Array, top: int, size: int, reach: int) -> bool:
+    start = offset(indptr, top)
+    length = offset(indptr, top + 1) - start
+    if length % size:
+        return False
+    for row in range(top + 1, top + size):
+        if offset(indptr, row + 1) - offset(indptr, row) != length:
+            return False
+    if length and max(top - offset(cols, start), offset(cols, start + length - 1) - top) > reach:
+        return False
+    differs = False
+    for k in range(start, start + length if size > 1 else start, size):
+        differs |= offset(cols, k + size - 1) - offset(cols, k) != size - 1
+    for k in range(start + length, start + size * length):
+        differs |= get(cols, k) != get(cols, k - length)
+    return not differs
+
+
+@kernel
+def find_blocks(
+    task: int,
+    tasks: int,
+    indptr: Array,
+    cols: Array,
+    size: int,
+    reach: int,
+    stride: int,
+    is_regular: Array,
+) -> None:
+    """Say of every `stride`th group whether it is made of blocks within `reach` of its top row."""
+    first, stop = even_share(task, tasks, is_regular.size)
+    for i in range(first, stop):
+        put(is_regular, i, _is_made_of_blocks(indptr, cols, i * stride * size, size, reach))
+
+
+@kernel
+def fill_blocks(
+    task: int,
+    tasks: int,
+    size: int,
+    sources: Array,
+    cols: Array,
+    values: Array,
+    blocked: tuple[Array, Array, Array, Array],
+) -> None:
+    """Fill distances and values, group i from the CSR entries that begin at `sources[i]`."""
+    tops, indptr, distances, packed = blocked
+    first, stop = row_share(task, tasks, indptr, ROW_COST)
+    for i in range(first, stop):
+        start, count = offset(indptr, i), offset(indptr, i + 1) - offset(indptr, i)
+        source, top = offset(sources, i), offset(tops, i)
+        for block in range(count):
+            put(distances, start + block, offset(cols, source + block * size) - top)
+        for row in range(size):
+            for k in range(count * size):
+                put(packed, (start * size + k) * size + row, get(values, source + k))
+            source += count * size
+
+
+@functools.cache
+def blocked_product_kernel(size: int) -> kernel:
+    """y = alpha A x + beta y, in the listed rows alone."""
+
+    @kernel
+    def blocked_product(
+        task: int,
+        tasks: int,
+        tops: Array,
+        indptr: Array,
+        distances: Array,
+        values: Array,
+        x: Array,
+        y: Array,
+        alpha: Any,
+        beta: Any,
+    ) -> None:
+        totals = stack_array(size, y.dtype)
+        first, stop = row_share(task, tasks, indptr, ROW_COST)
+        for i in range(first, stop):
+            top, start, end = offset(tops, i), offset(indptr, i), offset(indptr, i + 1)
+            if size == 1:
+                store_scaled(
+                    y, top, row_product(distances, values, x, top, start, end), alpha, beta
+                )
+            else:
+                total = vzero(y, size)
+                for k in range(start, end):
+                    col = top + offset(distances, k)
+                    for j in range(size):
+                        column = vget(values, (k * size + j) * size, size)
+                        total = vmadd(total, column, vsplat(get(x, col + j), size))
+                vput(totals, 0, total)
+                for j in range(size):
+                    store_scaled(y, top + j, get(totals, j), alpha, beta)
+
+    return blocked_product

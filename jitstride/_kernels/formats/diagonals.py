@@ -1,0 +1,176 @@
+"""Slices of SLICE rows, each stored as the diagonals that cross it: no column indices, no gathers.
+
+A diagonal is its distance `column - row`, a mask of the rows that have an entry on it, and either
+SLICE values or, if those are all equal, one. x is not read under a clear mask bit, so padding never
+meets an infinity. `starts[s]` holds slice s's first diagonal, first value and first left-over
+entry, and the number of its diagonals whose values vary, which come first.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.scalars import count_ones, get, offset, put, stack_array
+from jitstride._kernels.simd.vectors import vget, vget_masked, vmadd, vput, vzero
+from jitstride._kernels.split import even_share
+from jitstride._kernels.spmv import store_scaled
+from jitstride._runtime.jit import inline, kernel
+
+SLICE = 32
+DIAGONAL, VALUE, LEFT_OVER, VARYING, FIELDS = range(5)
+_FULL = 2**SLICE - 1
+_MIN_ENTRIES = SLICE // 4  # a thinner diagonal costs more than its entries do as plain rows
+_MAX_ROW = 192  # a longer row is left over whole, before it floods the table
+_MAX_FOUND = 256
+_SLOT_BITS = 10
+_SLOTS = 1 << _SLOT_BITS
+_STAGED = _MAX_FOUND * SLICE
+_GOLDEN_RATIO = 0x9E3779B1
+_THIN, _CONSTANT, _VARIES = range(3)
+
+
+@inline
+def _slot_of(numbers: Array, distances: Array, distance: int) -> int:
+    """Return the slot of a hash table that holds a diagonal's number, or the -1 where it would."""
+    slot = distance * _GOLDEN_RATIO >> (32 - _SLOT_BITS) & (_SLOTS - 1)
+    while get(numbers, slot) >= 0 and get(distances, get(numbers, slot)) != distance:
+        slot = (slot + 1) & (_SLOTS - 1)
+    return slot
+
+
+@inline
+def _kind(lanes: Array, start: int, mask: int) -> int:
+    if count_ones(mask) < _MIN_ENTRIES:
+        return _THIN
+    some_value = get(lanes, start + _lowest_lane(mask))
+    for lane in range(SLICE):
+        # By this test an infinity varies: as a constant it would meet the padding of x.
+        if mask >> lane & 1 and get(lanes, start + lane) - some_value != 0:
+            return _VARIES
+    return _CONSTANT
+
+
+@inline
+def _lowest_lane(mask: int) -> int:
+    return count_ones((mask & -mask) - 1)
+
+
+@kernel
+def slice_matrix(
+    task: int,
+    tasks: int,
+    matrix: tuple[Array, Array, Array],
+    stride: int,
+    starts: Array,
+    sliced: tuple[Array, Array, Array, Array],
+    is_filling: bool,
+) -> None:
+    """Set `starts` to the sizes of every `stride`th slice; or, once those are summed, fill
+    `sliced`: distances, masks, values and the positions of the left-over entries."""
+    indptr, cols, values = matrix
+    kept_distances, kept_masks, packed, left_over = sliced
+    numbers, lanes = stack_array(_SLOTS, np.int16), stack_array(_STAGED, values.dtype)
+    distances, masks = stack_array(_MAX_FOUND, np.intp), stack_array(_MAX_FOUND, np.intp)
+    slots = stack_array(_MAX_FOUND, np.intp)
+    for slot in range(_SLOTS):
+        put(numbers, slot, -1)
+    first, stop = even_share(task, tasks, starts.shape[0] - 1)
+    for i in range(first, stop):
+        top, own, found = i * stride * SLICE, i * FIELDS, 0
+        bottom = min(top + SLICE, indptr.size - 1)
+        for row in range(top, bottom):
+            start, end = offset(indptr, row), offset(indptr, row + 1)
+            for k in range(start, end if end - start <= _MAX_ROW else start):
+                slot = _slot_of(numbers, distances, offset(cols, k) - row)
+                d = offset(numbers, slot)
+                if d < 0:
+                    if found == _MAX_FOUND:
+                        continue
+                    d = found
+                    found += 1
+                    put(numbers, slot, d)
+                    put(slots, d, slot)
+                    put(distances, d, offset(cols, k) - row)
+                    put(masks, d, 0)
+                put(masks, d, get(masks, d) | 1 << (row - top))
+                put(lanes, d * SLICE + row - top, get(values, k))
+
+        varying = constant = 0
+        uncovered = offset(indptr, bottom) - offset(indptr, top)
+        for d in range(found):
+            mask = get(masks, d)
+            kind = _kind(lanes, d * SLICE, mask)
+            if kind == _THIN:
+                continue
+            if is_filling:
+                all_varying = offset(starts, own + VARYING)
+                number = varying if kind == _VARIES else all_varying + constant
+                put(kept_distances, offset(starts, own + DIAGONAL) + number, get(distances, d))
+                put(kept_masks, offset(starts, own + DIAGONAL) + number, mask)
+                at = offset(starts, own + VALUE) + number + min(number, all_varying) * (SLICE - 1)
+                if kind == _VARIES:
+                    vput(packed, at, vget_masked(lanes, d * SLICE, SLICE, mask))
+                else:
+                    put(packed, at, get(lanes, d * SLICE + _lowest_lane(mask)))
+            varying += kind == _VARIES
+            constant += kind == _CONSTANT
+            uncovered -= count_ones(mask)
+
+        if not is_filling:
+            put(starts, own + FIELDS + DIAGONAL, varying + constant)
+            put(starts, own + FIELDS + VALUE, varying * SLICE + constant)
+            put(starts, own + FIELDS + LEFT_OVER, uncovered)
+            put(starts, own + VARYING, varying)
+        elif uncovered:
+            at = offset(starts, own + LEFT_OVER)
+            for row in range(top, bottom):
+                for k in range(offset(indptr, row), offset(indptr, row + 1)):
+                    d = offset(numbers, _slot_of(numbers, distances, offset(cols, k) - row))
+                    mask = get(masks, d) if d >= 0 else 0
+                    if (count_ones(mask) < _MIN_ENTRIES) | (mask >> (row - top) & 1 == 0):
+                        put(left_over, at, k)
+                        at += 1
+        for d in range(found):
+            put(numbers, get(slots, d), -1)
+
+
+@inline
+def _along(x: Array, start: int, mask: int) -> Any:
+    return vget(x, start, SLICE) if mask == _FULL else vget_masked(x, start, SLICE, mask)
+
+
+@kernel
+def sliced_product(
+    task: int,
+    tasks: int,
+    starts: Array,
+    distances: Array,
+    masks: Array,
+    values: Array,
+    x: Array,
+    y: Array,
+    alpha: Any,
+    beta: Any,
+) -> None:
+    """y = alpha A x + beta y."""
+    totals = stack_array(SLICE, y.dtype)
+    first, stop = even_share(task, tasks, starts.shape[0] - 1)
+    for i in range(first, stop):
+        top, total = i * SLICE, vzero(y, SLICE)
+        at, begin = offset(starts, i * FIELDS + VALUE), offset(starts, i * FIELDS + DIAGONAL)
+        middle = begin + offset(starts, i * FIELDS + VARYING)
+        for d in range(begin, middle):
+            along = _along(x, top + offset(distances, d), get(masks, d))
+            total = vmadd(total, vget(values, at, SLICE), along)
+            at += SLICE
+        for d in range(middle, offset(starts, (i + 1) * FIELDS + DIAGONAL)):
+            along = _along(x, top + offset(distances, d), get(masks, d))
+            total = vmadd(total, get(values, at), along)
+            at += 1
+        if (top + SLICE <= y.size) & (alpha == 1) & (beta == 0):
+            vput(y, top, total)
+        else:
+            vput(totals, 0, total)
+            for lane in range(min(SLICE, y.size - top)):
+                store_scaled(y, top + lane, get(totals, lane), alpha, beta)

@@ -1,0 +1,98 @@
+"""Panels of rows whose entries are listed by column, so that x streams and y stays in cache.
+
+A panel is cut into tiles of 2 ** TILE_BITS columns, and an entry's position in its tile is one
+32-bit word. `starts[panel * tiles + tile]` is where a tile's entries begin.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.scalars import get, madd, offset, put, stack_array, zero
+from jitstride._kernels.split import even_share
+from jitstride._kernels.spmv import store_scaled
+from jitstride._runtime.jit import kernel
+
+TILE_BITS = 16
+TILE_MASK = (1 << TILE_BITS) - 1
+MAX_BUCKETS = 4096  # entries are ordered only by bucket of columns, which takes a single pass
+
+
+@kernel
+def fill_tiles(
+    task: int,
+    tasks: int,
+    matrix: tuple[Array, Array, Array],
+    tops: Array,
+    bucket_bits: int,
+    tiled: tuple[Array, Array, Array],
+) -> None:
+    """Fill the tiles' starts, their positions and, unless that array is empty, their values."""
+    indptr, cols, values = matrix
+    starts, positions, packed = tiled
+    panels = tops.size - 1
+    tiles = (starts.size - 1) // panels
+    places = stack_array(MAX_BUCKETS, np.intp)
+    first, stop = even_share(task, tasks, panels)
+    for panel in range(first, stop):
+        top, bottom = get(tops, panel), get(tops, panel + 1)
+        for bucket in range(MAX_BUCKETS):
+            put(places, bucket, 0)
+        place = offset(indptr, top)
+        for k in range(place, offset(indptr, bottom)):
+            bucket = offset(cols, k) >> bucket_bits
+            put(places, bucket, get(places, bucket) + 1)
+        for bucket in range(MAX_BUCKETS):
+            size = get(places, bucket)
+            put(places, bucket, place)
+            place += size
+        for tile in range(tiles):
+            put(starts, panel * tiles + tile, get(places, tile << TILE_BITS >> bucket_bits))
+        for row in range(top, bottom):
+            for k in range(offset(indptr, row), offset(indptr, row + 1)):
+                col = offset(cols, k)
+                place = get(places, col >> bucket_bits)
+                put(places, col >> bucket_bits, place + 1)
+                put(positions, place, (row - top) << TILE_BITS | col & TILE_MASK)
+                if packed.size:
+                    put(packed, place, get(values, k))
+
+
+@functools.cache
+def tiled_product_kernel(is_weighted: bool) -> kernel:
+    """y = alpha A x + beta y. Unless weighted, every entry is `values[0]`."""
+
+    @kernel
+    def tiled_product(
+        task: int,
+        tasks: int,
+        tops: Array,
+        starts: Array,
+        positions: Array,
+        values: Array,
+        x: Array,
+        y: Array,
+        alpha: Any,
+        beta: Any,
+        workspace: Array,
+    ) -> None:
+        panels, sums, only_value = tops.size - 1, workspace[task], get(values, 0)
+        tiles = (starts.size - 1) // panels
+        first, stop = even_share(task, tasks, panels)
+        for panel in range(first, stop):
+            top, height = get(tops, panel), get(tops, panel + 1) - get(tops, panel)
+            for row in range(height):
+                put(sums, row, zero(sums))
+            for tile in range(tiles):
+                at = panel * tiles + tile
+                for k in range(get(starts, at), get(starts, at + 1)):
+                    value = get(values, k) if is_weighted else only_value
+                    row = offset(positions, k) >> TILE_BITS
+                    col = (tile << TILE_BITS) + (offset(positions, k) & TILE_MASK)
+                    put(sums, row, madd(get(sums, row), value, get(x, col)))
+            for row in range(height):
+                store_scaled(y, top + row, get(sums, row), alpha, beta)
+
+    return tiled_product

@@ -1,0 +1,84 @@
+"""Getting a machine ready for a job, and describing it."""
+
+import itertools
+import platform
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from llvmlite import binding
+
+from jitstride import linalg
+from jitstride._copy import gathered
+from jitstride._runtime import cache, pool
+from jitstride._runtime.threads import forced_tasks, get_num_threads, threads
+from jitstride._sparse.arrays import INT16, INT32, INT64, DType, value_dtype
+from jitstride._sparse.assembly import AssemblyPlan
+from jitstride._sparse.coo import COOTensor
+from jitstride._sparse.csr import CSRTensor
+from jitstride._strided.creation import zeros
+
+_NOTABLE_FEATURES = ("sse4.2", "avx", "avx2", "fma", "avx512f", "avx512bw", "neon", "sve", "vsx")
+_WARMUP_ROWS = 2048  # with 3 entries each, enough for `optimize` to choose a format
+
+
+def _listed(dtypes: Any) -> list[Any]:
+    return (
+        list(dtypes) if isinstance(dtypes, Iterable) and not isinstance(dtypes, str) else [dtypes]
+    )
+
+
+def _run_main_kernels(dtype: DType, index_dtype: DType) -> None:
+    block = np.zeros((128, 128), dtype)
+    for view in (block, block.T, block[:, ::2]):
+        gathered(view)
+    n = _WARMUP_ROWS
+    rows = np.tile(np.arange(n, dtype=index_dtype), 4)
+    cols = (rows + np.repeat([0, 1, -1, 0], n).astype(index_dtype)) % n
+    values, x = np.ones(4 * n, dtype), np.ones(n, dtype)
+    coo = COOTensor.from_triplets(rows, cols, values, (n, n))
+    csr = CSRTensor(csr_tensor=coo.to_csr())
+    AssemblyPlan(rows, cols, (n, n)).assemble(values)
+    for matrix in (coo, csr, csr.T, csr.optimize()):
+        matrix.mv(x)
+    for small in (csr[:2], csr[:2].to_coo(), csr[:2].to_coo().to_csr()):
+        small.to_dense()
+    if dtype.char in "fdFD":
+        for solve, preconditioner in itertools.product(
+            (linalg.cg, linalg.bicgstab), (None, "jacobi")
+        ):
+            solve(csr, np.arange(n).astype(dtype), maxiter=2, M=preconditioner)
+
+
+def warmup(dtypes: Any = ("float64",), index_dtypes: Any = ("int32", "int64")) -> None:
+    """Compile the main kernels, serial and parallel, for later processes to load from disk."""
+    values = [value_dtype(dtype, "an item of dtypes") for dtype in _listed(dtypes)]
+    indices = [np.dtype(dtype) for dtype in _listed(index_dtypes)]
+    for dtype in indices:
+        if dtype not in (INT16, INT32, INT64):
+            raise TypeError(f"index_dtypes holds {dtype}, expected int16, int32 or int64")
+    zeros(4).view(2, 2)
+    for dtype, index_dtype, tasks in itertools.product(values, indices, (1, 2)):
+        with threads(2), forced_tasks(tasks):
+            _run_main_kernels(dtype, index_dtype)
+
+
+def show_config() -> None:
+    """Print the versions, CPU features, threading layer, thread count and cache folder."""
+    features = binding.get_host_cpu_features()
+    rows = {
+        "jitstride": sys.modules["jitstride"].__version__,
+        "Python": platform.python_version(),
+        "NumPy": np.__version__,
+        "Numba": numba.__version__,
+        "llvmlite": llvmlite.__version__,
+        "CPU": f"{binding.get_host_cpu_name()} ({platform.machine()})",
+        "CPU features": " ".join(name for name in _NOTABLE_FEATURES if features.get(name)),
+        "threading layer": pool.describe(),
+        "threads": f"{get_num_threads()} (at most {numba.config.NUMBA_NUM_THREADS})",
+        "cache folder": cache.writable_folder() or "none is writable: set NUMBA_CACHE_DIR",
+    }
+    print("\n".join(f"{name + ':':17}{value}" for name, value in rows.items()))

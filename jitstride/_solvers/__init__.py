@@ -1,0 +1,1 @@
+"""Vector operations and Krylov solvers that stay on the products' threads."""

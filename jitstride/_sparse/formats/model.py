@@ -1,0 +1,88 @@
+"""What a format must offer, and the model that compares them.
+
+A cost is the bytes that one product moves, with cache misses on x and mispredicted row ends counted
+as the bytes that would take as long. It reads only the matrix, so the choice is reproducible.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from jitstride._kernels import Array
+from jitstride._kernels.blocks import LINE_BYTES
+from jitstride._sparse.pattern import CsrPattern
+
+Triplets = tuple[Array, Array, Array]
+
+SAMPLES = 128  # slices or groups inspected to rule a format out cheaply
+_CACHED_BYTES = 512 * 1024  # of x, in a typical L2
+_MISS_COST = 8  # a line of x from the shared cache, with several in flight
+_MISPREDICTION_COST = 64
+_WINDOW_ENTRIES = 8192  # about as many as the lines of x that L2 remembers
+_WINDOWS = 4
+
+
+class Format(Protocol):
+    """A matrix in a form that multiplies vectors."""
+
+    @property
+    def name(self) -> str:
+        """What `op.format` calls it."""
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all its arrays."""
+
+    def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        """Set `y = alpha A x + beta y`."""
+
+    def triplets(self) -> Triplets:
+        """Return its entries, in any order."""
+
+
+class Proposal(NamedTuple):
+    """What a format would cost, and how to build it."""
+
+    cost: float
+    build: Callable[[], Format]
+
+
+class Matrix:
+    """A canonical CSR matrix, with the costs that formats which keep its rows have in common."""
+
+    def __init__(self, pattern: CsrPattern, values: Array) -> None:
+        self.pattern, self.values = pattern, values
+        self.arrays = pattern.indptr, pattern.cols, values
+        self.rows, self.cols = pattern.shape
+        self.nnz, self.itemsize = pattern.nnz, values.itemsize
+        self.nbytes = sum(array.nbytes for array in self.arrays)
+        self.x_itemsize = values.itemsize if values.dtype.kind in "fc" else 8
+        self.miss_cost = self.nnz * _MISS_COST * self._miss_rate()
+        self.csr_cost = self.nbytes + self.miss_cost + self._misprediction_cost()
+        # An entry that a format cannot hold brings a row of its own, and misses in x and y.
+        self.left_over_cost = self.itemsize + 12 + 2 * _MISS_COST
+
+    def _windows(self, array: Array, length: int) -> list[Array]:
+        starts = (2 * np.arange(_WINDOWS) + 1) * max(0, array.size - length) // (2 * _WINDOWS)
+        return [array[start : start + length] for start in starts]
+
+    def _miss_rate(self) -> float:
+        if self.cols * self.x_itemsize <= _CACHED_BYTES:
+            return 0.0
+        lines = [
+            np.sort(cols // (LINE_BYTES // self.x_itemsize))
+            for cols in self._windows(self.pattern.cols, _WINDOW_ENTRIES)
+        ]
+        # The hardware prefetches a line that follows another.
+        return sum(np.count_nonzero(np.diff(part) > 1) for part in lines) / sum(map(len, lines))
+
+    def _misprediction_cost(self) -> float:
+        changes = np.diff(np.array(self._windows(self.pattern.indptr, SAMPLES)), 2)
+        return self.rows * _MISPREDICTION_COST * np.count_nonzero(changes) / max(1, changes.size)
+
+
+def joined(parts: list[Triplets]) -> Triplets:
+    """Return the entries of several parts together."""
+    rows, cols, values = map(np.concatenate, zip(*parts, strict=True))
+    return rows, cols, values
