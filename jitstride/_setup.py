@@ -33,12 +33,12 @@ def _listed(dtypes: Any) -> list[Any]:
 
 def _run_main_kernels(dtype: DType, index_dtype: DType) -> None:
     block = np.zeros((128, 128), dtype)
-    for view in (block, block.T, block[:, ::2]):
+    for view in (block, block.T, block[:, ::2], np.broadcast_to(block[0, 0], block.shape)):
         gathered(view)
     n = _WARMUP_ROWS
     rows = np.tile(np.arange(n, dtype=index_dtype), 4)
     cols = (rows + np.repeat([0, 1, -1, 0], n).astype(index_dtype)) % n
-    values, x = np.ones(4 * n, dtype), np.ones(n, dtype)
+    values, x = (1 + np.arange(4 * n) % 3).astype(dtype), np.ones(n, dtype)
     coo = COOTensor.from_triplets(rows, cols, values, (n, n))
     csr = CSRTensor(csr_tensor=coo.to_csr())
     AssemblyPlan(rows, cols, (n, n)).assemble(values)

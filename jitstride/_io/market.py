@@ -20,18 +20,15 @@ _FIELDS = {"i": "integer", "u": "unsigned-integer", "f": "real", "c": "complex"}
 
 def _mirror_images(path: Path, header: Header, rows: Array, cols: Array, values: Array) -> Array:
     """Return what each value implies across the diagonal, after checking that it can."""
-    images, is_bad, rule = values, None, ""
-    if header.symmetry == "hermitian":
-        images, is_bad = values.conj(), (rows == cols) & (np.abs(values.imag) > 0)
-        rule = "the diagonal of a hermitian matrix must be real"
-    elif header.symmetry == "skew-symmetric":
-        images, is_bad = -values, (rows == cols) & (values != 0)
-        rule = "the diagonal of a skew-symmetric matrix must be 0"
-        if values.dtype.kind != "f" and values.dtype.kind != "c" and not is_bad.any():
-            is_bad = (values != 0) & ((images < 0) == (values < 0))
-            rule = f"the negative of this value does not fit in {values.dtype}"
-    if is_bad is not None and is_bad.any():
-        raise ValueError(f"line {line_of_entry(path, header, int(is_bad.argmax()))}: {rule}")
+    if header.symmetry != "skew-symmetric":
+        return values.conj() if header.symmetry == "hermitian" else values
+    images = -values
+    faults = {"the diagonal of a skew-symmetric matrix must be 0": rows == cols}
+    if values.dtype.kind in "iu":
+        faults[f"the value's negative does not fit {values.dtype}"] = (images < 0) == (values < 0)
+    for rule, applies in faults.items():
+        if (is_bad := applies & (values != 0)).any():
+            raise ValueError(f"line {line_of_entry(path, header, int(is_bad.argmax()))}: {rule}")
     return images
 
 
@@ -50,9 +47,9 @@ def _refuse_both_triangles(path: Path, header: Header, rows: Array, cols: Array)
             for i, j in ((row, col), (col, row))
         )
         raise ValueError(
-            f"line {first} has ({row + 1}, {col + 1}) and line {second} has ({col + 1}, {row + 1}), "
-            f"but a {header.symmetry} file must list only one of the two, which implies the "
-            "other: if it lists the whole matrix, its banner should say 'general'"
+            f"line {first} has ({row + 1}, {col + 1}) and line {second} has "
+            f"({col + 1}, {row + 1}), but in a {header.symmetry} file each implies the other: "
+            "if it lists the whole matrix, its banner should say 'general'"
         )
 
 

@@ -1,7 +1,8 @@
 """Check the entry lines of a Matrix Market file, and rewrite them in their plainest spelling.
 
 Number parsers stop quietly at the first character that they do not expect. So every token is
-checked whole here, and the parser gets only `token token token\\n`. The text must end in a line break.
+checked whole here, and the parser gets only `token token token\\n`. The text must end in a line
+break.
 """
 
 import numpy as np

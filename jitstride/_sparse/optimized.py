@@ -51,7 +51,10 @@ class OptimizedOperator(Multipliable):
     @property
     def nbytes(self) -> int:
         """The bytes that the operator holds."""
-        return sum(part.nbytes for part in {self._format, self._plain} if part)
+        if self._plain is None:
+            return self._format.nbytes
+        plain = self._plain.pattern.nbytes + self._plain.values.nbytes
+        return plain if self._plain is self._format else plain + self._format.nbytes
 
     def _as_plain(self) -> Plain:
         if self._plain is None:

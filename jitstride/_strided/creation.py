@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray, fixed_size_dtype, integers
-from jitstride._strided.layout import Ints, check_shape
+from jitstride._strided.layout import check_shape
 from jitstride._strided.storage import has_whole_strides
-from jitstride._strided.tensor import Tensor, wrap
+from jitstride._strided.tensor import Tensor, row_major, wrap
 
 _OVERLAP_SEARCH_STEPS: Any = 10**6  # the exact question is NP-complete
 
@@ -50,23 +50,24 @@ def arange(*bounds: Any, dtype: Any = None) -> Tensor:
         raise TypeError(f"arange takes 1 to 3 bounds, got {len(bounds)}")
     if len(bounds) == 3 and bounds[2] == 0:
         raise ValueError("the step of arange must not be 0")
-    return from_numpy(np.arange(*bounds, dtype=dtype))
+    values = as_ndarray(np.arange(*bounds, dtype=dtype), "the range")
+    return row_major(values, values.shape)
 
 
-def _shape(extents: Sequence[Any]) -> Ints:
+def _allocate(allocator: Any, extents: Sequence[Any], dtype: Any) -> Tensor:
     shape = integers(extents[0] if len(extents) == 1 else extents, "the extents of a shape")
     check_shape(shape)
-    return shape
+    return row_major(allocator(shape, fixed_size_dtype(dtype)), shape)
 
 
 def empty(*shape: Any, dtype: Any = None) -> Tensor:
     """Return an uninitialised tensor; float64 by default."""
-    return wrap(np.empty(_shape(shape), fixed_size_dtype(dtype)))
+    return _allocate(np.empty, shape, dtype)
 
 
 def zeros(*shape: Any, dtype: Any = None) -> Tensor:
     """Return a tensor of zeros; float64 by default."""
-    return wrap(np.zeros(_shape(shape), fixed_size_dtype(dtype)))
+    return _allocate(np.zeros, shape, dtype)
 
 
 def ones(*shape: Any, dtype: Any = None) -> Tensor:

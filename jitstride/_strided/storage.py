@@ -6,7 +6,7 @@ import numpy as np
 
 from jitstride._arrays import alias
 from jitstride._kernels import Array
-from jitstride._strided.layout import Layout, contiguous_strides, reach
+from jitstride._strided.layout import Layout, reach
 
 
 def has_whole_strides(array: Array) -> bool:
@@ -25,8 +25,6 @@ def storage_and_layout(array: Array) -> tuple[Array, Layout]:
             f"strides {array.strides} are not multiples of the item size {size}, so a tensor "
             "cannot share this array: copy it with jitstride.tensor"
         )
-    if not array.size:
-        return array.reshape(0), (array.shape, contiguous_strides(array.shape), 0)
     strides = tuple([stride // size for stride in array.strides])
     if array.flags.c_contiguous:
         return array.view(), (array.shape, strides, 0)

@@ -47,7 +47,10 @@ class Tensor(ArrayProtocols):
         array = as_ndarray(data, "data", dtype)
         if dtype is not None:
             array = array.astype(fixed_size_dtype(dtype), copy=False)
-        copy = wrap(array).clone() if has_whole_strides(array) else wrap(gathered(array))
+        if has_whole_strides(array) and not isinstance(data, list | tuple | range):
+            copy = wrap(array).clone()
+        else:
+            copy = row_major(gathered(array), array.shape)
         self._storage, self._dtype, self._layout = copy._storage, copy._dtype, copy._layout
 
     def _view(self, layout: Layout) -> "Tensor":
@@ -135,7 +138,7 @@ class Tensor(ArrayProtocols):
             return self._view(layout)
         if not copy and copy is not None:
             raise reshaping.no_view_error(self._layout, verdict)
-        return _row_major(gathered(self.numpy()), layout[0])
+        return row_major(gathered(self.numpy()), layout[0])
 
     def view_as(self, other: Any) -> "Tensor":
         """Return `view(other.shape)`."""
@@ -161,8 +164,10 @@ class Tensor(ArrayProtocols):
 
     def unflatten(self, dim: int, sizes: Sequence[int]) -> "Tensor":
         """Split one dimension into several; one of `sizes` may be -1."""
-        shape, dim = self.shape, layouts.wrap_dim(dim, self.ndim)
-        if not shape or not (sizes := integers(sizes, "sizes")):
+        shape, sizes = self.shape, integers(sizes, "sizes")
+        if sizes:
+            dim = layouts.wrap_dim(dim, self.ndim)
+        if not shape or not sizes:
             raise RuntimeError(f"cannot unflatten a dimension of shape {shape} into {sizes}")
         (parts, _, _), _ = try_view(((shape[dim],), (1,), 0), sizes)
         return self.view(*shape[:dim], *parts, *shape[dim + 1 :])
@@ -177,7 +182,7 @@ class Tensor(ArrayProtocols):
         """Return a dense copy, by default with its dimensions in the same order in memory."""
         shape, strides, _ = self._layout
         if memory_format is contiguous_format:
-            return _row_major(gathered(self.numpy()), shape)
+            return row_major(gathered(self.numpy()), shape)
         if memory_format is None:
             return self._copy(layouts.preserved_strides(shape, strides))
         return self._copy(layouts.format_strides(shape, memory_format))
@@ -361,7 +366,8 @@ def from_parts(storage: Array, dtype: np.dtype[Any], layout: Layout) -> Tensor:
     return result
 
 
-def _row_major(storage: Array, shape: Ints) -> Tensor:
+def row_major(storage: Array, shape: Ints) -> Tensor:
+    """Return a tensor over a new array. NumPy gives an empty one strides of 0; PyTorch does not."""
     return from_parts(storage, storage.dtype, (shape, layouts.contiguous_strides(shape), 0))
 
 

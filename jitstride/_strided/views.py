@@ -15,9 +15,11 @@ def _pick(layout: Layout, dims: Sequence[int]) -> Layout:
 
 
 def _distinct_dims(dims: Any, rank: int, name: str) -> list[int]:
-    wrapped = [wrap_dim(dim, rank) for dim in integers(dims, name)]
-    if len(set(wrapped)) != len(wrapped):
-        raise RuntimeError(f"{name} {dims} repeats a dimension")
+    wrapped: list[int] = []
+    for dim in integers(dims, name):
+        if wrap_dim(dim, rank) in wrapped:
+            raise RuntimeError(f"{name} {dims} repeats a dimension")
+        wrapped.append(wrap_dim(dim, rank))
     return wrapped
 
 
@@ -60,8 +62,11 @@ def transpose(layout: Layout, first: int, second: int) -> Layout:
 def movedim(layout: Layout, source: Any, destination: Any) -> Layout:
     """Move dimensions to new positions; the others keep their order."""
     rank = len(layout[0])
-    if len(integers(source, "source")) != len(integers(destination, "destination")):
+    source, destination = integers(source, "source"), integers(destination, "destination")
+    if len(source) != len(destination):
         raise RuntimeError(f"source {source} and destination {destination} differ in length")
+    for dim in source + destination:
+        wrap_dim(dim, rank)
     moved = _distinct_dims(source, rank, "source")
     placed = dict(zip(_distinct_dims(destination, rank, "destination"), moved, strict=True))
     others = (dim for dim in range(rank) if dim not in moved)
@@ -171,12 +176,12 @@ def unfold(layout: Layout, dim: int, size: int, step: int) -> Layout:
 
 def split(layout: Layout, sizes: int | Sequence[int], dim: int) -> list[Layout]:
     """Cut a dimension into pieces of one size, the last maybe shorter, or of the listed sizes."""
+    lengths, is_one_size = integers(sizes, "the split sizes"), not hasattr(sizes, "__len__")
+    if is_one_size and lengths[0] < 0:
+        raise RuntimeError(f"the split size must not be negative, got {sizes}")
     extent = layout[0][_real_dim(layout, dim, "split", RuntimeError)]
-    lengths = integers(sizes, "the split sizes")
-    if not hasattr(sizes, "__len__"):
+    if is_one_size:
         (size,) = lengths
-        if size < 0 or (size == 0 and extent):
-            raise RuntimeError(f"cannot split an extent of {extent} into pieces of {size}")
         lengths = tuple(min(size, extent - start) for start in range(0, extent or 1, size or 1))
     if sum(lengths) != extent or min(lengths, default=0) < 0:
         raise RuntimeError(f"the split sizes {lengths} must be >= 0 and sum to the extent {extent}")

@@ -15,10 +15,7 @@ class Plain:
 
     def __init__(self, pattern: CsrPattern, values: Array) -> None:
         self.pattern, self.values = pattern, gathered(values)
-
-    @property
-    def nbytes(self) -> int:
-        return self.pattern.nbytes + self.values.nbytes
+        self.nbytes = pattern.indptr.nbytes + pattern.cols.nbytes + values.nbytes
 
     def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         self.pattern.multiply(self.values, x, y, alpha, beta)

@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import jitstride._copy
+from jitstride._runtime.threads import forced_tasks
+
+_MATRICES = os.environ.get("JITSTRIDE_MATRICES", "")
+
+# No deadline, because an example may compile a kernel.
+_QUICK = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("seeded", derandomize=True, max_examples=60, **_QUICK)
+settings.register_profile("thorough", max_examples=1500, **_QUICK)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+@pytest.fixture(params=[1, 3, 7], ids="{}-tasks".format)
+def tasks(request):
+    with forced_tasks(request.param):
+        yield request.param
+
+
+@pytest.fixture
+def always_planned(monkeypatch):
+    """Send even the smallest copy through the compiled kernels."""
+    monkeypatch.setattr(jitstride._copy, "_PLANNED_FROM_BYTES", 1)
+
+
+@pytest.fixture
+def matrix_folder():
+    if not _MATRICES:
+        pytest.skip("JITSTRIDE_MATRICES does not name a folder of Matrix Market files")
+    return Path(_MATRICES).resolve()
+
+
+@pytest.fixture(params=sorted(path.name for path in Path(_MATRICES).glob("*.mtx")) or ["none"])
+def matrix_file(request, matrix_folder):
+    return matrix_folder / request.param

@@ -1,0 +1,117 @@
+"""The disk cache, shared between real processes."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import jitstride as js
+from support import finish, run_python, start_python
+
+# Prints how many kernels it had to compile.
+PRODUCTS = """
+    import gc, sys, numba, numpy as np, jitstride as js
+    n = 50_000
+    for dtype in sys.argv[1:]:
+        values = (np.arange(n) % 7).astype(dtype)
+        A = js.CSRTensor(np.arange(n + 1), np.arange(n), values, (n, n))
+        y = A @ values
+        assert y.dtype == dtype and (y == values * values).all()
+    kernels = [x for x in gc.get_objects() if isinstance(x, numba.core.dispatcher.Dispatcher)]
+    print(sum(len(kernel.stats.cache_misses) for kernel in kernels))
+"""
+DTYPES = ["f8", "i8", "f4", "i4", "c8", "u1"]
+
+
+@pytest.fixture(params=["omp", "workqueue"])
+def variables(request, tmp_path):
+    return {"NUMBA_CACHE_DIR": tmp_path / "cache", "NUMBA_THREADING_LAYER": request.param}
+
+
+def test_six_processes_fill_one_cold_cache_and_damage_is_a_miss(tmp_path, variables):
+    racing = [start_python(PRODUCTS, tmp_path, dtype, **variables) for dtype in DTYPES]
+    assert all(int(finish(process)) > 0 for process in racing)
+    assert int(run_python(PRODUCTS, tmp_path, *DTYPES, **variables)) == 0
+
+    files = sorted((tmp_path / "cache").rglob("*.kernel"))
+    contents = [file.read_bytes() for file in files]
+    for number, (file, content) in enumerate(zip(files, contents, strict=True)):
+        flipped = content[:900] + bytes([content[900] ^ 1]) + content[901:]
+        damaged = content[: len(content) // 2], b"", flipped, contents[number - 1]
+        file.write_bytes(damaged[number % 4])
+    assert int(run_python(PRODUCTS, tmp_path, *DTYPES[:2], **variables)) > 0
+    assert int(run_python(PRODUCTS, tmp_path, *DTYPES[:2], **variables)) == 0
+
+
+@pytest.fixture
+def installed_copy(tmp_path):
+    """A copy of the package that scripts in `tmp_path` import."""
+    ignored = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(Path(js.__file__).parent, tmp_path / "jitstride", ignore=ignored)
+
+
+def test_read_only_install(tmp_path, variables, installed_copy):
+    # A file in a folder's place stops even root from writing there.
+    (installed_copy / "__pycache__").touch()
+    (tmp_path / "blocked").touch()
+    variables.update(NUMBA_CACHE_DIR=None, XDG_CACHE_HOME=tmp_path / "blocked")
+    assert int(run_python(PRODUCTS, tmp_path, "f8", **variables)) > 0
+    assert not list(tmp_path.rglob("*.kernel"))
+    variables.update(XDG_CACHE_HOME=tmp_path / "home")
+    assert int(run_python(PRODUCTS, tmp_path, "f8", **variables)) > 0
+    assert int(run_python(PRODUCTS, tmp_path, "f8", **variables)) == 0
+
+
+def test_an_edited_callee_leaves_no_stale_code(tmp_path, variables, installed_copy):
+    script = """
+        import numba, numpy as np, jitstride as js
+
+        @numba.njit(cache=True)
+        def users_own(A, x):
+            return A @ x
+
+        n = 50_000
+        A, x = js.CSRTensor(np.arange(n + 1), np.arange(n), np.ones(n), (n, n)), np.ones(n)
+        print((A @ x)[0], users_own(A, x)[0])
+    """
+    assert run_python(script, tmp_path, **variables).split() == ["1.0", "1.0"]
+    callee = installed_copy / "_kernels" / "simd" / "scalars.py"
+    callee.write_text(callee.read_text().replace("builder.fadd(a, b)", "builder.fsub(b, a) "))
+    assert run_python(script, tmp_path, **variables).split() == ["-1.0", "-1.0"]
+
+
+def test_bounds_checking_does_not_load_unchecked_code(tmp_path):
+    script = """
+        import numpy as np
+        from jitstride._kernels.segments import number_segments
+        try:
+            number_segments(2, np.array([0, 1, 3]), np.zeros(9, int)[:2])
+        except (IndexError, RuntimeError):
+            print("caught")
+    """
+    cache = {"NUMBA_CACHE_DIR": tmp_path}
+    assert run_python(script, tmp_path, NUMBA_BOUNDSCHECK=None, **cache) == ""
+    assert run_python(script, tmp_path, NUMBA_BOUNDSCHECK=1, **cache) == "caught\n"
+
+
+def test_warmup_covers_a_typical_job(tmp_path):
+    run_python(
+        "import jitstride; jitstride.warmup(index_dtypes='i4')", tmp_path, NUMBA_CACHE_DIR=tmp_path
+    )
+    script = """
+        import numpy as np, jitstride as js
+        from jitstride._cli.cases import grid_operator
+        A = grid_operator(30)
+        x = js.ones(900, 30).T.reshape(-1)
+        assert js.linalg.cg(A, A.T @ (A.to_coo() @ x), rtol=0, maxiter=50, M="jacobi")[1] == 50
+    """
+    before = set(tmp_path.rglob("*.kernel"))
+    run_python(script, tmp_path, NUMBA_CACHE_DIR=tmp_path)
+    assert before and set(tmp_path.rglob("*.kernel")) == before
+
+
+def test_warmup_checks_its_arguments():
+    with pytest.raises(TypeError, match="index_dtypes"):
+        js.warmup(index_dtypes=["f8"])
+    with pytest.raises(TypeError, match="dtypes"):
+        js.warmup("U1")

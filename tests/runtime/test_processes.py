@@ -1,0 +1,192 @@
+"""Real processes, under each of Numba's threading layers, at sizes that go parallel."""
+
+import ctypes
+import importlib.util
+import os
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from support import run_python
+
+needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+
+WORK = """
+import multiprocessing, numpy as np
+
+def inputs():
+    import jitstride as js
+    rng, n = np.random.default_rng(0), 20_000
+    rows, cols = rng.integers(0, n, (2, 10 * n), "i4")
+    coo = js.COOTensor.from_triplets(rows, cols, np.ones(10 * n), (n, n))
+    return coo, coo.to_csr(), np.bincount(rows, cols, n), rng.random((600, 500))
+
+def work(given=None):
+    import jitstride as js
+    coo, csr, expected, dense = given or inputs()
+    for matrix in (coo, csr):
+        assert (matrix @ np.arange(20_000.0) == expected).all()
+    assert (js.ascontiguousarray(dense.T) == dense.T).all()
+    return True
+
+def in_pool(method):
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        assert pool.map_async(work, [None] * 4).get(300) == [True] * 4
+"""
+
+
+def library_loads(name):
+    try:
+        return bool(ctypes.CDLL(name))
+    except OSError:
+        return False
+
+
+@pytest.fixture(params=["omp", "workqueue", "tbb"])
+def run(request, tmp_path):
+    layer, variables = request.param, {}
+    if layer == "omp" and not library_loads("libgomp.so.1"):
+        pytest.skip("OpenMP does not load here")
+    if layer == "tbb" and Path(sys.prefix, "lib", "libtbb.so.12").exists():
+        variables["LD_LIBRARY_PATH"] = Path(sys.prefix, "lib")  # where pip puts it
+    elif layer == "tbb" and not library_loads("libtbb.so.12"):
+        pytest.skip("TBB does not load here")
+    variables.update(NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=4, JITSTRIDE_NUM_THREADS=3)
+
+    def run(body):
+        main = textwrap.indent(textwrap.dedent(body), "    ")
+        return run_python(f"{WORK}\nif __name__ == '__main__':{main}", tmp_path, **variables)
+
+    run.layer = layer
+    return run
+
+
+def test_fork_after_our_parallel_use(run):
+    output = run("""
+        work()
+        import jitstride, numba
+        print(numba.threading_layer(), jitstride._runtime.pool.describe())
+        in_pool("fork")
+        work()
+    """)
+    assert output.split()[:2] == [run.layer, "Python" if run.layer == "workqueue" else run.layer]
+
+
+@needs_torch
+@pytest.mark.parametrize("first", ["import jitstride", "pass"])
+def test_fork_after_only_torch_used_openmp(run, first):
+    run(f"""
+        {first}
+        import os, torch
+        torch.set_num_threads(2)
+        torch.ones(10**7).exp().sum()
+        in_pool("fork")
+        if not (child := os.fork()):
+            os._exit(not work())
+        assert os.waitpid(child, 0)[1] == 0
+    """)
+
+
+def test_start_method_can_be_set_after_first_use_and_spawn_works(run):
+    run("""
+        work()
+        assert multiprocessing.get_start_method(allow_none=True) is None
+        multiprocessing.set_start_method("spawn")
+        in_pool(None)
+    """)
+
+
+def test_python_threads_share_a_matrix_beside_a_users_prange(run):
+    run("""
+        import numba
+        from concurrent.futures import ThreadPoolExecutor
+
+        @numba.njit(parallel=True, nogil=True)
+        def users_own(n):
+            total = 0
+            for i in numba.prange(n):
+                total += i % 3
+            return total
+
+        shared = inputs()
+        users_own(3)
+        with ThreadPoolExecutor(8) as pool:
+            results = [pool.submit(work, shared) for _ in range(160)]
+            while not results[-1].done():
+                assert users_own(30_000) == 30_000
+            assert all(result.result() for result in results)
+    """)
+
+
+def test_numbas_thread_count_is_left_alone(run):
+    run("""
+        import numba
+        numba.set_num_threads(2)
+        work()
+        assert numba.get_num_threads() == 2
+    """)
+
+
+@needs_torch
+def test_torchs_thread_count_is_left_alone(run):
+    run("""
+        import numba, torch
+        torch.set_num_threads(1)
+        torch.ones(10**6).sum()
+        work()
+        assert (torch.get_num_threads(), numba.get_num_threads()) == (1, 4)
+    """)
+
+
+def test_kernels_work_at_exit(run):
+    assert (
+        run("""
+        import atexit
+        work()
+        atexit.register(lambda: print(work()))
+    """)
+        == "True\n"
+    )
+
+
+def test_fork_while_another_thread_compiles(tmp_path):
+    script = """
+        import os, threading, time, jitstride as js
+        from numba.core.compiler_lock import global_compiler_lock
+        holding = threading.Event()
+
+        def compile_slowly():
+            with global_compiler_lock:
+                holding.set()
+                time.sleep(0.5)
+
+        threading.Thread(target=compile_slowly).start()
+        holding.wait()
+        if not (child := os.fork()):
+            os._exit(js.zeros(4).view(2, 2).stride() != (2, 1))
+        assert os.waitpid(child, 0)[1] == 0
+    """
+    run_python(script, tmp_path)
+
+
+def test_import_is_inert(tmp_path):
+    script = """
+        import gc, os, sys, threading, numba
+
+        def state():
+            tasks = os.listdir("/proc/self/task") if os.path.isdir("/proc/self/task") else []
+            return len(tasks), threading.active_count(), dict(os.environ)
+
+        modules, before = set(sys.modules), state()
+        import jitstride
+        assert state() == before
+        new = {name.split(".")[0] for name in set(sys.modules) - modules}
+        new -= sys.stdlib_module_names | {"__mp_main__"}
+        assert new <= {"jitstride", "numba", "numpy", "llvmlite"}, new
+        kernels = [x for x in gc.get_objects() if isinstance(x, numba.core.dispatcher.Dispatcher)]
+        assert len(kernels) > 20 and not any(kernel.signatures for kernel in kernels)
+    """
+    run_python(script, tmp_path)

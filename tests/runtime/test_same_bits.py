@@ -1,0 +1,35 @@
+"""Every parallel kernel gives the same bits however its work is cut."""
+
+import numpy as np
+import pytest
+
+import jitstride as js
+from jitstride._runtime.threads import forced_tasks
+from support import assert_same_bits, noise, random_entries
+
+DATA = random_entries((700, 700), 70_000, order="hub")._replace(values=noise(70_000))
+VECTOR, BLOCK = noise(700, seed=1), noise((700, 3), seed=2)
+OPERATIONS = {
+    "copies": lambda: [js.ascontiguousarray(v) for v in (BLOCK.T, BLOCK[::-1], DATA.dense().T)],
+    "to_csr": lambda: DATA.coo().to_csr().to_tuple()[:3],
+    "to_coo": lambda: DATA.csr().to_coo().coalesce().to_tuple()[:2],
+    "assembly": lambda: [js.AssemblyPlan(*DATA[:2], DATA.shape).assemble(DATA.values).values],
+    "densify": lambda: [matrix.toarray() for matrix in DATA.both()],
+    "products": lambda: [m @ x for m in (*DATA.both(), DATA.csr().T) for x in (VECTOR, BLOCK)],
+    "scaled": lambda: [m.mv(VECTOR, out=VECTOR.copy(), alpha=0.3, beta=0.7) for m in DATA.both()],
+    "sum": lambda: (DATA.csr() + DATA.csr().T).to_tuple()[:3],
+    "sparse product": lambda: (DATA.csr()[:50] @ DATA.csr()).to_tuple()[:3],
+    "selection": lambda: DATA.csr()[::-2, [5, 1, 5]].to_tuple()[:3],
+    "axpby": lambda: [js.linalg.axpby(0.3, DATA.values, 0.7, np.ones(70_000))],
+}
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_same_bits(name):
+    results = []
+    for count in (1, 2, 3, 7, 64):
+        with forced_tasks(count):
+            results.append(OPERATIONS[name]())
+    for result in results[1:]:
+        for array, first in zip(result, results[0], strict=True):
+            assert_same_bits(array, first)

@@ -1,0 +1,153 @@
+import math
+import threading
+
+import numba
+import numpy as np
+import pytest
+import threadpoolctl
+
+import jitstride as js
+from jitstride._runtime import cores
+from jitstride._runtime.jit import kernel
+from jitstride._runtime.threads import TASK_GRAIN, tasks_for
+from support import run_python
+
+POOL = numba.config.NUMBA_NUM_THREADS
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """An environment without thread or rank variables, on a machine to the test's order."""
+    for name in cores._THREAD_VARIABLES + cores._LOCAL_RANK_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+
+    def configure(own=16, parent=16, quota=math.inf, **variables):
+        monkeypatch.setattr(cores, "_affinity", lambda process: parent if process else own)
+        monkeypatch.setattr(cores, "cgroup_quota", lambda: quota)
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+
+    return configure
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [
+        ({}, 16),
+        ({"own": 3}, 3),
+        ({"quota": 2.5}, 3),
+        ({"MPI_LOCALNRANKS": "4"}, 4),
+        ({"MPI_LOCALNRANKS": "40"}, 1),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "4", "own": 4}, 4),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "8", "own": 8}, 2),
+        ({"SLURM_STEP_TASKS_PER_NODE": "2(x3),1", "quota": 8}, 4),
+        ({"OMP_NUM_THREADS": "5,2", "MPI_LOCALNRANKS": "16"}, 5),
+        ({"OMP_NUM_THREADS": "5", "NUMBA_NUM_THREADS": "6"}, 6),
+        ({"NUMBA_NUM_THREADS": "6", "JITSTRIDE_NUM_THREADS": "7"}, 7),
+    ],
+)
+def test_default_count(machine, setting, expected):
+    machine(**setting)
+    assert cores.default_thread_count() == expected
+
+
+@pytest.mark.parametrize("text", ["0", "-2", "many", "1.5"])
+def test_nonsense_in_a_variable_warns_by_name(machine, text):
+    machine(JITSTRIDE_NUM_THREADS=text, OMP_NUM_THREADS="3")
+    with pytest.warns(RuntimeWarning, match="JITSTRIDE_NUM_THREADS"):
+        assert cores.default_thread_count() == 3
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "150000 100000"}, 1.5),
+        (
+            "3:cpu,cpuacct:/a",
+            {"cpu/a/cpu.cfs_quota_us": "400", "cpu/a/cpu.cfs_period_us": "100"},
+            4,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, math.inf),
+    ],
+)
+def test_cgroup_quota(tmp_path, membership, files, expected):
+    for name, text in {**files, "membership": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cores.cgroup_quota(tmp_path, tmp_path / "membership") == expected
+
+
+@pytest.mark.parametrize("count", [0, -1, 1.5, "2", None, True])
+def test_nonsense_in_a_call(count):
+    for call in (js.set_num_threads, js.threads):
+        with pytest.raises(ValueError, match="positive integer"):
+            call(count)
+
+
+def test_scopes():
+    before, seen = js.get_num_threads(), []
+    try:
+        js.set_num_threads(10**6)
+        with js.threads(np.int8(1)):
+            other = threading.Thread(target=lambda: seen.append(js.get_num_threads()))
+            other.start()
+            other.join()
+            seen += [js.get_num_threads(), tasks_for(10**9)]
+        assert seen == [POOL, 1, 1] and js.get_num_threads() == tasks_for(10**9) == POOL
+        assert tasks_for(TASK_GRAIN) == 1
+    finally:
+        js.set_num_threads(before)
+
+
+def test_threadpoolctl_limits_us():
+    before = js.get_num_threads()
+    with threadpoolctl.threadpool_limits(1, user_api="blas"):
+        assert js.get_num_threads() == before
+    with threadpoolctl.threadpool_limits(1):
+        assert js.get_num_threads() == 1
+    assert js.get_num_threads() == before
+
+
+@pytest.mark.parametrize("order", ["jitstride, threadpoolctl", "threadpoolctl, jitstride"])
+def test_threadpoolctl_in_either_import_order(tmp_path, order):
+    script = f"""
+        import {order}
+        with threadpoolctl.threadpool_limits(1):
+            print(jitstride.get_num_threads())
+        print(jitstride.get_num_threads())
+    """
+    output = run_python(script, tmp_path, NUMBA_NUM_THREADS=3, JITSTRIDE_NUM_THREADS=None)
+    assert output.split() == ["1", "3"]
+
+
+@pytest.fixture
+def uncached(monkeypatch):
+    monkeypatch.setattr("jitstride._runtime.cache.attach", lambda _: None)
+
+
+def test_every_task_runs_once_and_a_failure_is_not_swallowed(uncached):
+    @kernel
+    def count(task, tasks, counts, failing):
+        if task == failing:
+            raise RuntimeError("failed")
+        counts[task] += tasks
+
+    for tasks in (1, 2, 7, 64):
+        counts = np.zeros(tasks, int)
+        count(tasks, counts, -1)
+        assert (counts == tasks).all()
+        with pytest.raises(RuntimeError, match="failed"):
+            count(tasks, counts, tasks - 1)
+
+
+def test_show_config(capsys):
+    js.show_config()
+    output = capsys.readouterr().out
+    for expected in (
+        numba.__version__,
+        "CPU features",
+        "threading layer",
+        "threads",
+        "cache folder",
+    ):
+        assert expected in output

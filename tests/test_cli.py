@@ -1,0 +1,78 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import jitstride as js
+from jitstride._cli import cases, peers
+from jitstride._cli.main import main
+
+
+@pytest.fixture
+def grid_file(tmp_path):
+    js.save(path := tmp_path / "grid.mtx", cases.grid_operator(12))
+    return str(path)
+
+
+def test_info_as_a_module():
+    command = [sys.executable, "-m", "jitstride", "info"]
+    assert (
+        js.__version__ in subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    )
+
+
+def test_warmup(capsys):
+    assert main(["warmup", "--index-dtypes", "int32"]) == 0
+    assert "Kernels are ready" in capsys.readouterr().out
+
+
+def test_bench_prints_a_table_and_plots(grid_file, tmp_path, capsys):
+    assert main(["bench", grid_file, "--quick", "--plot", str(tmp_path / "chart.png")]) == 0
+    output, errors = capsys.readouterr()
+    for expected in ("grid.mtx: 1,728 x 1,728", "speed-up", "GB/s", "SciPy", "optimize() takes"):
+        assert expected in output
+    assert "WRONG" not in output and not errors
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_built_in_cases_as_json_with_progress_on_a_terminal(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert main(["bench", "--quick", "--json"]) == 0
+    output, errors = capsys.readouterr()
+    results = json.loads(output)
+    timings = [t for case in results["cases"] for op in case["operations"] for t in op["timings"]]
+    assert len(results["cases"]) == 5 and all(t["correct"] and t["speedup"] > 0 for t in timings)
+    assert "timing 1 of 2" in errors and errors.endswith("\r\x1b[K")
+
+
+def test_a_wrong_result_fails_the_run(grid_file, capsys, monkeypatch):
+    monkeypatch.setattr(peers, "PRODUCTS", {})
+    monkeypatch.setattr(js.CSRTensor, "mv", lambda _, x, out: np.zeros_like(out))
+    assert main(["bench", grid_file, "--quick"]) == 1
+    output, errors = capsys.readouterr()
+    assert "WRONG" in output and "differs" in errors
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("bench missing.mtx", "missing.mtx: No such file"),
+        ("bench bad.mtx", "bad.mtx: line 1"),
+        ("bench notes.txt", "cannot tell the format"),
+        ("bench --threads 0", "positive integer"),
+        ("bench --plot chart.xyz", "image format"),
+        ("bench --plot nowhere/chart.png", "does not exist"),
+        ("warmup --dtypes real", "'real'"),
+        ("frobnicate", "invalid choice"),
+        ("", "required"),
+    ],
+)
+def test_user_errors_take_one_line(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bad.mtx").write_text("hello\n")
+    with pytest.raises(SystemExit) as caught:
+        sys.exit(main(arguments.split()))
+    (line,) = capsys.readouterr().err.splitlines()
+    assert caught.value.code and message in line
