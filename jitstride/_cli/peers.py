@@ -21,7 +21,8 @@ Call = Callable[[], Any]
 UNAVAILABLE = (ImportError, TypeError, RuntimeError)
 
 
-def _torch() -> Any:
+def torch_module() -> Any:
+    """Return PyTorch, set to use as many threads as we do."""
     torch = require("torch", "torch")
     torch.set_num_threads(js.get_num_threads())
     return torch
@@ -36,7 +37,7 @@ def scipy_product(matrix: js.CSRTensor | js.COOTensor, x: Array) -> Call:
 def torch_product(matrix: js.CSRTensor | js.COOTensor, x: Array) -> Call:
     """Return a call of PyTorch's product."""
     with warnings.catch_warnings(action="ignore"):  # that its CSR support is in beta
-        their_x, theirs = _torch().from_numpy(x), matrix.to_torch()
+        their_x, theirs = torch_module().from_numpy(x), matrix.to_torch()
     return lambda: theirs @ their_x
 
 
@@ -86,7 +87,7 @@ def scipy_conversion(rows: Array, cols: Array, values: Array, shape: tuple[int, 
 
 def torch_copy(view: Array) -> Call:
     """Return a call of PyTorch's contiguous copy."""
-    torch = _torch()
+    torch = torch_module()
     theirs = torch.from_numpy(view)
     return lambda: theirs.clone(memory_format=torch.contiguous_format)
 

@@ -1,0 +1,1 @@
+"""asv benchmarks. The first value of every parameter is its cheapest."""
