@@ -46,10 +46,11 @@ def fixed_size_dtype(dtype: Any) -> np.dtype[Any]:
 
 def writable_output(out: Any, name: str = "out") -> Array:
     """Return the ndarray through which a destination is written."""
-    if not hasattr(out, "__array__") and not hasattr(out, "__dlpack__"):
-        raise TypeError(f"{name} must be an array or a tensor, got {type(out).__name__}")
-    if hasattr(out, "is_conj") and (out.is_conj() or out.is_neg()):
-        raise ValueError(f"{name} is a lazily conjugated or negated view, which cannot be written")
+    if type(out) is not np.ndarray:
+        if not hasattr(out, "__array__") and not hasattr(out, "__dlpack__"):
+            raise TypeError(f"{name} must be an array or a tensor, got {type(out).__name__}")
+        if hasattr(out, "is_conj") and (out.is_conj() or out.is_neg()):
+            raise ValueError(f"{name} is a lazy conjugate or negative, which cannot be written")
     array = as_ndarray(out, name)
     if not array.flags.writeable:
         raise ValueError(f"{name} is read-only")

@@ -32,7 +32,7 @@ def _listed(dtypes: Any) -> list[Any]:
 
 
 def _run_main_kernels(dtype: DType, index_dtype: DType) -> None:
-    block = np.zeros((128, 128), dtype)
+    block = np.zeros((1024, 1024), dtype)
     for view in (block, block.T, block[:, ::2], np.broadcast_to(block[0, 0], block.shape)):
         gathered(view)
     n = _WARMUP_ROWS

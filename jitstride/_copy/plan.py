@@ -15,10 +15,15 @@ from jitstride._runtime.jit import kernel
 _LONG_RUN_BYTES = 1024  # shorter runs are single items, which blocks then keep in cache
 _LONG_ROW = 16  # items that pay for starting a stepped loop
 _ROW_BLOCK_BYTES = 32 * 1024  # small enough to share out, large enough to hide a block's set-up
-_TILE_INNER_ITEMS = 128
+_TILE_ROW_BYTES, _FAR_TILE_ROW_BYTES = 2048, 512
+_FEW_ROWS = 64
 _SCATTERED_BYTES = 8 << 20  # rows spread this far find nothing of their pages in cache
 _MAX_CHANNELS = 8
+_MIN_PIXELS = 64
 _VECTOR_STEPS = range(-1, 5)  # wider steps gain nothing from loading whole vectors
+_MIN_TILED_ITEMS = 512  # in a block; fewer do not pay for staging it
+_THREADED_BYTES = 768 * 1024
+_KERNEL_START_NS, _ROW_NS, _ITEM_NS = 2500, 6, 0.25
 _PLANS_KEPT = 256  # of about 8 KiB each
 _TARGET, _SOURCE = range(2)
 
@@ -69,7 +74,7 @@ class _Planner:
     def __init__(self, axes: list[_Axis], itemsize: int) -> None:
         self.starts = [0, 0]
         self.axes: list[_Axis] = []
-        self.size = itemsize
+        self.size = self.itemsize = itemsize
         for axis in sorted(axes, key=lambda axis: abs(axis.strides[_TARGET])):
             self._make_ascending(axis, _TARGET)
             last = self.axes[-1] if self.axes else None
@@ -99,6 +104,15 @@ class _Planner:
                 for axis in self.axes:
                     axis.chunk = 0
         return self._items()
+
+    def loop_overhead(self) -> float:
+        """Estimate the nanoseconds by which NumPy's row-by-row loop is slower than a plain copy."""
+        items = math.prod(axis.extent for axis in self.axes)
+        if self.size > min(16, self.itemsize) or not self.axes:
+            return items * _ROW_NS
+        step = abs(self.axes[0].strides[_SOURCE])
+        per_item = 0 if step == 0 else _ITEM_NS if step < LINE_BYTES else 2 * _ITEM_NS
+        return items * (per_item + _ROW_NS / self.axes[0].extent)
 
     def _make_ascending(self, axis: _Axis, side: int) -> None:
         """Walking an axis backwards on both sides copies the same items."""
@@ -151,7 +165,7 @@ class _Planner:
         axis = self._closest(packed_side)
         if not channels.axes or channels.size < channels.axes[0].extent or axis is None:
             return None
-        if pixel_bytes >= LINE_BYTES or axis.extent * self.size < REGISTER_BYTES:
+        if pixel_bytes >= LINE_BYTES or axis.extent < _MIN_PIXELS:
             return None
         if (axis.strides[packed_side], axis.strides[1 - packed_side]) != (pixel_bytes, self.size):
             return None
@@ -163,7 +177,12 @@ class _Planner:
 
     def _tiles(self) -> Plan | None:
         side = min(16, REGISTER_BYTES // self.size)
-        inner = _Group(max(_TILE_INNER_ITEMS, MAX_GROUP // self.size))
+        # Long rows in the target keep a block within few pages. Where no block can be, as when
+        # the source's closest axis is the target's farthest, long reads count for more.
+        closest = self._closest(_SOURCE)
+        is_far = closest and abs(closest.strides[_TARGET]) * _FEW_ROWS >= _SCATTERED_BYTES
+        row_bytes = _FAR_TILE_ROW_BYTES if is_far else _TILE_ROW_BYTES
+        inner = _Group(min(MAX_GROUP, row_bytes // self.size))
         across = _Group(TILE_BLOCK_BYTES // (inner.limit * self.size))
         while inner.is_open or across.is_open:
             if inner.is_open and (inner.size <= across.size or not across.is_open):
@@ -172,7 +191,8 @@ class _Planner:
                 self._extend(across, _SOURCE, side)
         while side > min(inner.size, across.size):
             side //= 2
-        if side < 4 and side * self.size < REGISTER_BYTES:
+        is_narrow = side < 4 and side * self.size < REGISTER_BYTES
+        if is_narrow or inner.size * across.size < _MIN_TILED_ITEMS:
             return None
         spread = sum(abs(axis.strides[_TARGET]) * (axis.chunk - 1) for axis in across.axes)
         is_scattered = spread >= _SCATTERED_BYTES and inner.size * self.size >= 4 * LINE_BYTES
@@ -205,16 +225,30 @@ class _Planner:
         return Plan(run, table, scattered)
 
 
+def _may_overlap(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
+    reach = itemsize
+    for stride, extent in sorted(zip(map(abs, strides), shape, strict=True)):
+        if extent > 1 and stride < reach:
+            return True
+        reach += stride * (extent - 1)
+    return False
+
+
 @functools.lru_cache(maxsize=_PLANS_KEPT)
 def plan_copy(
-    shape: tuple[int, ...], target: tuple[int, ...], source: tuple[int, ...], itemsize: int
+    shape: tuple[int, ...], target: tuple[int, ...] | None, source: tuple[int, ...], itemsize: int
 ) -> Plan | None:
-    """Plan a copy between non-empty layouts, strides in bytes; None if target items may overlap."""
-    reach = itemsize
-    for stride, extent in sorted(zip(map(abs, target), shape, strict=True)):
-        if extent > 1 and stride < reach:
-            return None
-        reach += stride * (extent - 1)
+    """Plan a copy between non-empty layouts, given byte strides; a `target` of None is row-major.
+
+    Return None to leave the copy to NumPy: if that is quicker, or if target items may overlap.
+    """
+    if target is None:
+        target = tuple(itemsize * math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+    elif _may_overlap(shape, target, itemsize):
+        return None
     dims = zip(shape, target, source, strict=True)
-    axes = [_Axis(extent, strides) for extent, *strides in dims if extent > 1]
-    return _Planner(axes, itemsize).plan()
+    planner = _Planner(
+        [_Axis(extent, strides) for extent, *strides in dims if extent > 1], itemsize
+    )
+    is_small = math.prod(shape) * itemsize < _THREADED_BYTES
+    return None if is_small and planner.loop_overhead() < _KERNEL_START_NS else planner.plan()

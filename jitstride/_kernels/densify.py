@@ -1,4 +1,8 @@
-"""Add a sparse matrix's entries, in input order, to rows of a dense one that start as zeros."""
+"""Clear the rows of a dense matrix, and add a sparse one's entries to them in input order.
+
+`is_fresh` promises untouched pages of zeros and no duplicates. Then nothing is cleared, and nothing
+is read: a page that is read before it is written faults twice.
+"""
 
 import numpy as np
 
@@ -19,8 +23,8 @@ def _clear(dense: Array, start: int, stop: int) -> None:
 
 
 @inline
-def _add(dense: Array, at: int, values: Array, k: int) -> None:
-    put(dense, at, plus(get(dense, at), get(values, k)))
+def _add(dense: Array, at: int, values: Array, k: int, is_fresh: bool) -> None:
+    put(dense, at, plus(zero(dense) if is_fresh else get(dense, at), get(values, k)))
 
 
 @kernel
@@ -31,21 +35,21 @@ def densify_compressed(
     cols: Array,
     values: Array,
     dense: Array,
-    must_clear: bool,
+    is_fresh: bool,
 ) -> None:
     """`dense` is (rows, columns, depth), where each entry has `depth` values."""
     _, width, depth = dense.shape
     first, stop = row_share(task, tasks, indptr, 1 + width // _CLEARED_PER_ENTRY)
     for row in range(first, stop):
         start = row * width * depth
-        if must_clear:
+        if not is_fresh:
             _clear(dense, start, start + width * depth)
         for k in range(offset(indptr, row), offset(indptr, row + 1)):
             if depth == 1:
-                _add(dense, start + get(cols, k), values, k)
+                _add(dense, start + get(cols, k), values, k, is_fresh)
             else:
                 for i in range(depth):
-                    _add(dense, start + get(cols, k) * depth + i, values, k * depth + i)
+                    _add(dense, start + get(cols, k) * depth + i, values, k * depth + i, is_fresh)
 
 
 @kernel
@@ -57,12 +61,12 @@ def densify_triplets(
     values: Array,
     bounds: Array,
     dense: Array,
-    must_clear: bool,
+    is_fresh: bool,
 ) -> None:
     """Each task owns some rows, and skips the spans whose `bounds` lie outside them."""
     height, width = dense.shape
     low, high = even_share(task, tasks, height)
-    cleared = low if must_clear else high
+    cleared = high if is_fresh else low
     picked = stack_array(SPAN, np.intp)
     for span in range(bounds.shape[0]):
         least, greatest = get(bounds, 2 * span), get(bounds, 2 * span + 1)
@@ -75,9 +79,9 @@ def densify_triplets(
         start, stop = span * SPAN, min((span + 1) * SPAN, rows.size)
         if (least >= low) & (greatest < high):
             for k in range(start, stop):
-                _add(dense, get(rows, k) * width + get(cols, k), values, k)
+                _add(dense, get(rows, k) * width + get(cols, k), values, k, is_fresh)
         else:
             for i in range(pick_owned(rows, start, stop, low, high, picked)):
                 k = get(picked, i)
-                _add(dense, get(rows, k) * width + get(cols, k), values, k)
+                _add(dense, get(rows, k) * width + get(cols, k), values, k, is_fresh)
     _clear(dense, cleared * width, high * width)

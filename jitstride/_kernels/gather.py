@@ -26,16 +26,18 @@ _UNROLL = 8
 _PREFETCHED_ITEM = 8  # for smaller items a prefetch each costs more than it saves
 
 
-def _row_by_row(copy_row: Callable[[Array, int, int, int], None]) -> kernel:
+def _row_by_row(copy_row: Callable[[Array, int, int, int, int], None]) -> kernel:
     @kernel
     def copy_rows(task: int, tasks: int, plan: Array, target_id: int, source_id: int) -> None:
         first, stop = even_share(task, tasks, get(plan, BLOCKS))
+        following = block_addresses(plan, first, target_id, source_id)
         for block in range(first, stop):
-            target, source = block_addresses(plan, block, target_id, source_id)
-            to_next_block = block_addresses(plan, block + 1, target_id, source_id)[1] - source
+            target, source = following
+            following = block_addresses(plan, block + 1, target_id, source_id)
             for j in range(get(plan, ACROSS)):
                 to, at = target + get(plan, ACROSS_TO + j), source + get(plan, ACROSS_FROM + j)
-                copy_row(plan, to, at, to_next_block)
+                prefetch_address(to + following[0] - target)
+                copy_row(plan, to, at, following[1] - source, j)
 
     return copy_rows
 
@@ -45,7 +47,7 @@ def runs_kernel() -> kernel:
     """Rows are contiguous on both sides."""
 
     @inline
-    def run(plan: Array, target: int, source: int, _ahead: int) -> None:
+    def run(plan: Array, target: int, source: int, _ahead: int, _row: int) -> None:
         memcpy(target, source, get(plan, INNER))
 
     return _row_by_row(run)
@@ -56,7 +58,7 @@ def stepped_kernel(size: int) -> kernel:
     """Rows have an even step on each side."""
 
     @inline
-    def any_steps(plan: Array, target: int, source: int, _ahead: int) -> None:
+    def any_steps(plan: Array, target: int, source: int, _ahead: int, _row: int) -> None:
         count = get(plan, INNER)
         to_step, from_step = get(plan, INNER_TO + 1), get(plan, INNER_FROM + 1)
         for _ in range(count // _UNROLL):
@@ -76,14 +78,14 @@ def packing_kernel(size: int, step: int) -> kernel:
     width = REGISTER_BYTES // size
 
     @inline
-    def repeated(plan: Array, target: int, source: int, _ahead: int) -> None:
+    def repeated(plan: Array, target: int, source: int, _ahead: int, _row: int) -> None:
         last = get(plan, INNER) - width
         for i in range(0, last, width):
             move_repeated(target + i * size, source, size, width)
         move_repeated(target + last * size, source, size, width)
 
     @inline
-    def packed(plan: Array, target: int, source: int, _ahead: int) -> None:
+    def packed(plan: Array, target: int, source: int, _ahead: int, _row: int) -> None:
         last = get(plan, INNER) - width
         for i in range(0, last, width):
             move_stepped(target + i * size, source + i * size * step, size, step, width)
@@ -97,8 +99,11 @@ def items_kernel(size: int, is_ragged: bool) -> kernel:
     """Items lie where the tables say. Ragged ones take several overlapping moves of `size`."""
 
     @inline
-    def items(plan: Array, target: int, source: int, ahead: int) -> None:
+    def items(plan: Array, target: int, source: int, ahead: int, row: int) -> None:
         last = get(plan, ITEMSIZE) - size
+        if size < _PREFETCHED_ITEM and row % _PREFETCHED_ITEM == 0:
+            for i in range(get(plan, INNER)):
+                prefetch_address(source + get(plan, INNER_FROM + i) + ahead)
         for i in range(get(plan, INNER)):
             to, at = target + get(plan, INNER_TO + i), source + get(plan, INNER_FROM + i)
             if size >= _PREFETCHED_ITEM:

@@ -76,14 +76,15 @@ def tiles_kernel(size: int, side: int, streamed: bool) -> kernel:
         for j in range(across):
             put(rows, j, j * pitch)
         first, stop = even_share(task, tasks, get(plan, BLOCKS))
+        following = block_addresses(plan, first, target_id, source_id)
         for block in range(first, stop):
-            target, source = block_addresses(plan, block, target_id, source_id)
-            next_block = block_addresses(plan, block + 1, target_id, source_id)[1]
+            target, source = following
+            following = block_addresses(plan, block + 1, target_id, source_id)
             for i_start in range(0, inner, side):
                 i = min(i_start, inner - side)
                 next_source, next_i = source, min(i + side, inner - side)
                 if next_i == i:
-                    next_source, next_i = next_block, 0
+                    next_source, next_i = following[1], 0
                 for j_start in range(0, across, side):
                     j = min(j_start, across - side)
                     if j_start * size % LINE_BYTES == 0:

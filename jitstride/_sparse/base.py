@@ -139,14 +139,14 @@ class SparseTensor(SparseArithmetic):
         return OptimizedOperator(*self._canonical_arrays())
 
     def _write_dense(self, dense: Array | None = None) -> Array:
-        must_clear = True
+        is_fresh = False
         if dense is None:
             nbytes = math.prod(self._shape) * self.itemsize
             require_memory(nbytes, f"a dense array of shape {self._shape}")
-            must_clear = nbytes < _FRESH_PAGES_FROM_BYTES
-            dense = (np.empty if must_clear else np.zeros)(self._shape, self._dtype)
+            is_fresh = nbytes >= _FRESH_PAGES_FROM_BYTES and self._pattern.is_canonical
+            dense = (np.zeros if is_fresh else np.empty)(self._shape, self._dtype)
         if dense.size:
-            self._pattern.densify(self._values, dense, must_clear)
+            self._pattern.densify(self._values, dense, is_fresh)
         return dense
 
     def toarray(self) -> Array:

@@ -36,11 +36,12 @@ def add_compressed(
     dtype = index_dtype(a.nnz + b.nnz, np.promote_types(a.indptr.dtype, b.indptr.dtype))
     work, indptr = np.add(a.indptr, b.indptr, dtype=dtype), new_indptr(a.shape[0], dtype)
     tasks = tasks_for(a.nnz + b.nnz, per_thread=4)
-    add.count_union(tasks, (a.indptr, a.cols), (b.indptr, b.cols), work, indptr)
+    count_union, fill_union = add.union_kernels(max(a.irregularity(), b.irregularity()) < 0.5)
+    count_union(tasks, (a.indptr, a.cols), (b.indptr, b.cols), work, indptr)
     nnz = accumulate(indptr)
     cols = np.empty(nnz, np.promote_types(a.cols.dtype, b.cols.dtype))
     values = np.empty(nnz, a_values.dtype)
-    add.fill_union(
+    fill_union(
         tasks,
         (a.indptr, a.cols, kernel_view(a_values)),
         (b.indptr, b.cols, kernel_view(b_values)),

@@ -21,6 +21,7 @@ from jitstride._sparse.arrays import index_dtype, out_of_range
 from jitstride._sparse.scatter import Scatter, span_count
 
 _UNEVEN_TASKS = 8  # for each thread, where entries say too little about a task's time
+_SAMPLED_ROWS = 256
 _NO_CHUNKS = {np.dtype(code): np.empty(0, code) for code in "?bhiqBHIQfdFD"}
 
 
@@ -106,6 +107,14 @@ class CsrPattern:
         number_segments(tasks_for(self._work), self.indptr, rows)
         return CooPattern(rows, self.cols, self.shape)
 
+    def irregularity(self) -> float:
+        """Return the share of rows, in a sample, whose length differs from the next one's."""
+        if self.shape[0] < 2:
+            return 0.0
+        step = self.shape[0] // _SAMPLED_ROWS | 1
+        starts, middles, ends = self.indptr[:-2:step], self.indptr[1:-1:step], self.indptr[2::step]
+        return np.count_nonzero(middles - starts != ends - middles) / starts.size
+
     def _chunks_within_a_row(self) -> Array:
         if self._hub_chunks is None:
             starts = np.arange(0, self.nnz - CHUNK + 1, CHUNK).astype(self.indptr.dtype)
@@ -137,12 +146,12 @@ class CsrPattern:
         """Set `y = A.T x` for vectors or blocks."""
         self.by_col.multiply(self.indptr, True, values, x, y)
 
-    def densify(self, values: Array, dense: Array, must_clear: bool) -> None:
+    def densify(self, values: Array, dense: Array, is_fresh: bool) -> None:
         """Write the matrix to a contiguous, non-empty array."""
         dense = kernel_view(dense).reshape(*self.shape, -1)
         tasks = tasks_for(values.size + dense.size // 4)
         entries = self.indptr, self.cols, kernel_view(values).reshape(-1)
-        densify_compressed(tasks, *entries, dense, must_clear)
+        densify_compressed(tasks, *entries, dense, is_fresh)
 
 
 class CooPattern:
@@ -211,11 +220,11 @@ class CooPattern:
         """Set `y = A.T x` for vectors or blocks."""
         self.by_col.multiply(self.rows, False, values, x, y)
 
-    def densify(self, values: Array, dense: Array, must_clear: bool) -> None:
+    def densify(self, values: Array, dense: Array, is_fresh: bool) -> None:
         """Write the matrix to a contiguous, non-empty array."""
         tasks = tasks_for(self.nnz + dense.size // 4)
         entries = self.rows, self.cols, kernel_view(values), self.by_row.bounds
-        densify_triplets(tasks, *entries, kernel_view(dense), must_clear)
+        densify_triplets(tasks, *entries, kernel_view(dense), is_fresh)
 
 
 Pattern = CsrPattern | CooPattern

@@ -46,6 +46,8 @@ def ascontiguousarray(a: Any, dtype: Any = None, *, out: Any = None) -> Any:
     With `out`, the values are written there and `out` is returned.
     """
     array = as_ndarray(a, "a", dtype)
+    if dtype is None and out is None and not array.flags.c_contiguous:
+        return gathered(array)
     if not array.ndim:
         array = array.reshape(1)
     if dtype is not None:

@@ -150,7 +150,7 @@ def test_rounding_is_that_of_input_order(order, tasks):
 
 def test_densify_into_fresh_pages():
     data = random_entries((2100, 2100), 50_000)
-    for matrix in data.both():
+    for matrix in (*data.both(), data.coo().coalesce(), data.coo().to_csr()):
         assert_same(matrix.to_dense(), data.dense())
 
 

@@ -17,7 +17,7 @@ Triplets = tuple[Array, Array, Array]
 
 SAMPLES = 128  # slices or groups inspected to rule a format out cheaply
 _CACHED_BYTES = 512 * 1024  # of x, in a typical L2
-_MISS_COST = 8  # a line of x from the shared cache, with several in flight
+_MISS_COST = 16  # a line of x from the shared cache, with several in flight
 _MISPREDICTION_COST = 64
 _WINDOW_ENTRIES = 8192  # about as many as the lines of x that L2 remembers
 _WINDOWS = 4
@@ -59,27 +59,20 @@ class Matrix:
         self.nbytes = sum(array.nbytes for array in self.arrays)
         self.x_itemsize = values.itemsize if values.dtype.kind in "fc" else 8
         self.miss_cost = self.nnz * _MISS_COST * self._miss_rate()
-        self.csr_cost = self.nbytes + self.miss_cost + self._misprediction_cost()
+        mispredictions = self.rows * pattern.irregularity()
+        self.csr_cost = self.nbytes + self.miss_cost + mispredictions * _MISPREDICTION_COST
         # An entry that a format cannot hold brings a row of its own, and misses in x and y.
-        self.left_over_cost = self.itemsize + 12 + 2 * _MISS_COST
-
-    def _windows(self, array: Array, length: int) -> list[Array]:
-        starts = (2 * np.arange(_WINDOWS) + 1) * max(0, array.size - length) // (2 * _WINDOWS)
-        return [array[start : start + length] for start in starts]
+        self.left_over_cost = self.itemsize + 12 + _MISS_COST
 
     def _miss_rate(self) -> float:
         if self.cols * self.x_itemsize <= _CACHED_BYTES:
             return 0.0
-        lines = [
-            np.sort(cols // (LINE_BYTES // self.x_itemsize))
-            for cols in self._windows(self.pattern.cols, _WINDOW_ENTRIES)
-        ]
+        cols, spare = self.pattern.cols, max(0, self.nnz - _WINDOW_ENTRIES)
+        starts = (2 * np.arange(_WINDOWS) + 1) * spare // (2 * _WINDOWS)
+        per_line = LINE_BYTES // self.x_itemsize
+        lines = [np.sort(cols[start : start + _WINDOW_ENTRIES] // per_line) for start in starts]
         # The hardware prefetches a line that follows another.
         return sum(np.count_nonzero(np.diff(part) > 1) for part in lines) / sum(map(len, lines))
-
-    def _misprediction_cost(self) -> float:
-        changes = np.diff(np.array(self._windows(self.pattern.indptr, SAMPLES)), 2)
-        return self.rows * _MISPREDICTION_COST * np.count_nonzero(changes) / max(1, changes.size)
 
 
 def joined(parts: list[Triplets]) -> Triplets:
