@@ -14,7 +14,8 @@ _BYTES_PER_WORK = 24  # copying this much takes about as long as multiplying a s
 
 
 def _run(plan: Plan, target: Array, source: Array) -> None:
-    plan.run(tasks_for(target.nbytes // _BYTES_PER_WORK), plan.table, id(target), id(source))
+    tasks = tasks_for(target.nbytes // _BYTES_PER_WORK, per_thread=1)  # few share a fresh page
+    plan.run(tasks, plan.table, id(target), id(source))
 
 
 def _as_raw(array: Array) -> Array:
@@ -37,7 +38,7 @@ def gathered(source: Array) -> Array:
         memory = np.empty(nbytes + LINE_BYTES, np.uint8)
         target = np.ndarray(source.shape, source.dtype, memory, -memory.ctypes.data % LINE_BYTES)
         if plan.is_scattered:
-            touch_pages(tasks_for(nbytes // _BYTES_PER_WORK), memory)
+            touch_pages(tasks_for(nbytes // _BYTES_PER_WORK, per_thread=1), memory)
     _run(plan, target, source)
     return target
 

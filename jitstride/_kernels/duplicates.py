@@ -6,7 +6,7 @@ from jitstride._kernels.simd.scalars import get, offset, plus, put
 from jitstride._kernels.split import ROW_COST, row_share
 from jitstride._runtime.jit import inline, kernel
 
-_PREFETCH_DISTANCE = 48
+_PREFETCH_DISTANCE = 96
 
 
 @kernel

@@ -12,12 +12,15 @@ from typing import Any
 import numpy as np
 
 from jitstride._kernels import Array
+from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, madd, offset, plus, put, stack_array, zero
 from jitstride._kernels.split import even_share, first_row_reaching
 from jitstride._kernels.validate import SPAN
 from jitstride._runtime.jit import inline, kernel
 
 SPANS_IN_A_TURN = 16  # dealt to one group together, to keep its reads sequential
+_CACHED_ITEMS = 1 << 16  # of y; a span that reaches further misses L2, and prefetches
+_PREFETCH_DISTANCE = 96
 
 
 @inline
@@ -49,18 +52,27 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
 
     @inline
     def add_span(
-        targets: Array, sources: Array, values: Array, x: Array, y: Array, start: int, stop: int
+        entries: tuple[Array, Array, Array], x: Array, y: Array, span: int, is_spread: bool
     ) -> None:
+        targets, sources, values = entries
+        start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
+        width = x.shape[-1] if is_block else 1
+        prefetches = is_spread & (stop + _PREFETCH_DISTANCE <= targets.size)
         if is_compressed:
             source = first_row_reaching(sources, 0, start + 1) - 1
             while start < stop:
                 end = min(offset(sources, source + 1), stop)
                 for k in range(start, end):
+                    if prefetches:
+                        prefetch(y, get(targets, k + _PREFETCH_DISTANCE) * width)
                     add(y, get(targets, k), get(values, k), x, source)
                 start = end
                 source += 1
         else:
             for k in range(start, stop):
+                if prefetches:
+                    prefetch(y, get(targets, k + _PREFETCH_DISTANCE) * width)
+                    prefetch(x, get(sources, k + _PREFETCH_DISTANCE) * width)
                 add(y, get(targets, k), get(values, k), x, get(sources, k))
 
     @kernel
@@ -88,10 +100,11 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
         for turn in range(group * SPANS_IN_A_TURN, bounds.shape[0], groups * SPANS_IN_A_TURN):
             for span in range(turn, min(turn + SPANS_IN_A_TURN, bounds.shape[0])):
                 least, greatest = get(bounds, 2 * span), get(bounds, 2 * span + 1)
-                start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
                 if (least >= low) & (greatest < high):
-                    add_span(targets, sources, values, x, y, start, stop)
+                    is_spread = (greatest - least) * width > _CACHED_ITEMS
+                    add_span((targets, sources, values), x, y, span, is_spread)
                 elif (greatest >= low) & (least < high):
+                    start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
                     source = first_row_reaching(sources, 0, start + 1) - 1 if is_compressed else 0
                     for i in range(pick_owned(targets, start, stop, low, high, picked)):
                         k = get(picked, i)

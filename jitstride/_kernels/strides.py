@@ -13,12 +13,11 @@ MAX_ELEMENTS = 2**63 - 1
 
 
 @brief
-def infer_strides(words: Array, rank: int) -> int:
+def infer_strides(words: Array, rank: int, new_rank: int) -> int:
     """Complete `words = [*shape, *strides, *new_shape, *new_strides]`, resolving an extent of -1.
 
     Return VIEWABLE, BAD_SHAPE, or a source dimension that cannot merge with those after it.
     """
-    new_rank = words.size // 2 - rank
     new_shape = 2 * rank
     new_strides = new_shape + new_rank
     count = 1

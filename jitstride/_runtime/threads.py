@@ -11,6 +11,8 @@ from jitstride._runtime.cores import default_thread_count
 
 # The least work worth a task, in sparse entries: about 15 microseconds, a few thread launches.
 TASK_GRAIN = 16384
+_SHARED_TASK_GRAIN = 8 * TASK_GRAIN
+_TASKS_PER_THREAD = 8
 
 
 class _ThreadSettings(threading.local):
@@ -60,11 +62,15 @@ def _thread_count_scope(count: int) -> Iterator[None]:
         _this_thread.count = previous
 
 
-def tasks_for(work: int, per_thread: int = 1) -> int:
-    """Return how many tasks to cut `work` into; several `per_thread` even out unequal tasks."""
+def tasks_for(work: int, per_thread: int = _TASKS_PER_THREAD) -> int:
+    """Return how many tasks to cut `work` into.
+
+    Long work gets up to `per_thread` for each thread, so that those who finish early can help.
+    """
     if work < 2 * TASK_GRAIN or (count := get_num_threads()) == 1:
         return _this_thread.forced_tasks or 1
-    return _this_thread.forced_tasks or min(work // TASK_GRAIN, count * per_thread)
+    rounds = max(1, min(per_thread, work // (count * _SHARED_TASK_GRAIN)))
+    return _this_thread.forced_tasks or min(work // TASK_GRAIN, count * rounds)
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from jitstride._sparse.optimized import OptimizedOperator
 from jitstride._sparse.pattern import CooPattern, CsrPattern, Pattern
 from jitstride._sparse.products import multiply_entries
 from jitstride._sparse.transposed import TransposedView
-from jitstride._strided.copying import assign, copyto
+from jitstride._strided.copying import assign
 from jitstride._strided.tensor import wrap
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class SparseTensor(SparseArithmetic):
 
     @values.setter
     def values(self, new: Any) -> None:
-        copyto(self._values, new)
+        assign(self._values, as_ndarray(new, "values", self._dtype))
 
     @property
     def ndim(self) -> int:

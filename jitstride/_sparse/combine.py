@@ -13,6 +13,7 @@ from jitstride._sparse.pattern import CooPattern, CsrPattern, Pattern
 from jitstride._sparse.products import accumulator_dtype
 
 _MIN_WORKSPACE_BYTES = 256 << 20
+_SCRATCH_GAP = KEY_PADDING + 1024  # items; prefetchers would share closer rows between cores
 _HYPERSPARSE_COLS = 8  # for each entry; beyond this, renumbering costs less than the marks
 
 
@@ -35,7 +36,7 @@ def add_compressed(
             return a, a_values + b_values
     dtype = index_dtype(a.nnz + b.nnz, np.promote_types(a.indptr.dtype, b.indptr.dtype))
     work, indptr = np.add(a.indptr, b.indptr, dtype=dtype), new_indptr(a.shape[0], dtype)
-    tasks = tasks_for(a.nnz + b.nnz, per_thread=4)
+    tasks = tasks_for(a.nnz + b.nnz)
     count_union, fill_union = add.union_kernels(max(a.irregularity(), b.irregularity()) < 0.5)
     count_union(tasks, (a.indptr, a.cols), (b.indptr, b.cols), work, indptr)
     nnz = accumulate(indptr)
@@ -68,7 +69,9 @@ def multiply_compressed(
     # Each task's marks and scratch grow with the width, so fewer tasks take a very wide product.
     wide_enough = index_dtype(max(min(terms, shape[0] * width), shape[0]))
     budget = max(_MIN_WORKSPACE_BYTES, 4 * (a_values.nbytes + b_values.nbytes))
-    tasks = max(1, min(tasks_for(terms), budget // (1 + width * wide_enough.itemsize)))
+    tasks = max(
+        1, min(tasks_for(terms, per_thread=1), budget // (1 + width * wide_enough.itemsize))
+    )
     marks, indptr = np.empty((tasks, width), wide_enough), new_indptr(shape[0], wide_enough)
     spgemm.count_product(tasks, (a.indptr, a.cols), (b.indptr, b_cols), work, marks, indptr)
     longest, nnz = int(indptr.max()), accumulate(indptr)
@@ -76,7 +79,9 @@ def multiply_compressed(
     require_memory(nnz * entry_bytes, f"a product of {nnz} entries")
     tasks = max(1, min(tasks, budget // (1 + longest * entry_bytes)))
     cols, values = np.empty(nnz, b_cols.dtype), np.empty(nnz, summed_in)
-    scratch = tuple(np.empty((tasks, longest + KEY_PADDING), part.dtype) for part in (cols, values))
+    scratch = tuple(
+        np.empty((tasks, longest + _SCRATCH_GAP), part.dtype) for part in (cols, values)
+    )
     spgemm.fill_product(
         tasks,
         (a.indptr, a.cols, kernel_view(a_values)),

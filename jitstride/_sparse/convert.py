@@ -30,7 +30,7 @@ class SortedRows(NamedTuple):
 def sort_entries(pattern: CooPattern, payload: Array) -> SortedRows:
     """Sort entries by row and column. Arrays that were in order already are not copied."""
     indptr = new_indptr(pattern.shape[0], index_dtype(pattern.nnz, pattern.rows.dtype))
-    tasks = tasks_for(pattern.nnz)
+    tasks = tasks_for(pattern.nnz, per_thread=1)
     if pattern.order is not Order.ANY:
         compress.compress_sorted_rows(tasks, pattern.rows, indptr)
         return SortedRows(indptr, for_kernel(pattern.cols, pattern.cols.dtype), payload)

@@ -20,7 +20,7 @@ from jitstride._runtime.threads import tasks_for
 from jitstride._sparse.arrays import index_dtype, out_of_range
 from jitstride._sparse.scatter import Scatter, span_count
 
-_UNEVEN_TASKS = 8  # for each thread, where entries say too little about a task's time
+_TASKS_AROUND_HUBS = 4  # times the usual number, since those that hold a hub have little left to do
 _SAMPLED_ROWS = 256
 _NO_CHUNKS = {np.dtype(code): np.empty(0, code) for code in "?bhiqBHIQfdFD"}
 
@@ -126,11 +126,10 @@ class CsrPattern:
         """Set `y = alpha A x + beta y` for vectors."""
         tasks, chunk_sums = tasks_for(self._work), _NO_CHUNKS[y.dtype]
         values = kernel_view(values)
-        if tasks > 1 and ((hubs := self._chunks_within_a_row()).size or self.by_col.is_scattered):
-            tasks = tasks_for(self._work, _UNEVEN_TASKS)
-            if hubs.size * CHUNK * tasks > self.nnz:
-                chunk_sums = np.empty(self.nnz // CHUNK, y.dtype)
-                sum_chunks(tasks, hubs, self.cols, values, x, chunk_sums)
+        if tasks > 1 and (hubs := self._chunks_within_a_row()).size * CHUNK * tasks > self.nnz:
+            chunk_sums = np.empty(self.nnz // CHUNK, y.dtype)
+            sum_chunks(tasks, hubs, self.cols, values, x, chunk_sums)
+            tasks *= _TASKS_AROUND_HUBS
         csr_product(tasks, self.indptr, self.cols, values, x, y, alpha, beta, chunk_sums)
 
     def multiply_block(self, values: Array, x: Array, y: Array) -> None:
@@ -139,7 +138,7 @@ class CsrPattern:
             x, y = x.view(y.real.dtype), y.view(y.real.dtype)
         width = y.shape[1]
         panel = min(1 << (width.bit_length() - 1), PANEL_BYTES // max(y.itemsize, 4))
-        tasks = tasks_for(self._work * (1 + width // 4), _UNEVEN_TASKS)
+        tasks = tasks_for(self._work * (1 + width // 4))
         block_product_kernel(panel)(tasks, self.indptr, self.cols, kernel_view(values), x, y)
 
     def multiply_transposed(self, values: Array, x: Array, y: Array) -> None:
@@ -149,7 +148,7 @@ class CsrPattern:
     def densify(self, values: Array, dense: Array, is_fresh: bool) -> None:
         """Write the matrix to a contiguous, non-empty array."""
         dense = kernel_view(dense).reshape(*self.shape, -1)
-        tasks = tasks_for(values.size + dense.size // 4)
+        tasks = tasks_for(values.size + dense.size // 4, per_thread=1)
         entries = self.indptr, self.cols, kernel_view(values).reshape(-1)
         densify_compressed(tasks, *entries, dense, is_fresh)
 
@@ -222,7 +221,7 @@ class CooPattern:
 
     def densify(self, values: Array, dense: Array, is_fresh: bool) -> None:
         """Write the matrix to a contiguous, non-empty array."""
-        tasks = tasks_for(self.nnz + dense.size // 4)
+        tasks = tasks_for(self.nnz + dense.size // 4, per_thread=1)
         entries = self.rows, self.cols, kernel_view(values), self.by_row.bounds
         densify_triplets(tasks, *entries, kernel_view(dense), is_fresh)
 

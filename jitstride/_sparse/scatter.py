@@ -21,13 +21,12 @@ class Scatter:
     def __init__(self, targets: Array, bounds: Array, extent: int) -> None:
         self._targets, self._extent = targets, extent
         self.bounds = np.ascontiguousarray(bounds)
-        self.is_scattered = False
         self._group_limit = 1
         if (turns := len(bounds) // SPANS_IN_A_TURN) >= 2:
             low, high = bounds.T
-            self.is_scattered = bool((high - low).mean() > _SCATTERED_REACH * extent)
+            is_scattered = (high - low).mean() > _SCATTERED_REACH * extent
             _, spans_of_one_target = np.unique(low[low == high], return_counts=True)
-            if self.is_scattered or spans_of_one_target.max(initial=0) > _HUB_SHARE * len(bounds):
+            if is_scattered or spans_of_one_target.max(initial=0) > _HUB_SHARE * len(bounds):
                 self._group_limit = min(_MAX_GROUPS, turns)
 
     def groups(self, width: int) -> int:
@@ -52,7 +51,7 @@ class Scatter:
         """Set `y` to the sum over entries of `value * x[source]` at `target`."""
         width = 1 if x.ndim == 1 else x.shape[1]
         groups = self.groups(width)
-        owners = max(1, tasks_for(self._targets.size * width + y.size // 4) // groups)
+        owners = max(1, tasks_for(self._targets.size * width + y.size // 4, per_thread=1) // groups)
         other_ys = np.empty((groups - 1, *y.shape), y.dtype)
         entries = self._targets, sources, kernel_view(values)
         run = scatter_kernel(is_compressed, x.ndim == 2)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import INDEX_LIMIT, integers
+from jitstride._kernels import Array
 from jitstride._kernels.strides import BAD_SHAPE, VIEWABLE, infer_strides
 from jitstride._strided.layout import (
     MAX_RANK,
@@ -21,6 +22,8 @@ from jitstride._strided.layout import (
 
 NO_VIEW = "view size is not compatible with input tensor's size and stride"
 _WORDS = [struct.Struct(f"{count}q") for count in range(3 * MAX_RANK + 1)]
+# Making the kernel's array takes longer than running it, so calls borrow one each.
+_spare_buffers: list[tuple[bytearray, Array]] = []
 
 
 def try_view(layout: Layout, new_shape: Sequence[Any]) -> tuple[Layout, int]:
@@ -28,15 +31,19 @@ def try_view(layout: Layout, new_shape: Sequence[Any]) -> tuple[Layout, int]:
     a layout of which only the shape counts."""
     shape, strides, offset = layout
     rank, new_rank = len(shape), len(new_shape)
-    words: Any = np.empty(2 * (rank + new_rank), np.int64)
     try:
-        _WORDS[2 * rank + new_rank].pack_into(words, 0, *shape, *strides, *new_shape)
+        buffer, words = spare = _spare_buffers.pop()
+    except IndexError:
+        buffer = bytearray(8 * 4 * MAX_RANK)
+        buffer, words = spare = buffer, np.frombuffer(buffer, np.int64)
+    try:
+        _WORDS[2 * rank + new_rank].pack_into(buffer, 0, *shape, *strides, *new_shape)
     except (struct.error, IndexError):
         raise _shape_error(shape, new_shape) from None
-    verdict = infer_strides(words, rank)
-    if verdict == BAD_SHAPE or new_rank > MAX_RANK:
+    if new_rank > MAX_RANK or (verdict := infer_strides(words, rank, new_rank)) == BAD_SHAPE:
         raise _shape_error(shape, new_shape)
-    result = _WORDS[2 * new_rank].unpack_from(words, 16 * rank)
+    result = _WORDS[2 * new_rank].unpack_from(buffer, 16 * rank)
+    _spare_buffers.append(spare)
     return (result[:new_rank], result[new_rank:], offset), verdict
 
 

@@ -93,7 +93,7 @@ def test_scopes():
             other.start()
             other.join()
             seen += [js.get_num_threads(), tasks_for(10**9)]
-        assert seen == [POOL, 1, 1] and js.get_num_threads() == tasks_for(10**9) == POOL
+        assert seen == [POOL, 1, 1] and js.get_num_threads() == tasks_for(10**9, 1) == POOL
         assert tasks_for(TASK_GRAIN) == 1
     finally:
         js.set_num_threads(before)

@@ -58,13 +58,14 @@ class Matrix:
         self.nnz, self.itemsize = pattern.nnz, values.itemsize
         self.nbytes = sum(array.nbytes for array in self.arrays)
         self.x_itemsize = values.itemsize if values.dtype.kind in "fc" else 8
-        self.miss_cost = self.nnz * _MISS_COST * self._miss_rate()
+        self.miss_rate = self._sampled_miss_rate()
+        self.miss_cost = self.nnz * _MISS_COST * self.miss_rate
         mispredictions = self.rows * pattern.irregularity()
         self.csr_cost = self.nbytes + self.miss_cost + mispredictions * _MISPREDICTION_COST
         # An entry that a format cannot hold brings a row of its own, and misses in x and y.
         self.left_over_cost = self.itemsize + 12 + _MISS_COST
 
-    def _miss_rate(self) -> float:
+    def _sampled_miss_rate(self) -> float:
         if self.cols * self.x_itemsize <= _CACHED_BYTES:
             return 0.0
         cols, spare = self.pattern.cols, max(0, self.nnz - _WINDOW_ENTRIES)

@@ -20,6 +20,7 @@ from jitstride._sparse.formats.model import Matrix, Proposal, Triplets
 _PANEL_BYTES = 512 * 1024  # of sums, at most; half of that on average
 _MIN_PANELS = 32
 _TASKS_PER_THREAD = 4
+_MIN_MISS_RATE = 0.25
 _POSITION_BYTES = 4
 _UPDATE_COST = 5  # reading and writing a sum in L2 for each entry
 _STREAMED_LINE_COST = 2
@@ -80,7 +81,7 @@ def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
     panels = max(_MIN_PANELS, 2 * matrix.rows // _panel_height(matrix))
     tiles = panels * _tiles_across(matrix)
     if (
-        not matrix.miss_cost
+        matrix.miss_rate < _MIN_MISS_RATE
         or matrix.cols > MAX_BUCKETS << TILE_BITS
         or tiles * LINE_BYTES > matrix.nnz
     ):

@@ -1,0 +1,32 @@
+"""What a released version promises: its names, and the pickles that it wrote."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+
+import jitstride as js
+from support import assert_same
+
+NAMES = """
+    AssemblyPlan COOTensor CSRTensor Tensor arange as_tensor ascontiguousarray channels_last
+    channels_last_3d contiguous_format copyto empty from_dlpack from_numpy from_scipy from_torch
+    full get_num_threads infer_view_strides linalg load ones save set_num_threads shares_memory
+    show_config spy tensor threads warmup zeros
+"""
+
+
+def test_exported_names():
+    public = {name for name in vars(js) if not name.startswith("_")} - {"mpi"}
+    assert public == set(js.__all__) == set(NAMES.split())
+    assert js.linalg.__all__ == ["axpby", "bicgstab", "cg", "dot", "norm"]
+
+
+def test_pickles_of_version_0_1_still_load():
+    stored = pickle.loads((Path(__file__).parent / "data" / "stored_by_0.1.pickle").read_bytes())
+    dense = np.array([[1j, 0], [2, 3]])
+    expected = dict.fromkeys(("tensor", "csr", "coo", "optimized"), dense)
+    for name, matrix in {**expected, "transposed": dense.T, "adjoint": dense.T.conj()}.items():
+        assert_same(stored[name] @ np.eye(2), matrix)
+    assert_same(stored["plan"].assemble([1, 1j, 3, 1]).toarray(), dense)
+    assert stored["format"] is js.channels_last
