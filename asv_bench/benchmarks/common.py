@@ -75,7 +75,7 @@ def _best_seconds(call):
     return min(times)
 
 
-def time_ratio(first, second, rounds=5):
+def slowdown(first, second, rounds=5):
     """Return how many times longer `first` takes than `second`, as they take turns."""
     first(), second()
     return statistics.median(_best_seconds(first) / _best_seconds(second) for _ in range(rounds))

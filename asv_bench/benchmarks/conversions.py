@@ -15,7 +15,7 @@ from .common import (
     _Call,
     allocated_bytes,
     peer,
-    time_ratio,
+    slowdown,
     triplets,
     unit,
 )
@@ -82,7 +82,7 @@ class Combine(_Call):
     def track_speedup_over_scipy(self, *_):
         """Target: at least 1.3 on all threads. SciPy leaves a product's rows unsorted."""
         theirs = [operand.to_scipy() for operand in self.operands]
-        return time_ratio(functools.partial(self.operation, *theirs), self.call)
+        return slowdown(functools.partial(self.operation, *theirs), self.call)
 
 
 class ConversionTargets:
@@ -100,5 +100,5 @@ class ConversionTargets:
     def track_ten_times_the_entries(self, entries, order):
         """Target: at most about 15, once out of cache."""
         large, small = (triplets(order, count) for count in (10 * entries, entries))
-        ratio = time_ratio(conversion(*large), conversion(*small), rounds=3)
+        ratio = slowdown(conversion(*large), conversion(*small), rounds=3)
         return ratio * 10 * small[0].size / large[0].size

@@ -7,7 +7,7 @@ import numpy as np
 import jitstride as js
 from jitstride._cli import peers
 
-from .common import MIB, THREADS, _Call, allocated_bytes, peer, time_ratio, unit, vector
+from .common import MIB, THREADS, _Call, allocated_bytes, peer, slowdown, unit, vector
 
 BYTES = [1 << 16, 1 << 20, 1 << 26]
 
@@ -101,7 +101,7 @@ class CopyTargets:
     @unit("times NumPy's time")
     def track_time_against_numpy(self, *_):
         """Target: at most 1.1."""
-        return time_ratio(self.ours, self.numpys)
+        return slowdown(self.ours, self.numpys)
 
     @unit("MiB")
     def track_memory_beyond_output(self, *_):

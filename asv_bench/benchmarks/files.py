@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import jitstride as js
 
-from .common import ENTRIES, MATRICES, time_ratio, unit
+from .common import ENTRIES, MATRICES, slowdown, unit
 
 
 class MatrixMarket:
@@ -41,4 +41,4 @@ class MatrixMarket:
     def track_load_against_scipy(self, *_):
         """Target: at most 2."""
         ours = functools.partial(js.load, self.path)
-        return time_ratio(ours, lambda: scipy.io.mmread(self.path, spmatrix=False).tocsr(), 3)
+        return slowdown(ours, lambda: scipy.io.mmread(self.path, spmatrix=False).tocsr(), 3)

@@ -17,7 +17,7 @@ from .common import (
     _Call,
     allocated_bytes,
     peer,
-    time_ratio,
+    slowdown,
     triplets,
     unit,
     vector,
@@ -102,7 +102,7 @@ class ProductTargets:
     @unit("plain products")
     def track_cost_of_optimize(self, *_):
         """Target: at most 15 on grids and 40 on graphs."""
-        return time_ratio(self.matrix.optimize, self.product)
+        return slowdown(self.matrix.optimize, self.product)
 
     @unit("times the CSR")
     def track_optimized_size(self, *_):
@@ -112,7 +112,7 @@ class ProductTargets:
     @unit("times the CSR's time")
     def track_optimized_time(self, *_):
         """Target: at most 1.05."""
-        return time_ratio(product_call(self.operator), self.product)
+        return slowdown(product_call(self.operator), self.product)
 
 
 class ScatterWorkspace:
