@@ -21,6 +21,8 @@ def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
     if type(data) is not np.ndarray:
         if isinstance(data, np.ndarray) and isinstance(data, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, whose mask would be ignored: use .filled()")
+        if hasattr(data, "tocsr"):
+            raise TypeError(f"{name} is a SciPy sparse matrix: use from_scipy(...) or .toarray()")
         if hasattr(data, "resolve_conj"):  # PyTorch defers these, and exports the raw numbers
             data = data.resolve_conj().resolve_neg()
         if hasattr(data, "__array__"):

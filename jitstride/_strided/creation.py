@@ -44,17 +44,17 @@ def from_dlpack(exporter: Any) -> Tensor:
     return wrap(np.from_dlpack(exporter))
 
 
-def arange(*bounds: Any, dtype: Any = None) -> Tensor:
+def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
     """Return evenly spaced values, given `stop`, `start, stop` or `start, stop, step`."""
-    if not 1 <= len(bounds) <= 3:
-        raise TypeError(f"arange takes 1 to 3 bounds, got {len(bounds)}")
-    if len(bounds) == 3 and bounds[2] == 0:
+    if step == 0:
         raise ValueError("the step of arange must not be 0")
-    values = as_ndarray(np.arange(*bounds, dtype=dtype), "the range")
+    values = as_ndarray(np.arange(start, stop, step, dtype=dtype), "the range")
     return row_major(values, values.shape)
 
 
 def _allocate(allocator: Any, extents: Sequence[Any], dtype: Any) -> Tensor:
+    if dtype is None and len(extents) == 2 and isinstance(extents[1], np.dtype | type | str):
+        extents, dtype = extents[:1], extents[1]  # NumPy's way: `zeros((2, 3), np.float32)`
     shape = integers(extents[0] if len(extents) == 1 else extents, "the extents of a shape")
     check_shape(shape)
     return row_major(allocator(shape, fixed_size_dtype(dtype)), shape)

@@ -4,6 +4,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from jitstride._arrays import integers
 from jitstride._strided.layout import Ints, Layout, check_shape, wrap_dim
 from jitstride._strided.reshaping import check_layout
@@ -176,7 +178,7 @@ def unfold(layout: Layout, dim: int, size: int, step: int) -> Layout:
 
 def split(layout: Layout, sizes: int | Sequence[int], dim: int) -> list[Layout]:
     """Cut a dimension into pieces of one size, the last maybe shorter, or of the listed sizes."""
-    lengths, is_one_size = integers(sizes, "the split sizes"), not hasattr(sizes, "__len__")
+    lengths, is_one_size = integers(sizes, "the split sizes"), np.ndim(sizes) == 0
     if is_one_size and lengths[0] < 0:
         raise RuntimeError(f"the split size must not be negative, got {sizes}")
     extent = layout[0][_real_dim(layout, dim, "split", RuntimeError)]

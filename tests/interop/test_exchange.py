@@ -25,6 +25,8 @@ def test_scipy_input_is_checked():
         js.from_scipy(theirs)
     with pytest.raises(TypeError, match="SciPy sparse"):
         js.from_scipy(DATA.dense())
+    with pytest.raises(TypeError, match="use from_scipy"):
+        DATA.csr() + theirs
     with pytest.raises(ValueError, match="2-D"):
         js.from_scipy(sp.coo_array(np.ones(3)))
 

@@ -90,6 +90,7 @@ def test_creation():
     assert_same(js.arange(3), np.arange(3))
     assert_same(js.arange(1, 2, 0.5, dtype="f4"), np.float32([1, 1.5]))
     assert_same(js.zeros(2, 1), np.zeros((2, 1)))
+    assert_same(js.ones((2, 1), np.int8), np.ones((2, 1), np.int8))
     assert_same(js.ones((2,), dtype=bool), np.ones(2, bool))
     assert_same(js.full((2, 1), 3), np.full((2, 1), 3))
     assert_same(js.tensor([1.5, 2], dtype="i2"), np.int16([1, 2]))
