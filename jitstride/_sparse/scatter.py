@@ -29,11 +29,13 @@ class Scatter:
             if is_scattered or spans_of_one_target.max(initial=0) > _HUB_SHARE * len(bounds):
                 self._group_limit = min(_MAX_GROUPS, turns)
 
-    def groups(self, width: int) -> int:
+    def groups(self, width: int, is_compressed: bool = False) -> int:
         """Return how many copies of an output of `width` columns are summed: a power of two."""
         if self._group_limit == 1:
             return 1
-        affordable = self._targets.size // (_ENTRIES_PER_COPY * self._extent * width)
+        # A compressed entry reads x in order and costs half as much, so it pays for half the copy.
+        per_item = _ENTRIES_PER_COPY * (2 if is_compressed else 1)
+        affordable = self._targets.size // (per_item * self._extent * width)
         return 1 << (max(1, min(self._group_limit, affordable)).bit_length() - 1)
 
     def _cuts(self, owners: int) -> Array:
@@ -50,7 +52,7 @@ class Scatter:
     ) -> None:
         """Set `y` to the sum over entries of `value * x[source]` at `target`."""
         width = 1 if x.ndim == 1 else x.shape[1]
-        groups = self.groups(width)
+        groups = self.groups(width, is_compressed)
         owners = max(1, tasks_for(self._targets.size * width + y.size // 4, per_thread=1) // groups)
         other_ys = np.empty((groups - 1, *y.shape), y.dtype)
         entries = self._targets, sources, kernel_view(values)

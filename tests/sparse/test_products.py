@@ -258,6 +258,14 @@ def test_large_products_match_scipy_with_the_same_bits_for_any_split(order):
                 assert_same_bits(result[which], results[0][which])
 
 
+@pytest.mark.parametrize("height", [300, 400_000])
+def test_outputs_too_long_for_the_cache(height, tasks):
+    data = random_entries((height, 100_000), 250_000)
+    for matrix in data.both():
+        for y in (small_numbers(height), small_numbers((height, 2))):
+            assert_same(matrix.T @ y, data.scipy().T @ y)
+
+
 def test_int16_offsets_near_their_limit(tasks):
     count = 2**15 - 1
     zeros = np.zeros(count, "i2")
