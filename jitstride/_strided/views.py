@@ -184,6 +184,8 @@ def split(layout: Layout, sizes: int | Sequence[int], dim: int) -> list[Layout]:
     extent = layout[0][_real_dim(layout, dim, "split", RuntimeError)]
     if is_one_size:
         (size,) = lengths
+        if size == 0 and extent:
+            raise RuntimeError(f"cannot split an extent of {extent} into pieces of 0")
         lengths = tuple(min(size, extent - start) for start in range(0, extent or 1, size or 1))
     if sum(lengths) != extent or min(lengths, default=0) < 0:
         raise RuntimeError(f"the split sizes {lengths} must be >= 0 and sum to the extent {extent}")

@@ -44,6 +44,20 @@ def test_reshape_copies_only_when_it_must(a):
         a.T.reshape(12, copy=False)
 
 
+def test_taking_the_shape_of_another_tensor(a):
+    flat = js.empty(12)
+    assert a.view_as(flat).tolist() == list(range(12)) and js.shares_memory(a.view_as(flat), a)
+    assert a.T.reshape_as(flat).tolist() == [0, 4, 8, 1, 5, 9, 2, 6, 10, 3, 7, 11]
+    assert (a[0].expand_as(a).shape, a[0].expand_as(a).stride()) == ((3, 4), (0, 1))
+    with pytest.raises(RuntimeError, match="view size"):
+        a.T.view_as(flat)
+
+
+def test_pieces_of_size_zero_are_refused_at_once():
+    with pytest.raises(RuntimeError, match="pieces of 0"):
+        js.zeros(1).expand(2**40).split(0)
+
+
 def test_stepped_slice_merges(a):
     assert a[:, ::2].view(6).stride() == (2,)
 
