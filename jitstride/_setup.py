@@ -13,7 +13,7 @@ from llvmlite import binding
 
 from jitstride import linalg
 from jitstride._copy import gathered
-from jitstride._runtime import cache, pool
+from jitstride._runtime import cache, cores
 from jitstride._runtime.threads import forced_tasks, get_num_threads, threads
 from jitstride._sparse.arrays import INT16, INT32, INT64, DType, value_dtype
 from jitstride._sparse.assembly import AssemblyPlan
@@ -77,8 +77,8 @@ def show_config() -> None:
         "llvmlite": llvmlite.__version__,
         "CPU": f"{binding.get_host_cpu_name()} ({platform.machine()})",
         "CPU features": " ".join(name for name in _NOTABLE_FEATURES if features.get(name)),
-        "threading layer": pool.describe(),
-        "threads": f"{get_num_threads()} (at most {numba.config.NUMBA_NUM_THREADS})",
+        "threading layer": "jitstride's own workers",
+        "threads": f"{get_num_threads()} (at most {cores.thread_limit()})",
         "cache folder": cache.writable_folder() or "none is writable: set NUMBA_CACHE_DIR",
     }
     print("\n".join(f"{name + ':':17}{value}" for name, value in rows.items()))

@@ -15,9 +15,9 @@ import numpy as np
 from jitstride._io.market_header import LINE, VALUES_PER_ENTRY, Header, excerpt
 from jitstride._kernels import Array
 from jitstride._kernels.tidy_text import END, ENTRIES, FAULT, REPORT_WIDTH, tidy_lines
+from jitstride._kernels.transpose import touch_pages
 from jitstride._optional import require
-from jitstride._runtime.pool import run_on_python_threads
-from jitstride._runtime.threads import get_num_threads, tasks_for
+from jitstride._runtime.threads import tasks_for
 
 _BYTES_PER_WORK = 8
 _INTEGER = re.compile(rb"[+-]?\d+")
@@ -25,19 +25,13 @@ _REAL = re.compile(rb"[+-]?((\d+\.?\d*|\.\d+)([ed][+-]?\d+)?|inf|infinity|nan)",
 _DTYPES = {"integer": np.int64, "unsigned-integer": np.uint64, "complex": np.complex128}
 
 
-def _read_share(task: int, tasks: int, path: Path, content: Array) -> None:
-    start, stop = (content.size * part // tasks for part in (task, task + 1))
-    with path.open("rb") as file:
-        file.seek(start)
-        if file.readinto(content[start:stop].data) != stop - start:
-            raise ValueError("the file shrank while it was being read")
-
-
 def read_text(path: Path) -> Array:
     """Return a file's text as writable bytes that end in a line break, less any byte-order mark."""
     text = np.empty(path.stat().st_size + 1, np.uint8)
-    tasks = tasks_for(text.size // _BYTES_PER_WORK, per_thread=1)
-    run_on_python_threads(_read_share, get_num_threads(), tasks, (path, text[:-1]))
+    touch_pages(tasks_for(text.size // _BYTES_PER_WORK, per_thread=1), text)
+    with path.open("rb") as file:
+        if file.readinto(text[:-1].data) != text.size - 1:
+            raise ValueError("the file shrank while it was being read")
     if bytes(text[:2]) == b"\x1f\x8b":
         try:
             text = np.frombuffer(bytearray(gzip.decompress(text[:-1].data)) + b"\n", np.uint8)

@@ -19,7 +19,6 @@ from jitstride._kernels.blocks import (
 )
 from jitstride._kernels.simd.memory import (
     address_of,
-    fence,
     memcpy,
     move,
     prefetch_address,
@@ -28,6 +27,7 @@ from jitstride._kernels.simd.memory import (
 from jitstride._kernels.simd.scalars import get, put, stack_array
 from jitstride._kernels.simd.shuffles import merge_channels, split_channels, transpose_tile
 from jitstride._kernels.split import even_share
+from jitstride._runtime.atomics import fence
 from jitstride._runtime.jit import inline, kernel
 
 _STAGE_BYTES = TILE_BLOCK_BYTES + 2 * LINE_BYTES * MAX_GROUP

@@ -10,11 +10,13 @@ import os
 import pickle
 import sys
 import uuid
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
+import numpy as np
 from numba.core import compiler, serialize
 from numba.core.runtime import rtsys
 
@@ -73,7 +75,8 @@ class KernelCache:
         key = (
             [str(argument) for argument in argument_types],
             codegen.magic_tuple(),
-            (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__),
+            (sys.implementation.cache_tag, getattr(sys, "abiflags", ""), EXTENSION_SUFFIXES[:1]),
+            (numba.__version__, llvmlite.__version__, np.__version__),
             [repr(getattr(numba.config, name, None)) for name in _CODEGEN_SETTINGS],
         )
         return f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}.kernel"
@@ -112,6 +115,4 @@ class KernelCache:
 def attach(dispatcher: Any) -> None:
     """Give a dispatcher a disk cache. The hook is private to Numba: without it, there is none."""
     if SOURCE_DIGEST and hasattr(dispatcher, "_cache"):
-        function = dispatcher.py_func
-        module = function.__module__.rpartition(".")[2]
-        dispatcher._cache = KernelCache(f"{module}.{function.__qualname__}")
+        dispatcher._cache = KernelCache(dispatcher.py_func.__qualname__)

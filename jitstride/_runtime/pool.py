@@ -1,145 +1,64 @@
-"""The threads that tasks run on: Numba's pool where it is safe, else Python threads.
+"""The process's teams of worker threads. A worker starts when a job first has a seat for it."""
 
-Numba's workqueue layer aborts the process when two threads use it at once, and GNU OpenMP hangs
-after a fork. Kernels release the GIL, so plain Python threads serve in both cases.
-"""
-
-import contextlib
-import importlib
-import multiprocessing
+import ctypes
 import os
-import threading
-from collections.abc import Callable
-from concurrent import futures
-from pathlib import Path
-from typing import Any
 
-import numba
-from numba.core.compiler_lock import global_compiler_lock
+from jitstride._runtime import cores, system, team
+from jitstride._runtime.calls import entry_point
+from jitstride._runtime.decorators import brief
+from jitstride._runtime.system import MASK_WORDS
+from jitstride._runtime.team import HEADER_BYTES, LINE, SEAT_BYTES, run_job, serve
 
-_NATIVE_LAYERS = {"omp": "numba.np.ufunc.omppool", "tbb": "numba.np.ufunc.tbbpool"}
-_FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC process flag
-
-_lock = threading.Lock()
-_entry_points: tuple[int, ...] | None = None  # None until the pool starts
-_executor: futures.ThreadPoolExecutor | None = None
+_started: dict[None, tuple[int, int]] = {}
 
 
-def native_entry_points() -> tuple[int, ...]:
-    """Return the addresses that `fan_out` needs, or () if Numba's pool must not be used."""
-    global _entry_points
-    if _entry_points is None:
-        with _lock:
-            if _entry_points is None:
-                _entry_points = () if _was_forked() else _start_numba_pool()
-    return _entry_points
+@brief
+def _entry_points() -> tuple[int, int]:
+    return entry_point(run_job, ()), entry_point(serve, ())
 
 
-def describe() -> str:
-    """Name the threads in use, starting them if need be."""
-    if native_entry_points():
-        return str(numba.threading_layer())
-    with contextlib.suppress(ValueError):
-        return f"Python threads (Numba's layer is {numba.threading_layer()})"
-    return "Python threads"
+def _allocate(function: str, *arguments: int) -> int:
+    """Call an allocator of Python's C API. Nothing is freed: workers outlive the interpreter."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, *[ctypes.c_size_t] * len(arguments))
+    if not (address := prototype((function, ctypes.pythonapi))(*arguments)):
+        raise MemoryError("no memory is left for the thread pool")
+    return int(address)
 
 
-def run_on_python_threads(
-    body: Callable[..., None], threads: int, tasks: int, arguments: tuple[Any, ...]
-) -> None:
-    """Run `body(task, tasks, *arguments)` for every task, the calling thread taking part."""
-    unclaimed = iter(range(tasks))
-
-    def work() -> None:
-        for task in unclaimed:
-            body(task, tasks, *arguments)
-
-    helpers = []
-    with contextlib.suppress(RuntimeError):  # no thread can start: the caller does it all
-        for _ in range(min(threads, tasks) - 1):
-            helpers.append(_helper_threads().submit(work))
-    try:
-        work()
-    finally:
-        started = [helper for helper in helpers if not helper.cancel()]
-        _wait_through_interrupts(started)
-    for helper in started:
-        helper.result()
+def _store(address: int, fields: dict[int, int]) -> None:
+    for offset, word in fields.items():
+        ctypes.c_uint64.from_address(address + offset).value = word
 
 
-def _wait_through_interrupts(helpers: list[futures.Future[None]]) -> None:
-    """Hold Ctrl-C back until no helper can write to buffers that the caller is about to free."""
-    try:
-        for helper in helpers:
-            helper.exception()
-    except BaseException:
-        _wait_through_interrupts(helpers)
-        raise
+def _new_team(seats: int, fields: dict[int, int]) -> int:
+    address = _allocate("PyMem_RawCalloc", 1, LINE + HEADER_BYTES + seats * SEAT_BYTES)
+    address += -address % LINE
+    _store(address, {team.SEATS: seats, **fields})
+    for number in range(seats):
+        lock = _allocate("PyThread_allocate_lock")
+        ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock), 0)
+        _store(address + HEADER_BYTES + number * SEAT_BYTES, {team.LOCK: lock, team.TEAM: address})
+    return address
 
 
-def _helper_threads() -> futures.ThreadPoolExecutor:
-    global _executor
-    if _executor is None:
-        _executor = futures.ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "jitstride")
-    return _executor
+def _start() -> tuple[int, int]:
+    system.link()
+    run, worker_entry = _entry_points()
+    mask, bits = _allocate("PyMem_RawCalloc", MASK_WORDS, 8), sum(1 << c for c in cores.job_cores())
+    _store(mask, {8 * word: bits >> 64 * word for word in range(MASK_WORDS)})
+    shared = {team.WORKER_ENTRY: worker_entry, team.CORES: mask}
+    # The nth team is used only while n callers are at work, so it gets an nth of the threads.
+    first, limit = 0, min(cores.thread_limit(), team.MAX_THREADS)
+    for callers in range(limit // 2, 0, -1):
+        first = _new_team(limit // callers, {team.NEXT_TEAM: first, **shared})
+    return run, first
 
 
-def _was_forked() -> bool:
-    """Detect a fork that came before our import, which no hook of ours has seen."""
-    with contextlib.suppress(OSError, ValueError, IndexError):
-        flags = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[6])
-        if flags & _FORKED_WITHOUT_EXEC:
-            return True
-    in_child = multiprocessing.parent_process() is not None
-    return in_child and multiprocessing.get_start_method(allow_none=True) != "spawn"
-
-
-def _start_numba_pool() -> tuple[int, ...]:
-    def start() -> None:
-        with contextlib.suppress(ValueError):  # no layer loads
-            numba.get_num_threads()
-
-    start_method = multiprocessing.get_start_method(allow_none=True)
-    try:
-        if _tbb_may_be_chosen():
-            start()  # TBB survives a fork only from the thread that started it
-        else:
-            # Starting resets the calling thread's OpenMP count, which is PyTorch's too.
-            throwaway = threading.Thread(target=start)
-            throwaway.start()
-            throwaway.join()
-        layer = importlib.import_module(_NATIVE_LAYERS[numba.threading_layer()])
-        return layer.parallel_for, layer.get_num_threads, layer.set_num_threads
-    except (KeyError, ValueError, RuntimeError, ImportError, AttributeError):
-        return ()
-    finally:
-        if start_method is None:
-            multiprocessing.set_start_method(None, force=True)
-
-
-def _tbb_may_be_chosen() -> bool:
-    layer = str(numba.config.THREADING_LAYER).lower()
-    if layer == "default":
-        layer = numba.config.THREADING_LAYER_PRIORITY[0]
-    if layer in ("omp", "workqueue"):
-        return False
-    try:
-        numba.np.ufunc.parallel._check_tbb_version_compatible()
-    except (ImportError, AttributeError):
-        return False
-    return True
-
-
-def _after_fork_in_child() -> None:
-    global _lock, _entry_points, _executor
-    _lock, _entry_points, _executor = threading.Lock(), (), None
-    global_compiler_lock.release()
+def addresses() -> tuple[int, int]:
+    """Return the addresses of `run_job` and of the first team."""
+    # Of threads that race to be first, all but one drop their teams before any worker has started.
+    return _started.get(None) or _started.setdefault(None, _start())
 
 
 if hasattr(os, "register_at_fork"):
-    # A child forked while another thread compiles would inherit a lock that nobody releases.
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=_after_fork_in_child,
-    )
+    os.register_at_fork(after_in_child=_started.clear)  # the child has none of the workers

@@ -5,9 +5,7 @@ import numbers
 import threading
 from collections.abc import Iterator
 
-import numba
-
-from jitstride._runtime.cores import default_thread_count
+from jitstride._runtime.cores import default_thread_count, thread_limit
 
 # The least work worth a task, in sparse entries: about 15 microseconds, a few thread launches.
 TASK_GRAIN = 16384
@@ -27,7 +25,7 @@ _process_count = 0  # 0 until first needed, so that the environment can be set a
 def _checked(count: int) -> int:
     if isinstance(count, bool) or not isinstance(count, numbers.Integral) or count < 1:
         raise ValueError(f"the thread count must be a positive integer, got {count!r}")
-    return min(int(count), numba.config.NUMBA_NUM_THREADS)
+    return min(int(count), thread_limit())
 
 
 def process_thread_count() -> int:
@@ -43,7 +41,7 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(n: int) -> None:
-    """Set the thread count for the whole process. A count above Numba's pool is clamped."""
+    """Set the thread count for the whole process. It is clamped to the number of cores."""
     global _process_count
     _process_count = _checked(n)
 

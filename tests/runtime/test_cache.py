@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import jitstride as js
+from jitstride._runtime.jit import kernel
 from support import finish, run_python, start_python
 
 # Prints how many kernels it had to compile.
@@ -23,9 +24,9 @@ PRODUCTS = """
 DTYPES = ["f8", "i8", "f4", "i4", "c8", "u1"]
 
 
-@pytest.fixture(params=["omp", "workqueue"])
-def variables(request, tmp_path):
-    return {"NUMBA_CACHE_DIR": tmp_path / "cache", "NUMBA_THREADING_LAYER": request.param}
+@pytest.fixture
+def variables(tmp_path):
+    return {"NUMBA_CACHE_DIR": tmp_path / "cache"}
 
 
 def test_six_processes_fill_one_cold_cache_and_damage_is_a_miss(tmp_path, variables):
@@ -86,12 +87,68 @@ def test_bounds_checking_does_not_load_unchecked_code(tmp_path):
         from jitstride._kernels.segments import number_segments
         try:
             number_segments(2, np.array([0, 1, 3]), np.zeros(9, int)[:2])
-        except (IndexError, RuntimeError):
+        except IndexError:
             print("caught")
     """
     cache = {"NUMBA_CACHE_DIR": tmp_path}
     assert run_python(script, tmp_path, NUMBA_BOUNDSCHECK=None, **cache) == ""
     assert run_python(script, tmp_path, NUMBA_BOUNDSCHECK=1, **cache) == "caught\n"
+
+
+def test_builds_of_one_python_version_do_not_share_files(tmp_path):
+    script = """
+        import sys
+        sys.abiflags = sys.argv[1]
+        import jitstride
+        jitstride.zeros(4).view(2, 2)
+    """
+    counts = []
+    for flags in ("", "t", ""):
+        run_python(script, tmp_path, flags, NUMBA_CACHE_DIR=tmp_path)
+        counts.append(len(list(tmp_path.rglob("*.kernel"))))
+    assert counts == [1, 2, 2]
+
+
+def test_look_alike_kernels_keep_their_own_code(tmp_path):
+    for folder, number in (("a", 1), ("b", 2)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "add.py").write_text(
+            f"from jitstride._runtime.jit import kernel\nNUMBER = {number}\n"
+            "@kernel\ndef fill(task, tasks, out):\n    out[task] = NUMBER\n"
+        )
+    script = """
+        import numpy as np, a.add, b.add
+        from jitstride._runtime.jit import inline, kernel
+
+        def applying(function):
+            helper = inline(function)
+            @kernel
+            def fill(task, tasks, out):
+                out[task] = helper(2)
+            return fill
+
+        def casting(dtype):
+            @kernel
+            def fill(task, tasks, out):
+                out[task] = dtype.type(300)
+            return fill
+
+        for fill in (
+            a.add.fill, b.add.fill, applying(lambda v: v + 1), applying(lambda v: v * v),
+            casting(np.dtype("u1")), casting(np.dtype("u2")),
+        ):
+            fill(2, out := np.zeros(2, int))
+            print(out[1])
+    """
+    for _ in ("compiled", "loaded"):
+        output = run_python(script, tmp_path, NUMBA_CACHE_DIR=tmp_path)
+        assert output.split() == ["1", "2", "3", "4", "44", "300"]
+
+
+def test_a_capture_that_cannot_key_a_file_is_refused():
+    table = [1, 2]
+    with pytest.raises(TypeError, match=r"captured \[1, 2\]"):
+        kernel(lambda task, tasks: table[task])
 
 
 def test_warmup_covers_a_typical_job(tmp_path):

@@ -1,4 +1,4 @@
-"""Real processes, under each of Numba's threading layers, at sizes that go parallel."""
+"""Real processes, at sizes that go parallel, beside Numba's and PyTorch's threads."""
 
 import ctypes
 import importlib.util
@@ -45,9 +45,9 @@ def library_loads(name):
         return False
 
 
-@pytest.fixture(params=["omp", "workqueue", "tbb"])
+@pytest.fixture
 def run(request, tmp_path):
-    layer, variables = request.param, {}
+    layer, variables = getattr(request, "param", "omp"), {}
     if layer == "omp" and not library_loads("libgomp.so.1"):
         pytest.skip("OpenMP does not load here")
     if layer == "tbb" and Path(sys.prefix, "lib", "libtbb.so.12").exists():
@@ -60,19 +60,15 @@ def run(request, tmp_path):
         main = textwrap.indent(textwrap.dedent(body), "    ")
         return run_python(f"{WORK}\nif __name__ == '__main__':{main}", tmp_path, **variables)
 
-    run.layer = layer
     return run
 
 
 def test_fork_after_our_parallel_use(run):
-    output = run("""
+    run("""
         work()
-        import jitstride, numba
-        print(numba.threading_layer(), jitstride._runtime.pool.describe())
         in_pool("fork")
         work()
     """)
-    assert output.split()[:2] == [run.layer, "Python" if run.layer == "workqueue" else run.layer]
 
 
 @needs_torch
@@ -99,6 +95,7 @@ def test_start_method_can_be_set_after_first_use_and_spawn_works(run):
     """)
 
 
+@pytest.mark.parametrize("run", ["omp", "workqueue", "tbb"], indirect=True)
 def test_python_threads_share_a_matrix_beside_a_users_prange(run):
     run("""
         import numba
@@ -139,6 +136,46 @@ def test_torchs_thread_count_is_left_alone(run):
         work()
         assert (torch.get_num_threads(), numba.get_num_threads()) == (1, 4)
     """)
+
+
+def test_a_forked_child_can_run_its_own_prange(run):
+    run("""
+        import numba, os
+        work()
+        if not (child := os.fork()):
+            total = numba.njit(parallel=True)(lambda x: x.sum())(np.ones(1000))
+            os._exit(int(total != 1000))
+        assert os.waitpid(child, 0)[1] == 0
+    """)
+
+
+def test_numbas_variables_may_change_before_a_new_dtype_is_compiled(tmp_path):
+    script = """
+        import os, numba, numpy as np, jitstride as js
+        from jitstride._runtime import cache
+        assert js.linalg.dot(np.ones(10**6), np.ones(10**6)) == 10**6
+        cache.folders = list  # so that what follows is compiled
+        os.environ.update(NUMBA_NUM_THREADS="7", NUMBA_DISABLE_JIT="1")
+        assert js.linalg.norm(np.ones(10**6, "c8")) == 1000
+        assert numba.config.DISABLE_JIT
+    """
+    run_python(script, tmp_path, NUMBA_NUM_THREADS=3)
+
+
+def test_disabling_the_jit_affects_only_the_users_code(tmp_path):
+    script = """
+        import inspect, numba, numpy as np, jitstride as js
+        from jitstride._cli.cases import grid_operator
+
+        def users_own(A, x):
+            return A @ x
+
+        A, x = grid_operator(30), js.arange(27_000.0).view(900, 30).T.reshape(-1).numpy()
+        assert np.allclose(numba.njit(users_own)(A.optimize(), x), A.to_scipy() @ x)
+        assert js.linalg.cg(A, x)[1] == 0
+        assert inspect.isfunction(numba.njit(users_own))
+    """
+    run_python(script, tmp_path, NUMBA_DISABLE_JIT=1, NUMBA_CACHE_DIR=tmp_path)
 
 
 def test_kernels_work_at_exit(run):

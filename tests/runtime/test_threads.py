@@ -1,4 +1,6 @@
 import math
+import os
+import sys
 import threading
 
 import numba
@@ -18,7 +20,7 @@ POOL = numba.config.NUMBA_NUM_THREADS
 @pytest.fixture
 def machine(monkeypatch):
     """An environment without thread or rank variables, on a machine to the test's order."""
-    for name in cores._THREAD_VARIABLES + cores._LOCAL_RANK_VARIABLES:
+    for name in (*cores._THREAD_VARIABLES, *cores._LOCAL_RANK_VARIABLES, "SLURM_NODEID"):
         monkeypatch.delenv(name, raising=False)
 
     def configure(own=16, parent=16, quota=math.inf, **variables):
@@ -41,6 +43,14 @@ def machine(monkeypatch):
         ({"OMPI_COMM_WORLD_LOCAL_SIZE": "4", "own": 4}, 4),
         ({"OMPI_COMM_WORLD_LOCAL_SIZE": "8", "own": 8}, 2),
         ({"SLURM_STEP_TASKS_PER_NODE": "2(x3),1", "quota": 8}, 4),
+        ({"SLURM_STEP_TASKS_PER_NODE": "1,4", "SLURM_NODEID": "0"}, 16),
+        ({"SLURM_STEP_TASKS_PER_NODE": "1,4", "SLURM_NODEID": "1"}, 4),
+        ({"SLURM_STEP_TASKS_PER_NODE": "2(x3),1,8(x2)", "SLURM_NODEID": "2"}, 8),
+        ({"SLURM_STEP_TASKS_PER_NODE": "2(x3),1,8(x2)", "SLURM_NODEID": "3"}, 16),
+        ({"SLURM_STEP_TASKS_PER_NODE": "2(x3),1,8(x2)", "SLURM_NODEID": "5"}, 2),
+        ({"SLURM_STEP_TASKS_PER_NODE": "2,4", "SLURM_NODEID": "9"}, 4),
+        ({"SLURM_STEP_TASKS_PER_NODE": "none", "SLURM_NODEID": "?"}, 16),
+        ({"MPI_LOCALNRANKS": "4", "SLURM_NODEID": "3"}, 4),
         ({"OMP_NUM_THREADS": "5,2", "MPI_LOCALNRANKS": "16"}, 5),
         ({"OMP_NUM_THREADS": "5", "NUMBA_NUM_THREADS": "6"}, 6),
         ({"NUMBA_NUM_THREADS": "6", "JITSTRIDE_NUM_THREADS": "7"}, 7),
@@ -49,6 +59,23 @@ def machine(monkeypatch):
 def test_default_count(machine, setting, expected):
     machine(**setting)
     assert cores.default_thread_count() == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("shells", [0, 1, 2])
+@pytest.mark.parametrize(("launcher", "expected"), [(32, 16), (16, 8)], ids=["bound", "unbound"])
+def test_ranks_started_through_shell_scripts(tmp_path, shells, launcher, expected):
+    script = f"""
+        import os
+        from jitstride._runtime import cores
+        os.sched_getaffinity = lambda pid: set(range({launcher} if pid == {os.getpid()} else 16))
+        cores.cgroup_quota = lambda: 64
+        print(cores.default_thread_count())
+    """
+    wrappers = ["sh", "-c", '"$@"; exit $?', "sh"] * shells
+    unset = dict.fromkeys(cores._THREAD_VARIABLES)
+    output = run_python(script, tmp_path, launcher=wrappers, MPI_LOCALNRANKS=2, **unset)
+    assert int(output) == expected
 
 
 @pytest.mark.parametrize("text", ["0", "-2", "many", "1.5"])
@@ -129,15 +156,16 @@ def test_every_task_runs_once_and_a_failure_is_not_swallowed(uncached):
     @kernel
     def count(task, tasks, counts, failing):
         if task == failing:
-            raise RuntimeError("failed")
+            raise ArithmeticError("failed")
         counts[task] += tasks
 
     for tasks in (1, 2, 7, 64):
         counts = np.zeros(tasks, int)
         count(tasks, counts, -1)
         assert (counts == tasks).all()
-        with pytest.raises(RuntimeError, match="failed"):
-            count(tasks, counts, tasks - 1)
+        for failing in (0, tasks - 1):
+            with pytest.raises(ArithmeticError, match="failed"):
+                count(tasks, counts, failing)
 
 
 def test_show_config(capsys):

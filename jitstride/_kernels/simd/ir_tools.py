@@ -1,45 +1,13 @@
 """Shared pieces for writing intrinsics."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, errors, typing
-from numba.extending import intrinsic
+from numba.core import cgutils, errors
 
 I32 = ir.IntType(32)
-
-
-def primitive(define: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callable[..., Any]:
-    """Make an intrinsic of `define(*argument_types) -> (result_type, emit)`.
-
-    `emit(context, builder, *argument_values)` writes the IR and returns the result, if any.
-    """
-
-    def typer(_: Any, *argument_types: Any) -> Any:
-        result_type, emit = define(*argument_types)
-
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            result = emit(context, builder, *values)
-            return context.get_dummy_value() if result is None else result
-
-        return typing.signature(result_type, *argument_types), generate
-
-    # Numba reads the arity from the Python signature.
-    by_arity: list[Callable[..., Any]] = [
-        lambda context: typer(context),
-        lambda context, a: typer(context, a),
-        lambda context, a, b: typer(context, a, b),
-        lambda context, a, b, c: typer(context, a, b, c),
-        lambda context, a, b, c, d: typer(context, a, b, c, d),
-        lambda context, a, b, c, d, e: typer(context, a, b, c, d, e),
-        lambda context, a, b, c, d, e, f: typer(context, a, b, c, d, e, f),
-    ]
-    fixed = by_arity[define.__code__.co_argcount]
-    fixed.__name__ = fixed.__qualname__ = define.__name__
-    fixed.__doc__ = define.__doc__
-    return intrinsic(prefer_literal=True)(fixed)
 
 
 def constant(argument_type: Any) -> int:

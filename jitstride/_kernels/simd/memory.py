@@ -12,9 +12,9 @@ from jitstride._kernels.simd.ir_tools import (
     call_llvm,
     constant,
     item_pointer,
-    primitive,
     splat,
 )
+from jitstride._runtime.decorators import primitive
 
 
 def lanes_type(itemsize: int, count: int) -> Any:
@@ -114,15 +114,5 @@ def stream_line(target: Any, source: Any) -> Any:
         line = read(builder, at, lanes_type(8, 8))
         store = builder.store(line, builder.inttoptr(to, line.type.as_pointer()), align=64)
         store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
-
-    return types.none, emit
-
-
-@primitive
-def fence() -> Any:
-    """Make streamed stores visible to other threads."""
-
-    def emit(_: Any, builder: Any) -> None:
-        builder.fence("seq_cst")
 
     return types.none, emit

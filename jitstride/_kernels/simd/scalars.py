@@ -17,8 +17,8 @@ from jitstride._kernels.simd.ir_tools import (
     constant,
     item_pointer,
     multiply_add,
-    primitive,
 )
+from jitstride._runtime.decorators import primitive
 
 _HALF_POINTER = ir.IntType(16).as_pointer()
 

@@ -5,8 +5,9 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from jitstride._kernels.simd.ir_tools import constant, item_pointer, primitive, shuffle
+from jitstride._kernels.simd.ir_tools import constant, item_pointer, shuffle
 from jitstride._kernels.simd.memory import lanes_type, read, write
+from jitstride._runtime.decorators import primitive
 
 _WORD = cgutils.intp_t
 _HALF_REGISTER = 16  # x86 shuffles are cheap only within 16-byte halves

@@ -14,11 +14,11 @@ from jitstride._kernels.simd.ir_tools import (
     constant,
     item_pointer,
     multiply_add,
-    primitive,
     shuffle,
     splat,
     type_suffix,
 )
+from jitstride._runtime.decorators import primitive
 
 
 class Vector(types.Type):

@@ -1,0 +1,102 @@
+"""What the pool's compiled code asks of the operating system. None of it needs the GIL."""
+
+import ctypes
+import struct
+import sys
+from typing import Any
+
+import numpy as np
+from llvmlite import binding
+from numba import types
+
+from jitstride._runtime.atomics import load, store
+from jitstride._runtime.calls import on_stack
+from jitstride._runtime.decorators import inline, subroutine
+
+MASK_WORDS = 64  # of a set of cores: 4096 bits
+_MASK_BYTES, _NO_CORES = 8 * MASK_WORDS, (0,) * MASK_WORDS
+_IS_WINDOWS, IS_LINUX = sys.platform == "win32", sys.platform == "linux"
+_TIME_UTC = 1
+_THREAD_NAME = struct.unpack("2q", b"jitstride".ljust(16, b"\0"))
+_WINDOWS_NAMES = {"sched_yield": "SwitchToThread", "timespec_get": "_timespec64_get"}
+_names: list[str] = []
+
+
+def _c_function(name: str, arity: int) -> Any:
+    _names.append(name)
+    return types.ExternalFunction(f"jitstride_{name}", types.intp(*[types.intp] * arity))
+
+
+def link() -> None:
+    """Tell LLVM where the C functions are, before it loads code that calls them."""
+    libraries = map(ctypes.CDLL, ("ucrtbase", "kernel32") if _IS_WINDOWS else (None,))
+    places = [ctypes.pythonapi, *libraries]
+    for name in _names:
+        local_name = _WINDOWS_NAMES.get(name, name) if _IS_WINDOWS else name
+        found = (getattr(place, local_name) for place in places if hasattr(place, local_name))
+        # Another platform's function is never called, but LLVM insists on some address.
+        address = ctypes.cast(next(found, ctypes.pythonapi.Py_IsInitialized), ctypes.c_void_p).value
+        binding.add_symbol(f"jitstride_{name}", address)
+
+
+# CPython's locks are portable semaphores: any thread may release one.
+acquire = _c_function("PyThread_acquire_lock", 2)
+release = _c_function("PyThread_release_lock", 1)
+give_way = _c_function("sched_yield", 0)
+_timespec_get = _c_function("timespec_get", 2)
+_pthread_create = _c_function("pthread_create", 4)
+_beginthread = _c_function("_beginthread", 3)
+_sched_getcpu = _c_function("sched_getcpu", 0)
+_get_affinity = _c_function("pthread_getaffinity_np", 3)
+_set_affinity = _c_function("pthread_setaffinity_np", 3)
+_set_name = _c_function("pthread_setname_np", 2)
+_get_cpu_clock = _c_function("pthread_getcpuclockid", 2)
+_clock_gettime = _c_function("clock_gettime", 2)
+
+
+@inline
+def microseconds() -> int:
+    """Return the time of day, which may step either way."""
+    time = on_stack((0, 0))
+    _timespec_get(time, _TIME_UTC)
+    return load(time) * 1_000_000 + load(time + 8) // 1000
+
+
+@inline
+def start_thread(handle: int, function: int, argument: int, cores: int) -> bool:
+    """Run a C function on a new thread, and store its `handle`; return whether it started."""
+    if _IS_WINDOWS:
+        return _beginthread(function, 0, argument) != -1
+    if np.int32(_pthread_create(handle, 0, function, argument)):
+        return False
+    if IS_LINUX:
+        _set_affinity(load(handle), _MASK_BYTES, cores)
+        _set_name(load(handle), on_stack(_THREAD_NAME))
+    return True
+
+
+@inline
+def cpu_nanoseconds(thread: int) -> int:
+    """Return how long a thread has run. For Linux only."""
+    clock, time = on_stack(0), on_stack((0, 0))
+    _get_cpu_clock(thread, clock)
+    _clock_gettime(np.int32(load(clock)), time)
+    return load(time) * 1_000_000_000 + load(time + 8)
+
+
+@inline
+def current_core() -> int:
+    """Return the core that this thread runs on, or -1."""
+    return np.intp(np.int32(_sched_getcpu())) if IS_LINUX else -1
+
+
+@subroutine
+def move_thread(thread: int, core: int, is_onto: bool) -> None:
+    """Move a thread onto a core, or off it, and leave it free to move again. For Linux only."""
+    allowed, wanted = on_stack(_NO_CORES), on_stack(_NO_CORES)
+    if not np.int32(_get_affinity(thread, _MASK_BYTES, allowed)):
+        for word in range(MASK_WORDS):
+            bit = 1 << (core & 63) if word == core >> 6 else 0
+            store(wanted + 8 * word, load(allowed + 8 * word) & (bit if is_onto else ~bit))
+        _set_affinity(thread, _MASK_BYTES, wanted)
+        _set_affinity(thread, _MASK_BYTES, allowed)
