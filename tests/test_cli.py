@@ -33,6 +33,7 @@ def test_bench_prints_a_table_and_plots(grid_file, tmp_path, capsys):
     output, errors = capsys.readouterr()
     for expected in ("grid.mtx: 1,728 x 1,728", "speed-up", "GB/s", "SciPy", "optimize() takes"):
         assert expected in output
+    assert "10 x (A @ x, norm)" in output
     assert "WRONG" not in output and not errors
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
 

@@ -3,7 +3,6 @@
 import functools
 
 import scipy.sparse.linalg
-from threadpoolctl import threadpool_limits
 
 import jitstride as js
 
@@ -24,7 +23,7 @@ class Solve(_Call):
     params = (
         [10**4, 6 * 10**6],
         ["cg", "bicgstab"],
-        ["jitstride", "SciPy", "SciPy on a CSRTensor", "SciPy on a CSRTensor, 1 BLAS thread"],
+        ["jitstride", "SciPy", "SciPy on a CSRTensor"],
     )
     param_names = ("entries", "method", "library")
 
@@ -32,8 +31,4 @@ class Solve(_Call):
         matrix = MATRICES["7-point"](entries)
         solve = getattr(js.linalg if library == "jitstride" else scipy.sparse.linalg, method)
         operator, b = matrix.to_scipy() if library == "SciPy" else matrix, vector(matrix.shape[0])
-        self.limits = threadpool_limits(1 if "BLAS" in library else None, user_api="blas")
         return functools.partial(solve, operator, b, rtol=0, maxiter=50)
-
-    def teardown(self, *_):
-        self.limits.restore_original_limits()

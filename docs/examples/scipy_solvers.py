@@ -3,17 +3,14 @@
 import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import eigsh, gmres
-from threadpoolctl import threadpool_limits
 
 import jitstride as js
 
 n = 300
 A = js.from_scipy(scipy.sparse.diags_array([-1.0, 3.0, -1.0], offsets=[-1, 0, 1], shape=(n, n)))
 
-# BLAS's idle threads would otherwise compete with jitstride's for the cores.
-with threadpool_limits(1, user_api="blas"):
-    largest = eigsh(A, k=3, v0=np.arange(n), return_eigenvectors=False)
-    x, info = gmres(A, np.ones(n), rtol=1e-10)
+largest = eigsh(A, k=3, v0=np.arange(n), return_eigenvectors=False)
+x, info = gmres(A, np.ones(n), rtol=1e-10)
 
 print("largest eigenvalues:", np.sort(largest))
 assert np.allclose(np.sort(largest), 3 + 2 * np.cos(np.pi * np.array([3, 2, 1]) / (n + 1)))

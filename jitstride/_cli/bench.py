@@ -21,6 +21,7 @@ Results = dict[str, Any]
 
 _TURN_SECONDS = 0.03
 _SETTLE_SECONDS = 0.02  # for the previous library's threads to stop spinning
+_LOOP_STEPS = 10
 _BANDWIDTH_ITEMS = 1 << 25  # two such vectors are larger than most caches
 _TOLERANCE = 256  # rounding errors, relative to the magnitudes that a row sums
 
@@ -96,6 +97,23 @@ def _time_products(matrix: js.CSRTensor, rounds: int) -> Results:
     return result
 
 
+def _time_loop(matrix: js.CSRTensor, rounds: int) -> Results:
+    """Time products in company: NumPy's norm calls BLAS, whose idle threads then hold the cores."""
+    start = np.random.default_rng(0).uniform(-1, 1, matrix.shape[1]).astype(matrix.dtype)
+    loop = functools.partial(cases.power_method, start=start, steps=_LOOP_STEPS)
+    calls: dict[str, Call] = {
+        OURS: functools.partial(loop, matrix),
+        OURS_OPTIMIZED: functools.partial(loop, matrix.optimize()),
+        **peers.available({"SciPy": lambda: functools.partial(loop, matrix.to_scipy())}),
+    }
+
+    def is_right(last_step: tuple[Array, Array]) -> Any:
+        return _product_check(matrix, last_step[0])(last_step[1])
+
+    nbytes = _LOOP_STEPS * (sum(a.nbytes for a in matrix.to_tuple()[:3]) + 5 * start.nbytes)
+    return _compare(f"{_LOOP_STEPS} x (A @ x, norm)", calls, is_right, nbytes, rounds)
+
+
 def _time_conversion(matrix: js.CSRTensor, rounds: int) -> Results:
     order = np.random.default_rng(0).permutation(matrix.nnz)
     rows, cols = matrix.to_coo().indices.T
@@ -153,12 +171,15 @@ def run(files: Sequence[Path], quick: bool, show: Callable[[str], None]) -> Resu
     inputs = [(path.name, _from_file(path)) for path in files] or _built_in(quick)
     rounds, measured = 2 if quick else 5, []
     for name, data in inputs:
-        is_sparse = isinstance(data, js.CSRTensor)
-        jobs: list[Any] = [_time_products, _time_conversion] if is_sparse else [_time_copy]
-        operations = []
-        for number, job in enumerate(jobs, 1):
-            show(f"{name}: timing {number} of {len(jobs)}")
-            operations.append(job(data, rounds))
+        alone: list[Any] = [_time_copy]
+        if isinstance(data, js.CSRTensor):
+            alone = [_time_products, _time_conversion]
+        has_loop = isinstance(data, js.CSRTensor) and data.shape[0] == data.shape[1]
+        show(f"{name}: timing 1 of {1 + has_loop}, alone")
+        operations = [job(data, rounds) for job in alone]
+        if has_loop:
+            show(f"{name}: timing 2 of 2, beside BLAS")
+            operations.append(_time_loop(data, rounds))
         facts = {"shape": list(data.shape), "dtype": str(data.dtype), "entries": data.size}
         measured.append({"name": name, **facts, "operations": operations})
     show("measuring memory bandwidth")

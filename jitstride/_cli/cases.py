@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -44,3 +45,13 @@ def permuted_array(dtype: str, shape: tuple[int, ...], order: tuple[int, ...]) -
     """Return a view, with its axes reordered, of an array of varied values."""
     values = np.resize(np.arange(251).astype(dtype), math.prod(shape))
     return values.reshape(shape).transpose(order)
+
+
+def power_method(matrix: Any, start: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """Multiply and normalise as a user's script would; return the last vector and its product."""
+    x, y = start, matrix @ start
+    with np.errstate(all="ignore"):
+        for _ in range(steps - 1):
+            y /= np.linalg.norm(y)
+            x, y = y, matrix @ y
+    return x, y

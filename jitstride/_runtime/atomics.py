@@ -9,8 +9,8 @@ from numba.core import cgutils
 from jitstride._runtime.decorators import primitive
 
 _WORD = cgutils.intp_t
-_X86_PAUSE, _ARM_PAUSE = ("llvm.x86.sse2.pause", []), ("llvm.aarch64.isb", [ir.IntType(32)(15)])
-_PAUSES = {"x86_64": _X86_PAUSE, "aarch64": _ARM_PAUSE, "arm64": _ARM_PAUSE}
+_ARM_PAUSE = "llvm.aarch64.isb", [ir.IntType(32)(15)]
+_PAUSES = {"x86_64": ("llvm.x86.sse2.pause", []), "aarch64": _ARM_PAUSE, "arm64": _ARM_PAUSE}
 
 
 def _pointer(builder: Any, address: Any) -> Any:

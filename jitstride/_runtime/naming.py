@@ -8,6 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
+_LABEL_LENGTH = 60
 _PLAIN = bool, int, float, complex, str, bytes, type(None), type(...), np.generic
 
 
@@ -44,4 +45,7 @@ def _digest(function: Any) -> str:
 def name_variant(function: Any) -> None:
     """Rename a function after its module, its code and all that it captured."""
     function._variant = _digest(function)
-    function.__qualname__ = re.sub(r"\W", "", function.__name__) + "_" + function._variant
+    captured = (cell.cell_contents for cell in function.__closure__ or ())
+    labels = (getattr(value, "__name__", value) for value in (function, *captured))
+    readable = re.sub(r"\W", "", "_".join(map(str, labels)), flags=re.ASCII)
+    function.__qualname__ = f"{readable[:_LABEL_LENGTH]}_{function._variant}"

@@ -85,7 +85,7 @@ def cpu_nanoseconds(thread: int) -> int:
 
 
 @inline
-def current_core() -> int:
+def current_core() -> Any:
     """Return the core that this thread runs on, or -1."""
     return np.intp(np.int32(_sched_getcpu())) if IS_LINUX else -1
 
