@@ -1,5 +1,6 @@
 """Array-likes in, arrays that kernels can take out."""
 
+import contextlib
 import operator
 from types import SimpleNamespace
 from typing import Any
@@ -21,10 +22,11 @@ def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
     if type(data) is not np.ndarray:
         if isinstance(data, np.ndarray) and isinstance(data, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, whose mask would be ignored: use .filled()")
-        if hasattr(data, "tocsr"):
+        if hasattr(data, "tocsr") and not hasattr(data, "to_scipy"):
             raise TypeError(f"{name} is a SciPy sparse matrix: use from_scipy(...) or .toarray()")
-        if hasattr(data, "resolve_conj"):  # PyTorch defers these, and exports the raw numbers
-            data = data.resolve_conj().resolve_neg()
+        if hasattr(data, "resolve_conj"):
+            check_torch_storage(data, name)
+            data = data.resolve_conj().resolve_neg()  # or it would export the raw numbers
         if hasattr(data, "__array__"):
             data = np.asarray(data)
         elif hasattr(data, "__dlpack__"):
@@ -38,6 +40,17 @@ def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
     return data
 
 
+def check_torch_storage(tensor: Any, name: str) -> None:
+    """Refuse a PyTorch tensor that is not dense, or whose storage was shrunk beneath it."""
+    if str(tensor.layout) != "torch.strided":
+        raise TypeError(f"{name} has layout {tensor.layout}: use from_torch(...) or .to_dense()")
+    dims = zip(tensor.shape, tensor.stride(), strict=True)
+    last = tensor.storage_offset() + sum((extent - 1) * stride for extent, stride in dims)
+    needed, held = (last + 1) * tensor.element_size(), tensor.untyped_storage().nbytes()
+    if tensor.numel() and needed > held:
+        raise ValueError(f"{name} spans {needed} bytes, but its storage holds only {held}")
+
+
 def fixed_size_dtype(dtype: Any) -> np.dtype[Any]:
     """Return `dtype` as NumPy's, refusing those that cannot be moved as raw bytes."""
     result: np.dtype[Any] = np.dtype(dtype)
@@ -46,14 +59,30 @@ def fixed_size_dtype(dtype: Any) -> np.dtype[Any]:
     return result
 
 
+def _own_memory(out: Any, name: str) -> Array:
+    """Return the ndarray that another library's array gives, unless that is only a copy."""
+    if not hasattr(out, "__array__") and not hasattr(out, "__dlpack__"):
+        raise TypeError(f"{name} must be an array or a tensor, got {type(out).__name__}")
+    if hasattr(out, "is_conj") and (out.is_conj() or out.is_neg()):
+        raise ValueError(f"{name} is a lazy conjugate or negative, which cannot be written")
+    try:
+        with contextlib.suppress(AttributeError, TypeError):
+            out.__array__(copy=False)  # one that knows it must copy says so before reading a file
+    except ValueError:
+        pass
+    else:
+        array = as_ndarray(out, name)
+        if not array.size or np.may_share_memory(array, as_ndarray(out, name)):
+            return array
+    raise TypeError(
+        f"{name} is a {type(out).__name__}, which hands NumPy a copy of its data, so a write "
+        f"would be lost: write to an ndarray, then assign that with {name}[...] = array"
+    )
+
+
 def writable_output(out: Any, name: str = "out") -> Array:
     """Return the ndarray through which a destination is written."""
-    if type(out) is not np.ndarray:
-        if not hasattr(out, "__array__") and not hasattr(out, "__dlpack__"):
-            raise TypeError(f"{name} must be an array or a tensor, got {type(out).__name__}")
-        if hasattr(out, "is_conj") and (out.is_conj() or out.is_neg()):
-            raise ValueError(f"{name} is a lazy conjugate or negative, which cannot be written")
-    array = as_ndarray(out, name)
+    array = as_ndarray(out, name) if isinstance(out, np.ndarray) else _own_memory(out, name)
     if not array.flags.writeable:
         raise ValueError(f"{name} is read-only")
     return array

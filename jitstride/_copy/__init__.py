@@ -1,5 +1,8 @@
 """The strided copy between ndarrays of one shape and dtype."""
 
+import functools
+from typing import Any
+
 import numpy as np
 
 from jitstride._copy.plan import Plan, plan_copy
@@ -43,15 +46,32 @@ def gathered(source: Array) -> Array:
     return target
 
 
+@functools.lru_cache(maxsize=64)
+def _has_gaps(dtype: np.dtype[Any]) -> bool:
+    """Return whether some byte of a record belongs to none of its fields."""
+    if dtype.fields is None:
+        return False
+    covered = 0
+    for field, start, *_ in sorted(dtype.fields.values(), key=lambda field: field[1]):
+        if start > covered or _has_gaps(field.base):
+            return True
+        covered = max(covered, start + field.itemsize)
+    return covered < dtype.itemsize
+
+
 def copy_into(target: Array, source: Array) -> None:
     """Copy bit for bit, as if the whole source were read before the target is written."""
     if np.may_share_memory(target, source):
         source = gathered(source)
+    if (names := target.dtype.names) is not None and _has_gaps(target.dtype):
+        for name in names:  # in a view of some fields, the gaps hold the others
+            copy_into(target[name], source[name])
+        return
     if target.nbytes >= _PLANNED_FROM_BYTES and (
         plan := plan_copy(target.shape, target.strides, source.strides, target.itemsize)
     ):
         _run(plan, target, source)
-    elif target.dtype.names:
+    elif names:
         _as_raw(target)[...] = _as_raw(source)
     else:
         target[...] = source

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._arrays import as_ndarray, fixed_size_dtype, integers
+from jitstride._arrays import as_ndarray, check_torch_storage, fixed_size_dtype, integers
 from jitstride._strided.layout import check_shape
 from jitstride._strided.storage import has_whole_strides
 from jitstride._strided.tensor import Tensor, row_major, wrap
@@ -39,8 +39,10 @@ def from_dlpack(exporter: Any) -> Tensor:
         return exporter[...]
     if not hasattr(exporter, "__dlpack__"):
         raise TypeError(f"expected an object with __dlpack__, got {type(exporter).__name__}")
-    if hasattr(exporter, "is_neg") and exporter.is_neg():
-        raise BufferError("DLPack would drop this tensor's lazy negation: call resolve_neg()")
+    if hasattr(exporter, "is_neg"):
+        check_torch_storage(exporter, "exporter")
+        if exporter.is_neg():
+            raise BufferError("DLPack would drop this tensor's lazy negation: call resolve_neg()")
     return wrap(np.from_dlpack(exporter))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jitstride._arrays import as_ndarray
 from jitstride._strided.layout import MAX_RANK, Layout, check_shape
 from jitstride._strided.views import position
 
@@ -21,6 +22,21 @@ def _as_integer(item: Any) -> int | None:
         return operator.index(item)
     except TypeError:
         return None
+
+
+def is_field_key(key: Any) -> bool:
+    """Return whether an index names one field of a record, or several."""
+    names = key if isinstance(key, list) or getattr(key, "ndim", 0) == 1 else [key]
+    return len(names) > 0 and isinstance(names[0], str)
+
+
+def numpy_key(key: Any) -> Any:
+    """Return an index with its tensors as ndarrays. NumPy takes PyTorch's `[1]` for a plain 1."""
+    if isinstance(key, tuple):
+        return tuple(map(numpy_key, key))
+    is_foreign = not isinstance(key, np.ndarray | np.generic)
+    is_array = hasattr(key, "__array__") or hasattr(key, "__dlpack__")
+    return as_ndarray(key, "an index") if is_foreign and is_array else key
 
 
 def index_layout(layout: Layout, key: Any) -> Layout | None:

@@ -1,18 +1,25 @@
 """What makes a tensor look like an array to Python, NumPy and DLPack consumers."""
 
+import ctypes
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from jitstride._arrays import has_repeated_items
+from jitstride._arrays import has_repeated_items, writable_output
 from jitstride._copy import gathered
 from jitstride._kernels import Array
 from jitstride._strided.layout import MismatchError
 
 _DLPACK_CPU = (1, 0)
+_DLPACK_FLAGS_OFFSET, _DLPACK_IS_COPIED = 24, 2  # in a DLManagedTensorVersioned
+
+
+class TakesTensors:
+    """Marks a class whose reflected operators want the tensor itself, not its ndarray."""
+
+    __slots__ = ()
 
 
 def unwrap(value: Any) -> Any:
@@ -33,7 +40,64 @@ def refuse_repeated_items(target: Array) -> None:
         )
 
 
-class ArrayProtocols(NDArrayOperatorsMixin):
+def _holds_tensor(value: Any) -> bool:
+    """Return whether `unwrap` would replace anything."""
+    if type(value) in (list, tuple):
+        return any(map(_holds_tensor, value))
+    return isinstance(value, ArrayProtocols)
+
+
+def _checked_destination(out: Any) -> None:
+    if isinstance(out, ArrayProtocols):
+        refuse_repeated_items(out.numpy())
+
+
+def _mark_as_copied(capsule: Any) -> None:
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(
+        capsule, b"dltensor_versioned"
+    )
+    ctypes.c_uint64.from_address(address + _DLPACK_FLAGS_OFFSET).value |= _DLPACK_IS_COPIED
+
+
+Operator = Callable[[Any, Any], Array]
+
+
+def _needs_ufunc(other: Any) -> bool:
+    """Spot an array such as PyTorch's, to which an ndarray's operators defer in vain."""
+    return hasattr(other, "__array__") and not hasattr(other, "__array_ufunc__")
+
+
+def _forward(operation: Callable[[Any, Any], Any], ufunc: np.ufunc) -> Operator:
+    """Return an operator that acts as the ndarray's, which may defer: to SciPy's, for one."""
+
+    def method(self: "ArrayProtocols", other: Any) -> Any:
+        if isinstance(other, TakesTensors):
+            return NotImplemented
+        return (ufunc if _needs_ufunc(other) else operation)(self.numpy(), unwrap(other))
+
+    return method
+
+
+def _arithmetic(name: str, ufunc: np.ufunc) -> tuple[Operator, Operator, Callable[..., Any]]:
+    """Return the forward, reflected and in-place forms of an operator."""
+    operation, updating = (getattr(operator, f"__{form}__") for form in (name, f"i{name}"))
+
+    def reflected(self: "ArrayProtocols", other: Any) -> Any:
+        return (ufunc if _needs_ufunc(other) else operation)(other, self.numpy())
+
+    def in_place(self: "ArrayProtocols", other: Any) -> Any:
+        refuse_repeated_items(array := self.numpy())
+        if _needs_ufunc(other):
+            ufunc(array, other, out=array)
+            return self
+        result = updating(array, unwrap(other))
+        return self if result is array else result
+
+    return _forward(operation, ufunc), reflected, in_place
+
+
+class ArrayProtocols:
     """Arithmetic and NumPy's functions run on the ndarray view, and return what NumPy does."""
 
     __slots__ = ()
@@ -63,18 +127,62 @@ class ArrayProtocols(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         outputs = options.get("out", ())
         for output in outputs:
-            if isinstance(output, ArrayProtocols):
-                refuse_repeated_items(output.numpy())
+            _checked_destination(output)
+        if method == "at":  # which NumPy lets write to a read-only array
+            writable_output(inputs[0], "the tensor")
         options = {name: unwrap(value) for name, value in options.items()}
         result = getattr(ufunc, method)(*unwrap(inputs), **options)
-        return outputs[0] if len(outputs) == 1 else result
+        if len(outputs) < 2:
+            return outputs[0] if outputs else result
+        return tuple(new if out is None else out for out, new in zip(outputs, result, strict=True))
 
     def __array_function__(
-        self, function: Callable[..., Any], _: Any, arguments: Any, options: dict[str, Any]
+        self, function: Callable[..., Any], kinds: Any, arguments: Any, options: dict[str, Any]
     ) -> Any:
-        # NumPy's own implementation, because a tensor in some other container would recurse.
-        function = getattr(function, "_implementation", function)
-        return function(*unwrap(arguments), **{k: unwrap(v) for k, v in options.items()})
+        usual = ArrayProtocols.__array_function__, np.ndarray.__array_function__
+        if all(kind.__array_function__ in usual for kind in kinds):
+            # NumPy's own implementation, because a tensor in some other container would recurse.
+            function = getattr(function, "_implementation", function)
+        elif not _holds_tensor((*arguments, *options.values())):
+            return NotImplemented
+        _checked_destination(out := options.get("out"))
+        options = {name: unwrap(value) for name, value in options.items()}
+        result = function(*unwrap(arguments), **options)
+        return out if out is not None and result is options["out"] else result
+
+    __eq__: Any = _forward(operator.eq, np.equal)
+    __ne__: Any = _forward(operator.ne, np.not_equal)
+    __lt__, __le__ = _forward(operator.lt, np.less), _forward(operator.le, np.less_equal)
+    __gt__, __ge__ = _forward(operator.gt, np.greater), _forward(operator.ge, np.greater_equal)
+    __add__, __radd__, __iadd__ = _arithmetic("add", np.add)
+    __sub__, __rsub__, __isub__ = _arithmetic("sub", np.subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic("mul", np.multiply)
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul", np.matmul)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv", np.true_divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv", np.floor_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic("mod", np.remainder)
+    __pow__, __rpow__, __ipow__ = _arithmetic("pow", np.power)
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("lshift", np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("rshift", np.right_shift)
+    __xor__, __rxor__, __ixor__ = _arithmetic("xor", np.bitwise_xor)
+    __and__, __rand__, __iand__ = _arithmetic("and", np.bitwise_and)
+    __or__, __ror__, __ior__ = _arithmetic("or", np.bitwise_or)
+    __divmod__ = _forward(divmod, np.divmod)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return np.divmod(other, self.numpy())
+
+    def __neg__(self) -> Array:
+        return -self.numpy()
+
+    def __pos__(self) -> Array:
+        return +self.numpy()
+
+    def __abs__(self) -> Array:
+        return abs(self.numpy())
+
+    def __invert__(self) -> Array:
+        return ~self.numpy()
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         array = self.numpy()
@@ -89,10 +197,16 @@ class ArrayProtocols(NDArrayOperatorsMixin):
                 "negative strides and unaligned data crash some DLPack consumers: "
                 "export clone() instead, or pass copy=True"
             )
-        return array.__dlpack__(**options)
+        capsule = array.__dlpack__(**options)
+        if copy and (options.get("max_version") or (0,))[0] >= 1:
+            _mark_as_copied(capsule)  # NumPy's own copy=True would copy again
+        return capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU
+
+    def __bytes__(self) -> bytes:
+        return bytes(self.numpy())
 
     def __bool__(self) -> bool:
         return bool(self.item())

@@ -14,9 +14,9 @@ from jitstride._kernels.strides import VIEWABLE
 from jitstride._strided import layout as layouts
 from jitstride._strided import reshaping, views
 from jitstride._strided.copying import assign
-from jitstride._strided.indexing import index_layout
+from jitstride._strided.indexing import index_layout, is_field_key, numpy_key
 from jitstride._strided.layout import Ints, Layout, MemoryFormat, MismatchError, contiguous_format
-from jitstride._strided.protocols import ArrayProtocols, refuse_repeated_items, unwrap
+from jitstride._strided.protocols import ArrayProtocols, refuse_repeated_items
 from jitstride._strided.reshaping import try_view
 from jitstride._strided.storage import has_whole_strides, ndarray_of, storage_and_layout
 
@@ -199,12 +199,20 @@ class Tensor(ArrayProtocols):
         shape, strides, offset = self._layout
         return self._view((shape[::-1], strides[::-1], offset))
 
+    @T.setter
+    def T(self, value: Any) -> None:
+        self.T[...] = value
+
     @property
     def mT(self) -> "Tensor":
         """The view with the last two dimensions swapped."""
         if self.ndim == 1:
             raise RuntimeError(f"mT needs a matrix or a batch of them, got shape {self.shape}")
         return self.transpose(-2, -1) if self.ndim else self
+
+    @mT.setter
+    def mT(self, value: Any) -> None:
+        self.mT[...] = value
 
     def t(self) -> "Tensor":
         """Return the transpose of a tensor of at most two dimensions."""
@@ -292,6 +300,10 @@ class Tensor(ArrayProtocols):
         """The view of the real parts; `self` unless the dtype is complex."""
         return self._complex_part(0) if self._dtype.kind == "c" else self
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
     @property
     def imag(self) -> "Tensor":
         """The view of the imaginary parts of a complex tensor."""
@@ -299,18 +311,26 @@ class Tensor(ArrayProtocols):
             raise RuntimeError(f"imag needs a complex dtype, got {self._dtype}")
         return self._complex_part(1)
 
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        self.imag[...] = value
+
     def __getitem__(self, key: Any) -> Any:
         layout = index_layout(self._layout, key)
-        return self.numpy()[unwrap(key)] if layout is None else self._view(layout)
+        return self.numpy()[numpy_key(key)] if layout is None else self._view(layout)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         layout = index_layout(self._layout, key)
-        target = writable_output(self if layout is None else self._view(layout), "the tensor")
-        source = as_ndarray(value, "the value", self._dtype)
+        target = self.numpy() if layout is None else self._view(layout).numpy()
+        is_advanced = layout is None and not is_field_key(key)
+        if layout is None and not is_advanced:
+            target = target[key]
+        writable_output(target, "the tensor")
+        source = as_ndarray(value, "the value", target.dtype)
         if source.ndim:
             refuse_repeated_items(target)
-        if layout is None:
-            target[unwrap(key)] = source.astype(self._dtype)  # a copy, in case the two overlap
+        if is_advanced:
+            target[numpy_key(key)] = source.astype(self._dtype)  # a copy, in case the two overlap
         else:
             assign(target, source)
 

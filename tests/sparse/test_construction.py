@@ -124,7 +124,7 @@ def test_pattern_is_immutable_and_values_are_not():
             indices.flags.writeable = True
     buffer, transposed = csr.values, csr.T
     csr.values *= 2
-    csr.values.dtype = np.uint8
+    csr.values.resize((2, 2))
     assert buffer.tolist() == [2, 2, 4, 4] and (transposed @ np.ones(3)).sum() == 12
     with pytest.raises(ValueError, match="broadcast"):
         csr.values = [1, 2]

@@ -131,7 +131,7 @@ def test_strides_that_are_not_whole_elements():
 def test_tensor_outlives_and_ignores_changes_to_its_source_array():
     array = np.arange(6)
     whole, part = js.from_numpy(array), js.from_numpy(array[::-2])
-    array.shape = (2, 3)
+    array.resize((2, 3))
     del array
     assert whole.tolist() == [0, 1, 2, 3, 4, 5] and part.tolist() == [5, 3, 1]
 
