@@ -1,6 +1,6 @@
 """Multithreaded Numba kernels under light strided and sparse tensor classes."""
 
-from jitstride import linalg
+from jitstride import linalg, sparse
 from jitstride._interop import numba_products as _numba_products  # noqa: F401 (registers itself)
 from jitstride._interop import thread_limits as _thread_limits  # noqa: F401 (registers itself)
 from jitstride._interop.importing import from_scipy, from_torch
@@ -9,8 +9,7 @@ from jitstride._io.spy import spy
 from jitstride._runtime.threads import get_num_threads, set_num_threads, threads
 from jitstride._setup import show_config, warmup
 from jitstride._sparse.assembly import AssemblyPlan
-from jitstride._sparse.coo import COOTensor
-from jitstride._sparse.csr import CSRTensor
+from jitstride._sparse.matrices import COOTensor, CSRTensor
 from jitstride._strided.copying import ascontiguousarray, copyto
 from jitstride._strided.creation import (
     arange,
@@ -28,7 +27,7 @@ from jitstride._strided.layout import channels_last, channels_last_3d, contiguou
 from jitstride._strided.reshaping import infer_view_strides
 from jitstride._strided.tensor import Tensor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AssemblyPlan",
     "COOTensor",
@@ -56,6 +55,7 @@ __all__ = [
     "set_num_threads",
     "shares_memory",
     "show_config",
+    "sparse",
     "spy",
     "tensor",
     "threads",

@@ -9,9 +9,6 @@ import numpy as np
 
 from jitstride._copy import gathered
 from jitstride._kernels import Array
-from jitstride._kernels.simd.half import HALF
-
-INDEX_LIMIT = 2**63 - 1
 
 
 def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
@@ -131,9 +128,22 @@ def for_kernel(array: Array, dtype: np.dtype[Any]) -> Array:
     return alias(array, True) if flags.c_contiguous and flags.aligned else gathered(array)
 
 
-def kernel_view(values: Array) -> Array:
-    """Return values as Numba can take them, which for float16 is in disguise."""
-    return values.view(HALF) if values.dtype.char == "e" else values
+def checked_scalar(value: Any, name: str) -> Any:
+    """Return a number as a Python or NumPy scalar, which promote differently."""
+    if type(value) in (int, float, complex, bool):
+        return value
+    array = as_ndarray(value, name)
+    if array.ndim or array.dtype.kind not in "biufc":
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    return array[()]
+
+
+def integer(value: Any, name: str) -> int:
+    """Return an integer of any kind as a Python int."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, got {value!r}") from None
 
 
 def integers(values: Any, name: str) -> tuple[int, ...]:

@@ -13,12 +13,11 @@ from llvmlite import binding
 
 from jitstride import linalg
 from jitstride._copy import gathered
+from jitstride._dtypes import INT16, INT32, INT64, DType, value_dtype
 from jitstride._runtime import cache, cores
 from jitstride._runtime.threads import forced_tasks, get_num_threads, threads
-from jitstride._sparse.arrays import INT16, INT32, INT64, DType, value_dtype
 from jitstride._sparse.assembly import AssemblyPlan
-from jitstride._sparse.coo import COOTensor
-from jitstride._sparse.csr import CSRTensor
+from jitstride._sparse.matrices import COOTensor, CSRTensor
 from jitstride._strided.creation import zeros
 
 _NOTABLE_FEATURES = ("sse4.2", "avx", "avx2", "fma", "avx512f", "avx512bw", "neon", "sve", "vsx")

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import jitstride as js
-from jitstride._cli import cases, peers
+from jitstride import _gallery as cases
+from jitstride._cli import peers
 from jitstride._cli.main import main
 
 

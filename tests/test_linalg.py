@@ -9,7 +9,7 @@ import scipy.sparse as sp
 import scipy.sparse.linalg as spla
 
 import jitstride as js
-from jitstride._cli import cases
+from jitstride import _gallery as cases
 from jitstride._runtime.threads import forced_tasks
 from support import assert_same, assert_same_bits, noise, small_numbers, start_python, wait_for
 

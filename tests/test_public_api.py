@@ -12,7 +12,7 @@ NAMES = """
     AssemblyPlan COOTensor CSRTensor Tensor arange as_tensor ascontiguousarray channels_last
     channels_last_3d contiguous_format copyto empty from_dlpack from_numpy from_scipy from_torch
     full get_num_threads infer_view_strides linalg load ones save set_num_threads shares_memory
-    show_config spy tensor threads warmup zeros
+    show_config sparse spy tensor threads warmup zeros
 """
 
 

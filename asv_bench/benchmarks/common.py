@@ -8,7 +8,8 @@ import tracemalloc
 import numpy as np
 
 import jitstride as js
-from jitstride._cli import cases, peers
+from jitstride import _gallery
+from jitstride._cli import peers
 
 ENTRIES = [10**4, 10**7]
 THREADS = ["1", "all"]
@@ -25,11 +26,11 @@ def _side(entries, per_node):
 
 
 MATRICES = {
-    "7-point": lambda n: cases.grid_operator(_side(n, 7)),
-    "7-point constant": lambda n: cases.grid_operator(_side(n, 7), constant=True),
-    "27-point, 3 unknowns": lambda n: cases.grid_operator(_side(n, 243), True, 3),
-    "uniform graph": lambda n: cases.random_edges(n // 10, 10).to_csr(),
-    "graph with hubs": lambda n: cases.random_edges(n // 10, 10, hubs=True).to_csr(),
+    "7-point": lambda n: _gallery.grid_operator(_side(n, 7)),
+    "7-point constant": lambda n: _gallery.grid_operator(_side(n, 7), constant=True),
+    "27-point, 3 unknowns": lambda n: _gallery.grid_operator(_side(n, 243), True, 3),
+    "uniform graph": lambda n: _gallery.random_edges(n // 10, 10).to_csr(),
+    "graph with hubs": lambda n: _gallery.random_edges(n // 10, 10, hubs=True).to_csr(),
 }
 
 
@@ -45,7 +46,7 @@ def triplets(order, entries, dtype="f8"):
     if order == "by element":
         rows, cols, size = _element_order(entries)
     else:
-        edges = cases.random_edges(size := entries // 10, 10)
+        edges = _gallery.random_edges(size := entries // 10, 10)
         rows, cols = (edges.coalesce() if order == "sorted" else edges).indices.T.copy()
         if order == "one huge row":
             rows[::2] = size // 2

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from jitstride._cli.cases import power_method
+from jitstride._gallery import power_method
 
 from .common import MATRICES, slowdown, unit, vector
 

@@ -4,7 +4,8 @@ import functools
 import operator
 
 import jitstride as js
-from jitstride._cli import cases, peers
+from jitstride import _gallery
+from jitstride._cli import peers
 
 from .common import (
     ENTRIES,
@@ -53,7 +54,7 @@ class Densify(_Call):
     param_names = ("side", "layout", "dtype", "threads")
 
     def prepare(self, side, layout, dtype):
-        matrix = cases.random_edges(side, side // 20).astype(dtype)
+        matrix = _gallery.random_edges(side, side // 20).astype(dtype)
         self.output = side * side * matrix.itemsize
         return (matrix.to_csr() if layout == "CSR" else matrix).to_dense
 

@@ -23,7 +23,7 @@ _BARE_NUMBA = "import numba, numpy\nnumba.njit(cache=True)(lambda a: a[0])(numpy
 _PRODUCTS = """
 import sys, time, numpy as np
 from mpi4py.MPI import COMM_WORLD as comm
-from jitstride._cli.cases import grid_operator
+from jitstride._gallery import grid_operator
 from jitstride.mpi import DistributedCSR
 A = DistributedCSR.scatter(None if comm.rank else grid_operator(int(sys.argv[1])), comm)
 x, y, times = np.ones(len(A.col_range)), np.ones(len(A.row_range)), []

@@ -12,7 +12,8 @@ import numpy as np
 from llvmlite import binding
 
 import jitstride as js
-from jitstride._cli import cases, peers
+from jitstride import _gallery
+from jitstride._cli import peers
 from jitstride._cli.peers import Call
 from jitstride._kernels import Array
 
@@ -100,7 +101,7 @@ def _time_products(matrix: js.CSRTensor, rounds: int) -> Results:
 def _time_loop(matrix: js.CSRTensor, rounds: int) -> Results:
     """Time products in company: NumPy's norm calls BLAS, whose idle threads then hold the cores."""
     start = np.random.default_rng(0).uniform(-1, 1, matrix.shape[1]).astype(matrix.dtype)
-    loop = functools.partial(cases.power_method, start=start, steps=_LOOP_STEPS)
+    loop = functools.partial(_gallery.power_method, start=start, steps=_LOOP_STEPS)
     calls: dict[str, Call] = {
         OURS: functools.partial(loop, matrix),
         OURS_OPTIMIZED: functools.partial(loop, matrix.optimize()),
@@ -144,11 +145,11 @@ def _time_copy(view: Array, rounds: int) -> Results:
 
 def _built_in(quick: bool) -> Iterator[tuple[str, Any]]:
     side, nodes, pixels = (16, 4000, 128) if quick else (120, 1_000_000, 4000)
-    yield f"7-point grid {side}^3", cases.grid_operator(side)
-    yield f"27-point grid {side // 3}^3, 3 unknowns", cases.grid_operator(side // 3, True, 3)
-    yield f"graph with hubs, {nodes:,} nodes", cases.random_edges(nodes, 10, hubs=True).to_csr()
-    yield f"{pixels}^2 transpose", cases.permuted_array("f4", (pixels, pixels), (1, 0))
-    yield "RGB image to planes", cases.permuted_array("u1", (pixels, pixels, 3), (2, 0, 1))
+    yield f"7-point grid {side}^3", _gallery.grid_operator(side)
+    yield f"27-point grid {side // 3}^3, 3 unknowns", _gallery.grid_operator(side // 3, True, 3)
+    yield f"graph with hubs, {nodes:,} nodes", _gallery.random_edges(nodes, 10, hubs=True).to_csr()
+    yield f"{pixels}^2 transpose", _gallery.permuted_array("f4", (pixels, pixels), (1, 0))
+    yield "RGB image to planes", _gallery.permuted_array("u1", (pixels, pixels, 3), (2, 0, 1))
 
 
 def _from_file(path: Path) -> Any:

@@ -36,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
         nargs="*",
         type=Path,
         metavar="FILE",
-        help=".mtx, .mtx.gz or .npz; default: built-in cases",
+        help=".mtx, .mtx.gz, .mtx.bz2 or .npz; default: built-in cases",
     )
     timing.add_argument("--json", action="store_true", help="print JSON instead of a table")
     timing.add_argument(

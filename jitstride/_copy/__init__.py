@@ -7,8 +7,8 @@ import numpy as np
 
 from jitstride._copy.plan import Plan, plan_copy
 from jitstride._kernels import Array
-from jitstride._kernels.blocks import LINE_BYTES
-from jitstride._kernels.transpose import touch_pages
+from jitstride._kernels.pages import touch_pages
+from jitstride._runtime.machine import LINE_BYTES
 from jitstride._runtime.threads import tasks_for
 
 _PLANNED_FROM_BYTES = 8 * 1024  # NumPy finishes a smaller copy before a plan could be found

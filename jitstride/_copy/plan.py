@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitstride._kernels import Array, blocks, gather, transpose
-from jitstride._kernels.blocks import LINE_BYTES, MAX_GROUP, REGISTER_BYTES, TILE_BLOCK_BYTES
+from jitstride._kernels import Array
+from jitstride._kernels.copy import gather, transpose, walk
+from jitstride._kernels.copy.walk import MAX_GROUP, REGISTER_BYTES, TILE_BLOCK_BYTES
 from jitstride._runtime.jit import kernel
+from jitstride._runtime.machine import LINE_BYTES
 
 _LONG_RUN_BYTES = 1024  # shorter runs are single items, which blocks then keep in cache
 _LONG_ROW = 16  # items that pay for starting a stepped loop
@@ -212,14 +214,14 @@ class _Planner:
             for axis in self.axes
             if (chunk := axis.chunk or 1) < axis.extent
         ]
-        table = np.append(np.zeros(blocks.OUTER_AXES, np.intp), np.array(outer, np.intp))
+        table = np.append(np.zeros(walk.OUTER_AXES, np.intp), np.array(outer, np.intp))
         block_count = math.prod(axis[0] for axis in outer)
-        table[: blocks.INNER_TO] = *self.starts, self.size, block_count, inner.size, across.size
+        table[: walk.INNER_TO] = *self.starts, self.size, block_count, inner.size, across.size
         for start, offsets in (
-            (blocks.INNER_TO, inner.offsets(_TARGET)),
-            (blocks.INNER_FROM, inner.offsets(_SOURCE)),
-            (blocks.ACROSS_TO, across.offsets(_TARGET)),
-            (blocks.ACROSS_FROM, across.offsets(_SOURCE)),
+            (walk.INNER_TO, inner.offsets(_TARGET)),
+            (walk.INNER_FROM, inner.offsets(_SOURCE)),
+            (walk.ACROSS_TO, across.offsets(_TARGET)),
+            (walk.ACROSS_FROM, across.offsets(_SOURCE)),
         ):
             table[start : start + offsets.size] = offsets
         return Plan(run, table, scattered)

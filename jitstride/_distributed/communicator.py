@@ -2,9 +2,12 @@
 
 import contextlib
 import functools
+import uuid
 from collections.abc import Iterator
 from typing import Any
 
+from jitstride._kernels import Array
+from jitstride._operator import Partition
 from jitstride._optional import require
 
 MPI = require("mpi4py.MPI", "mpi")
@@ -12,22 +15,36 @@ MPI = require("mpi4py.MPI", "mpi")
 _SHARED_ERRORS = (TypeError, ValueError, IndexError, MemoryError)
 
 
+class _Private(MPI.Intracomm):  # type: ignore[name-defined]
+    """Is freed once the user's communicator and every matrix on it have gone."""
+
+    def __del__(self) -> None:
+        if self and not MPI.Is_finalized():
+            self.Free()
+
+
 @functools.cache
 def _copy_key() -> int:
-    return int(MPI.Comm.Create_keyval(delete_fn=lambda _comm, _key, copy: copy.Free()))
+    return int(MPI.Comm.Create_keyval())
 
 
 def private_copy(comm: Any) -> Any:
     """Return the duplicate of `comm` on which our messages cannot meet the user's.
 
-    It is made once and freed with `comm`, because MPI has few communicators to give.
+    It is made once, because MPI has few communicators to give.
     """
     if not isinstance(comm, MPI.Intracomm) or comm == MPI.COMM_NULL:
         raise TypeError(f"comm must be an mpi4py intracommunicator, got {comm!r}")
     if (copy := comm.Get_attr(_copy_key())) is None:
-        copy = comm.Dup()
+        copy = _Private(comm.Dup())
         comm.Set_attr(_copy_key(), copy)
     return copy
+
+
+@functools.cache
+def item_type(itemsize: int) -> Any:
+    """Return the MPI datatype of one item, so that counts stay far below 2**31."""
+    return MPI.BYTE.Create_contiguous(itemsize).Commit()
 
 
 @contextlib.contextmanager
@@ -50,3 +67,21 @@ def agreed(values: list[Any], name: str) -> Any:
         if value != values[0]:
             raise ValueError(f"{name} is {values[0]} on rank 0 but {value} on rank {rank}")
     return values[0]
+
+
+class Ranks(Partition):
+    """Vectors divided among the ranks of a communicator."""
+
+    def __init__(self, comm: Any, first_row: int) -> None:
+        self._comm, self.processes, self.first_row = comm, comm.size, first_row
+        self.name = comm.bcast(uuid.uuid4())
+
+    def sum(self, numbers: Array) -> Array:
+        self._comm.Allreduce(MPI.IN_PLACE, numbers)
+        return numbers
+
+    def gather(self, value: Any) -> list[Any]:
+        return list(self._comm.allgather(value))
+
+    def together(self) -> contextlib.AbstractContextManager[None]:
+        return together(self._comm)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._distributed.communicator import MPI
+from jitstride._distributed.communicator import MPI, item_type
 from jitstride._kernels import Array
 
 
@@ -34,10 +34,9 @@ class Halo:
         ghosts, outgoing = np.empty(self._ghosts, x.dtype), x.take(self._sent_items)
         # The tag names the dtype: bytes from a rank with another one must not pass as numbers.
         comm, tag = self._comm, ord(x.dtype.kind) * 32 + x.itemsize
-        requests = [comm.Irecv([ghosts[part], MPI.BYTE], rank) for rank, part in self._receives]
-        requests += [
-            comm.Isend([outgoing[part], MPI.BYTE], rank, tag) for rank, part in self._sends
-        ]
+        item = item_type(x.itemsize)
+        requests = [comm.Irecv([ghosts[part], item], rank) for rank, part in self._receives]
+        requests += [comm.Isend([outgoing[part], item], rank, tag) for rank, part in self._sends]
         statuses = [MPI.Status() for _ in requests]
         try:
             yield ghosts

@@ -1,59 +1,26 @@
 """The DistributedCSR class."""
 
-import contextlib
 import copy
 import itertools
 import operator
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jitstride._arrays import as_ndarray, for_kernel
-from jitstride._distributed.communicator import MPI, agreed, private_copy, together
+from jitstride._distributed.communicator import Ranks, agreed, item_type, private_copy, together
 from jitstride._distributed.halo import Halo
-from jitstride._interop.importing import as_csr
+from jitstride._distributed.rows import OwnRows, split_columns
+from jitstride._dtypes import Number, value_dtype
+from jitstride._entries.convert import as_csr, canonical_csr
 from jitstride._kernels import Array
+from jitstride._operator import HoldsOperator, Operator, Partition
 from jitstride._optional import require
-from jitstride._solvers.system import Partitioned
-from jitstride._sparse.arrays import INT32, index_dtype, value_dtype
-from jitstride._sparse.csr import CSRTensor
-from jitstride._sparse.formats.blocks import Groups
-from jitstride._sparse.pattern import CsrPattern
-from jitstride._sparse.products import Multipliable, accumulator_dtype
-
-_MAX_LOCAL_EXTENT = 2**31 - 1
-
-
-class _OwnRows(Multipliable):
-    """This rank's rows, as a map from its slice of x to its slice of y."""
-
-    def __init__(self, local: Multipliable, ghost: Groups, halo: Halo) -> None:
-        self.local, self._ghost, self._halo = local, ghost, halo
-        self._shape, self._dtype = local.shape, local.dtype
-
-    def _multiply(self, x: Array, y: Array, alpha: Any, beta: Any, transposed: bool) -> None:
-        with self._halo.exchange(x) as ghosts:
-            self.local._multiply(x, y, alpha, beta, False)
-        self._ghost.multiply(ghosts, y, alpha, type(alpha)(1))
-
-
-def _split_columns(rows: CSRTensor, own: range) -> tuple[CSRTensor, Groups, Array]:
-    """Return the block of the own columns, that of the others, and which columns those are."""
-    pattern, values = rows._pattern, rows._values
-    is_own = (pattern.cols >= own.start) & (pattern.cols < own.stop)
-    ghosts = np.flatnonzero(~is_own)
-    ghost_indptr = np.searchsorted(ghosts, pattern.indptr)
-    ghost_cols, renumbered = np.unique(pattern.cols[ghosts], return_inverse=True)
-    if max(pattern.shape[0], len(own), ghost_cols.size) > _MAX_LOCAL_EXTENT:
-        raise ValueError(f"a rank can hold at most {_MAX_LOCAL_EXTENT} rows or columns: use more")
-    indptr = (pattern.indptr - ghost_indptr).astype(index_dtype(pattern.nnz))
-    cols = (pattern.cols[is_own] - np.int64(own.start)).astype(INT32)
-    local = CsrPattern(indptr, cols, (pattern.shape[0], len(own)), True)
-    lengths = np.diff(ghost_indptr)
-    tops = np.flatnonzero(lengths)
-    entries = renumbered, values[ghosts].astype(accumulator_dtype(values.dtype))
-    ghost = Groups(1, INT32, (tops, ghost_indptr[tops], lengths[tops]), entries)
-    return CSRTensor._trusted(local, values[is_own]), ghost, ghost_cols
+from jitstride._sparse.linear import Out, entries_of
+from jitstride._sparse.matrices import Sparse, wrap
+from jitstride._sparse.products import times_vector
+from jitstride._strided.tensor import Tensor
 
 
 def _checked_root(root: Any, comm: Any) -> int:
@@ -62,7 +29,7 @@ def _checked_root(root: Any, comm: Any) -> int:
     return int(root)
 
 
-class DistributedCSR(Partitioned):
+class DistributedCSR(HoldsOperator):
     """A sparse matrix of which each rank holds a block of consecutive rows, in rank order.
 
     `local_rows` has this rank's rows, with global column numbers; it is copied. Every rank must
@@ -73,11 +40,10 @@ class DistributedCSR(Partitioned):
     __module__ = "jitstride.mpi"
     __array_ufunc__ = None
 
-    def __init__(self, local_rows: Any, comm: Any) -> None:
+    def __init__(self, local_rows: Sparse, comm: Any) -> None:
         self._comm = comm = private_copy(comm)
         with together(comm):
-            rows = as_csr(local_rows, "local_rows")
-            rows = CSRTensor._trusted(*rows._canonical_arrays())
+            rows = canonical_csr(entries_of(local_rows, "local_rows"))
         heights, widths, counts, dtypes = zip(
             *comm.allgather((*rows.shape, rows.nnz, rows.dtype)), strict=True
         )
@@ -91,14 +57,13 @@ class DistributedCSR(Partitioned):
         used = [dtype for dtype, count in zip(dtypes, counts, strict=True) if count]
         dtype = np.result_type(*(used or dtypes))
         with together(comm):
-            values = rows._values.astype(dtype, copy=False) if rows.nnz else np.empty(0, dtype)
-            rows = CSRTensor._trusted(rows._pattern, values)
-            local, ghost, ghost_cols = _split_columns(rows, self._col_range)
-            self._local_diagonal = local.diagonal()
-        self._rows = _OwnRows(local, ghost, Halo(comm, ghost_cols, col_starts))
+            values = rows.values.astype(dtype, copy=False) if rows.nnz else np.empty(0, dtype)
+            local, ghost, ghost_cols = split_columns(rows.with_values(values), self._col_range)
+        halo, ranks = Halo(comm, ghost_cols, col_starts), Ranks(comm, self.row_range.start)
+        self._rows = OwnRows(local, ghost, halo, ranks)
 
     @classmethod
-    def scatter(cls, A: Any, comm: Any, root: int = 0) -> "DistributedCSR":
+    def scatter(cls, A: Sparse | None, comm: Any, root: int = 0) -> "DistributedCSR":
         """Divide the matrix that `root` holds into blocks of about equal numbers of entries.
 
         The other ranks' `A` is ignored.
@@ -106,7 +71,7 @@ class DistributedCSR(Partitioned):
         private = private_copy(comm)
         with together(private):
             root = _checked_root(root, private)
-            whole = as_csr(A, "A") if private.rank == root else None
+            whole = wrap(as_csr(entries_of(A, "A"))) if private.rank == root else None
         agreed(private.allgather(root), "root")
         blocks = None
         with together(private):
@@ -143,25 +108,33 @@ class DistributedCSR(Partitioned):
         """The items of x that this rank holds."""
         return self._col_range
 
-    def mv(self, x: Any, *, out: Any = None, alpha: Any = 1, beta: Any = 0) -> Any:
+    @overload
+    def mv(self, x: ArrayLike, *, out: Out, alpha: Number = 1, beta: Number = 0) -> Out: ...
+    @overload
+    def mv(self, x: Tensor, *, alpha: Number = 1) -> Tensor: ...
+    @overload
+    def mv(self, x: ArrayLike, *, alpha: Number = 1) -> Array: ...
+    def mv(self, x: Any, *, out: Any = None, alpha: Number = 1, beta: Number = 0) -> Any:
         """Return this rank's slice of `alpha * A @ x + beta * out`, given its slices of those.
 
         Bad input raises on this rank alone: launch with `python -m mpi4py` to end the job then.
         """
-        return self._rows.mv(x, out=out, alpha=alpha, beta=beta)
+        return times_vector(self._rows, x, out, alpha, beta)
 
+    @overload
+    def __matmul__(self, x: Tensor) -> Tensor: ...
+    @overload
+    def __matmul__(self, x: ArrayLike) -> Array: ...
     def __matmul__(self, x: Any) -> Any:
-        return self._rows.mv(x)
+        return self.mv(x)
 
     def optimize(self) -> "DistributedCSR":
         """Return the same matrix, with each rank's own block in its fastest format."""
         result = copy.copy(self)
-        if isinstance(self._rows.local, CSRTensor):
-            result._rows = copy.copy(self._rows)
-            result._rows.local = self._rows.local.optimize()
+        result._rows = self._rows.optimized()
         return result
 
-    def gather(self, y: Any) -> Array:
+    def gather(self, y: ArrayLike) -> Array:
         """Return, on every rank, the whole vector of which `y` is the slice over `row_range`."""
         with together(self._comm):
             part, length = as_ndarray(y, "y"), len(self.row_range)
@@ -170,38 +143,18 @@ class DistributedCSR(Partitioned):
             dtype = value_dtype(part.dtype, "y")
         dtype = np.result_type(*self._comm.allgather(dtype))
         whole = np.empty((self._shape[0], *part.shape[1:]), dtype)
-        item = MPI.BYTE.Create_contiguous(dtype.itemsize).Commit()
-        try:
-            counts = np.diff(self._row_starts)
-            self._comm.Allgatherv([for_kernel(part, dtype), item], [whole, counts, item])
-        finally:
-            item.Free()
+        item, counts = item_type(dtype.itemsize), np.diff(self._row_starts)
+        self._comm.Allgatherv([for_kernel(part, dtype), item], [whole, counts, item])
         return whole
 
     def __repr__(self) -> str:
         return f"DistributedCSR(shape={self._shape}, dtype={self.dtype}, rows={self.row_range})"
 
-    def _multiply(self, x: Array, y: Array, alpha: Any, beta: Any, transposed: bool) -> None:
-        self._rows._multiply(x, y, alpha, beta, transposed)
+    def _for_solver(self) -> Operator:
+        return self._rows
 
-    def _diagonal(self) -> Array:
-        return self._local_diagonal
-
-    def _local_size(self) -> int:
-        if self._rows.shape[0] != self._rows.shape[1]:
-            raise ValueError(f"expected a square matrix, got shape {self._shape}")
-        return self._rows.shape[0]
-
-    def _combine(self, number: Any) -> Any:
-        total = np.array([number])
-        self._comm.Allreduce(MPI.IN_PLACE, total)
-        return total.item()
-
-    def _gather_all(self, value: Any) -> list[Any]:
-        return list(self._comm.allgather(value))
-
-    def _together(self) -> contextlib.AbstractContextManager[None]:
-        return together(self._comm)
+    def _partition(self) -> Partition:
+        return self._rows.partition
 
 
 def _balanced_cuts(indptr: Array, parts: int) -> list[int]:

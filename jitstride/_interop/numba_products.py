@@ -15,13 +15,14 @@ from numba.np.numpy_support import as_dtype
 
 from jitstride._interop.numba_types import CsrType, SparseType
 from jitstride._kernels import Array
-from jitstride._kernels.scatter import add_groups, scatter_kernel
 from jitstride._kernels.simd.memory import address_of
 from jitstride._kernels.simd.scalars import get, madd, put, zero
-from jitstride._kernels.spmv import csr_product
+from jitstride._kernels.sparse.fold import add, merging_kernel
+from jitstride._kernels.sparse.scatter import scatter_kernel
+from jitstride._kernels.sparse.spmv import csr_product
 
 _STRICT = {"fastmath": False}
-_csr_product, _add_groups = csr_product.body, add_groups.body
+_csr_product, _add_groups = csr_product.body, merging_kernel(add).body
 _scatter_product = scatter_kernel(False, False).body
 
 

@@ -16,11 +16,9 @@ from numba.extending import (
     unbox,
 )
 
+from jitstride._entries.convert import without_duplicates
 from jitstride._runtime.cache import SOURCE_DIGEST
-from jitstride._sparse.base import SparseTensor
-from jitstride._sparse.convert import without_duplicates
-from jitstride._sparse.coo import COOTensor
-from jitstride._sparse.pattern import CooPattern
+from jitstride._sparse.matrices import COOTensor, CSRTensor
 from jitstride._strided.tensor import Tensor
 
 
@@ -113,20 +111,24 @@ def _sparse_type(index_dtypes: tuple[Any, ...], dtype: np.dtype[Any], ndim: int)
     return (CsrType if len(index_dtypes) == 2 else CooType)(index_dtypes, dtype, ndim)
 
 
-@typeof_impl.register(SparseTensor)
-def _typeof_sparse(tensor: SparseTensor, _: Any) -> SparseType:
-    pattern = tensor._pattern
-    arrays = [pattern.pairs] if isinstance(pattern, CooPattern) else [pattern.indptr, pattern.cols]
-    return _sparse_type(tuple([array.dtype for array in arrays]), tensor.dtype, tensor.ndim)
+@typeof_impl.register(CSRTensor)
+def _typeof_csr(tensor: CSRTensor, _: Any) -> SparseType:
+    indptr, cols = tensor._pattern.arrays
+    return _sparse_type((indptr.dtype, cols.dtype), tensor.dtype, tensor.ndim)
+
+
+@typeof_impl.register(COOTensor)
+def _typeof_coo(tensor: COOTensor, _: Any) -> SparseType:
+    return _sparse_type((tensor._pattern.triplets().pairs.dtype,), tensor.dtype, tensor.ndim)
 
 
 def sparse_fields(tensor: Any) -> tuple[Any, ...]:
     """Return the values of a `SparseType`'s fields, in order."""
     pattern, is_exact = tensor._pattern, tensor.dtype.kind in "biu"
     if is_exact and pattern.has_duplicates is None:
-        without_duplicates(pattern, tensor._values)
+        without_duplicates(tensor._entries)
     shared = tensor.values, tensor.shape, tensor.nnz, int(bool(is_exact and pattern.has_duplicates))
-    if isinstance(tensor, COOTensor):
+    if not pattern.is_compressed:
         return *shared, tensor.indices, pattern.by_row.bounds, pattern.by_row.groups(1)
     return *shared, tensor.indptr, tensor.indices
 

@@ -1,24 +1,32 @@
 """`load` and `save`: the format follows from the file's name."""
 
-import contextlib
+import bz2
 import gzip
+import io
 import os
-import shutil
-import uuid
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from numpy.typing import ArrayLike
+
 from jitstride._arrays import as_ndarray
-from jitstride._interop.importing import as_csr, is_sparse
+from jitstride._dtypes import value_dtype
+from jitstride._entries import convert
+from jitstride._entries.entries import Entries
 from jitstride._io.market import read_market, write_market
 from jitstride._io.npz import read_npz, write_npz
-from jitstride._sparse.arrays import TooLargeError, value_dtype
-from jitstride._sparse.csr import CSRTensor
+from jitstride._io.replacing import replacing
+from jitstride._kernels import Array
+from jitstride._runtime.machine import TooLargeError
+from jitstride._sparse.linear import entries_of, is_sparse
+from jitstride._sparse.matrices import CSRTensor, Sparse, wrap
+from jitstride._strided import tensor
 from jitstride._strided.tensor import Tensor
 
-_SUFFIXES = (".mtx", ".mtx.gz", ".npz")
+_SUFFIXES = (".mtx", ".mtx.gz", ".mtx.bz2", ".npz")
 _GZIP_LEVEL = 4  # higher levels take several times as long, for a few percent
+_ZIP_MAGIC = b"PK"
+_MAX_EMPTY_ROWS = 2**27  # a matrix with more rows, nearly all empty, is saved as COO
 
 
 def _suffix(path: Path) -> str:
@@ -30,63 +38,89 @@ def _suffix(path: Path) -> str:
     )
 
 
-def load(path: str | os.PathLike[str]) -> CSRTensor | Tensor:
-    """Read a Matrix Market (`.mtx`, `.mtx.gz`) or SciPy `.npz` file.
+def _read(source: Any) -> Entries | Array:
+    if hasattr(source, "read"):
+        content = source.read()
+        content = content.encode() if isinstance(content, str) else content
+        return (read_npz if content[:2] == _ZIP_MAGIC else read_market)(io.BytesIO(content))
+    with open(source, "rb") as file:
+        read = read_npz if _suffix(source) == ".npz" else read_market
+        return read(file if file.seekable() else io.BytesIO(file.read()))
 
-    Return canonical CSR, or a dense tensor for a Matrix Market array. A malformed file is a
-    ValueError that names the cause and, in text, the line.
+
+def load(path: str | os.PathLike[str] | IO[Any]) -> CSRTensor | Tensor:
+    r"""Read a Matrix Market file or SciPy's `.npz`.
+
+    Args:
+        path: A name that ends in `.mtx`, `.mtx.gz`, `.mtx.bz2` or `.npz`; or an open file, which
+            is read from where it stands, and whose content tells the format.
+
+    Returns:
+        Canonical CSR, or a dense tensor for a Matrix Market array.
+
+    Raises:
+        ValueError: The file is malformed or too large; the message names the cause and the line.
+
+    >>> import io
+    >>> js.load(io.BytesIO(b"%%MatrixMarket matrix coordinate real general\n2 2 1\n1 2 0.5"))
+    CSRTensor(shape=(2, 2), nnz=1, dtype=float64)
     """
-    file = Path(path)
-    read = read_npz if _suffix(file) == ".npz" else read_market
-    try:
-        return read(file)
-    except MemoryError as error:
-        raise TooLargeError(f"{file}: {error or 'it does not fit in memory'}") from None
-    except ValueError as error:
-        raise ValueError(f"{file}: {error}") from None
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Write beside the target, and take its place only when all is on disk."""
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        if error.filename is not None:  # the caller has never heard of the draft
-            raise type(error)(error.errno, error.strerror, str(path)) from None
-        raise
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-
-
-def save(path: str | os.PathLike[str], A: Any) -> None:
-    """Write a sparse matrix, or to Matrix Market a dense one, replacing the file atomically.
-
-    Values read back exactly; Matrix Market widens their dtype to 64 bits.
-    """
-    suffix = _suffix(Path(path))
-    matrix: Any
-    if is_sparse(A) or suffix == ".npz":
-        matrix = CSRTensor._trusted(*as_csr(A, "A")._canonical_arrays())
+    source: Any = path
+    if hasattr(source, "read"):
+        name = getattr(source, "name", None) or "the open file"
     else:
-        matrix = as_ndarray(A, "A")
-        value_dtype(matrix.dtype, "A")
-        if matrix.ndim != 2:
-            raise ValueError(f"A has shape {matrix.shape}, expected a matrix")
-    with _replacing(Path(path)) as file:
+        _suffix(name := (source := Path(source)))
+    try:
+        result = _read(source)
+    except MemoryError as error:
+        raise TooLargeError(f"{name}: {str(error) or 'it does not fit in memory'}") from None
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    return wrap(result) if isinstance(result, Entries) else tensor.wrap(result)
+
+
+def _checked_matrix(A: Any, must_be_sparse: bool) -> Entries | Array:
+    if is_sparse(A) or must_be_sparse:
+        matrix = entries_of(A, "A")
+        is_tall = matrix.shape[0] > _MAX_EMPTY_ROWS and not matrix.pattern.is_compressed
+        if is_tall and convert.is_hypersparse(matrix.shape[0], matrix.nnz):
+            return convert.canonical(matrix.triplets())
+        return convert.canonical_csr(matrix)
+    dense = as_ndarray(A, "A")
+    value_dtype(dense.dtype, "A")
+    if dense.ndim != 2:
+        raise ValueError(f"A has shape {dense.shape}, expected a matrix")
+    return dense
+
+
+def save(path: str | os.PathLike[str], A: Sparse | ArrayLike) -> None:
+    """Write a matrix, replacing the file atomically. Values read back exactly.
+
+    Args:
+        path: A name with one of the endings that `load` takes.
+        A: A sparse matrix; for Matrix Market, which widens dtypes to 64 bits, also a dense one.
+
+    Raises:
+        PermissionError: The file exists, and this process may not write to it.
+
+    >>> js.save("eye.mtx", js.sparse.eye_array(3))
+    >>> js.load("eye.mtx").nnz
+    3
+    """
+    if hasattr(path, "write"):
+        raise TypeError("path must be a file's name, whose ending tells the format")
+    suffix = _suffix(Path(path))
+    matrix: Any = _checked_matrix(A, must_be_sparse=suffix == ".npz")
+    with replacing(Path(path)) as file:
         if suffix == ".npz":
             write_npz(file, matrix)
         elif suffix == ".mtx":
             write_market(file, matrix)
         else:
-            with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) as compressed:
-                write_market(compressed, matrix)  # type: ignore[arg-type]
+            compressor = (
+                bz2.BZ2File(file, "wb")
+                if suffix == ".mtx.bz2"
+                else gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0)
+            )
+            with compressor:
+                write_market(compressor, matrix)

@@ -1,24 +1,29 @@
 """Matrix Market files as tensors, with their symmetry written out."""
 
-from pathlib import Path
+import io
+import re
 from typing import IO, Any
 
 import numpy as np
 
 from jitstride._copy import gathered
-from jitstride._io.market_header import Header, read_header
-from jitstride._io.market_text import line_of_entry, read_numbers, read_text
+from jitstride._entries import convert, layouts
+from jitstride._entries.entries import Entries
+from jitstride._exchange.scipy import to_scipy
+from jitstride._io.market_header import UNSIGNED_REMARK, Header, read_header
+from jitstride._io.market_text import line_of_entry, read_numbers
+from jitstride._io.source import read_text
 from jitstride._kernels import Array
 from jitstride._optional import require
-from jitstride._sparse.coo import COOTensor
-from jitstride._sparse.csr import CSRTensor
-from jitstride._strided.tensor import Tensor, wrap
 
-_WRITTEN_AS = {"b": "i8", "i": "i8", "u": "u8", "f": "f8", "c": "c16"}
-_FIELDS = {"i": "integer", "u": "unsigned-integer", "f": "real", "c": "complex"}
+_WRITTEN_AS = {"b": "i8", "i": "i8", "u": "i8", "f": "f8", "c": "c16"}
+_FIELDS = {"i": "integer", "f": "real", "c": "complex"}
+_NO_BREAK_SPACE = re.compile(rb"\xc2\xa0|(?<![\x80-\xff])\xa0")  # in UTF-8, or in Latin-1
 
 
-def _mirror_images(path: Path, header: Header, rows: Array, cols: Array, values: Array) -> Array:
+def _mirror_images(
+    file: IO[bytes], header: Header, rows: Array, cols: Array, values: Array
+) -> Array:
     """Return what each value implies across the diagonal, after checking that it can."""
     if header.symmetry != "skew-symmetric":
         return values.conj() if header.symmetry == "hermitian" else values
@@ -28,22 +33,22 @@ def _mirror_images(path: Path, header: Header, rows: Array, cols: Array, values:
         faults[f"the value's negative does not fit {values.dtype}"] = (images < 0) == (values < 0)
     for rule, applies in faults.items():
         if (is_bad := applies & (values != 0)).any():
-            raise ValueError(f"line {line_of_entry(path, header, int(is_bad.argmax()))}: {rule}")
+            raise ValueError(f"line {line_of_entry(file, header, int(is_bad.argmax()))}: {rule}")
     return images
 
 
-def _refuse_both_triangles(path: Path, header: Header, rows: Array, cols: Array) -> None:
+def _refuse_both_triangles(file: IO[bytes], header: Header, rows: Array, cols: Array) -> None:
     is_lower, is_upper = rows > cols, rows < cols
     if not (is_lower.any() and is_upper.any()):
         return
     sides = (is_lower + np.uint8(0)) + 1j * is_upper
     folded = np.maximum(rows, cols), np.minimum(rows, cols)
-    counts = COOTensor.from_triplets(*folded, sides, header.shape).coalesce()
+    counts = convert.canonical(layouts.triplets(*folded, sides, header.shape, copy=False))
     clashes = np.flatnonzero((counts.values.real > 0) & (counts.values.imag > 0))
     if clashes.size:
-        row, col = counts.indices[clashes[0]]
+        row, col = (int(indices[clashes[0]]) for indices in counts.pattern.arrays)
         first, second = (
-            line_of_entry(path, header, int(((rows == i) & (cols == j)).argmax()))
+            line_of_entry(file, header, int(((rows == i) & (cols == j)).argmax()))
             for i, j in ((row, col), (col, row))
         )
         raise ValueError(
@@ -53,41 +58,72 @@ def _refuse_both_triangles(path: Path, header: Header, rows: Array, cols: Array)
         )
 
 
-def _dense(path: Path, header: Header, values: Array) -> Array:
+def _dense(file: IO[bytes], header: Header, values: Array) -> Array:
     if header.symmetry == "general":
         return gathered(values.reshape(header.shape[::-1]).T)
     cols, rows = np.triu_indices(header.shape[0], int(header.symmetry == "skew-symmetric"))
     dense = np.zeros(header.shape, values.dtype)
-    dense[cols, rows] = _mirror_images(path, header, rows, cols, values)
+    dense[cols, rows] = _mirror_images(file, header, rows, cols, values)
     dense[rows, cols] = values
     return dense
 
 
-def read_market(path: Path) -> CSRTensor | Tensor:
-    """Return a coordinate file as canonical CSR, and an array file as a dense tensor."""
-    text = read_text(path)
+def _parse(file: IO[bytes]) -> Entries | Array:
+    text = read_text(file)
     header = read_header(text.data)
-    numbers = read_numbers(path, text, header)
+    *indices, values = read_numbers(file, text, header)
     del text
+    is_general = header.symmetry == "general"
+    if (
+        header.was_unsigned
+        and header.field == "integer"
+        and is_general
+        and values.min(initial=0) >= 0
+    ):
+        values = values.view(np.uint64)
     if not header.is_coordinate:
-        return wrap(_dense(path, header, *numbers))
-    rows, cols, values = numbers
-    if header.symmetry != "general":
-        _refuse_both_triangles(path, header, rows, cols)
-        images, is_off = _mirror_images(path, header, rows, cols, values), rows != cols
+        return _dense(file, header, values)
+    rows, cols = indices
+    if not is_general:
+        _refuse_both_triangles(file, header, rows, cols)
+        images, is_off = _mirror_images(file, header, rows, cols, values), rows != cols
         rows, cols = np.append(rows, cols[is_off]), np.append(cols, rows[is_off])
         values = np.append(values, images[is_off])
-    return COOTensor.from_triplets(rows, cols, values, header.shape, copy=False).to_csr()
+    return convert.canonical_csr(layouts.triplets(rows, cols, values, header.shape, copy=False))
 
 
-def write_market(file: IO[bytes], matrix: CSRTensor | Array) -> None:
+def read_market(file: IO[bytes]) -> Entries | Array:
+    """Return a coordinate file as canonical CSR, and an array file as a dense array."""
+    try:
+        return _parse(file)
+    except MemoryError:
+        raise
+    except ValueError:
+        # Text pasted from the web. Looking only now costs clean files nothing.
+        if b"\xa0" not in (text := read_text(file).tobytes()):
+            raise
+    return _parse(io.BytesIO(_NO_BREAK_SPACE.sub(b" ", text)))
+
+
+def write_market(file: Any, matrix: Entries | Array) -> None:
     """Write values widened to 64 bits, so that their shortest decimals read back exactly."""
-    wide: Any = matrix.astype(_WRITTEN_AS[matrix.dtype.kind])
-    field, is_sparse = _FIELDS[wide.dtype.kind], isinstance(wide, CSRTensor)
-    if wide.size:
-        source = wide.to_coo().to_scipy(copy=False) if is_sparse else wide
-        require("scipy.io", "io").mmwrite(file, source, symmetry="general")
-    else:  # SciPy writes every empty matrix as real
-        layout, entries = ("coordinate", " 0") if is_sparse else ("array", "")
-        sizes = f"{wide.shape[0]} {wide.shape[1]}{entries}"
-        file.write(f"%%MatrixMarket matrix {layout} {field} general\n{sizes}\n".encode())
+    values = matrix.values if isinstance(matrix, Entries) else matrix
+    kind, remark = values.dtype.kind, b""
+    wide = np.dtype(_WRITTEN_AS[kind])
+    if kind == "u" and values.max(initial=0) > np.iinfo(wide).max:
+        wide = np.dtype(np.uint64)  # SciPy's own field, which few other readers know
+    elif kind == "u":
+        remark = UNSIGNED_REMARK
+    source: Any = values.astype(wide, copy=False)
+    if not values.size:  # SciPy writes every empty matrix as real
+        layout, entries = ("array", "") if values is matrix else ("coordinate", " 0")
+        banner = f"%%MatrixMarket matrix {layout} {_FIELDS[wide.kind]} general"
+        sizes = f"{matrix.shape[0]} {matrix.shape[1]}{entries}"
+        file.write(
+            b"".join(line + b"\n" for line in (banner.encode(), remark, sizes.encode()) if line)
+        )
+        return
+    if isinstance(matrix, Entries):
+        source = to_scipy(matrix.with_values(source).triplets(), copy=False)
+    comment = remark[1:].decode()
+    require("scipy.io", "io").mmwrite(file, source, comment=comment, symmetry="general")

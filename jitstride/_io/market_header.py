@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-from jitstride._arrays import INDEX_LIMIT
+from jitstride._dtypes import INDEX_LIMIT
+from jitstride._kernels.text.tidy import MAX_LINE
 
 VALUES_PER_ENTRY = {"real": 1, "integer": 1, "unsigned-integer": 1, "complex": 2, "pattern": 0}
 _BANNER_WORDS = {
@@ -12,12 +13,13 @@ _BANNER_WORDS = {
     "field": tuple(VALUES_PER_ENTRY),
     "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
 }
+UNSIGNED_REMARK = b"%jitstride: unsigned"
 LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n)")
 
 
 def excerpt(line: bytes) -> str:
-    """Return the start of a line, quoted for a message."""
-    return repr(bytes(line[:60]).decode(errors="replace").strip())
+    """Return the start of a line, quoted for a message, with invisible characters spelt out."""
+    return repr(bytes(line[:60]).strip().decode(errors="backslashreplace"))
 
 
 class Header(NamedTuple):
@@ -29,6 +31,7 @@ class Header(NamedTuple):
     shape: tuple[int, int]
     entries: int
     body_start: int  # in bytes
+    was_unsigned: bool  # an integer file that `save` made of unsigned values
 
 
 def _read_banner(line: bytes, number: int) -> list[str]:
@@ -53,20 +56,23 @@ def _read_banner(line: bytes, number: int) -> list[str]:
 
 def read_header(text: memoryview) -> Header:
     """Parse the header of text that ends in a line break."""
-    banner = None
+    banner, was_unsigned = None, False
     for number, match in enumerate(LINE.finditer(text), 1):
         line = match[1].strip()
+        was_unsigned |= line == UNSIGNED_REMARK
         if line and banner is None:
-            banner = _read_banner(line, number)
+            banner = _read_banner(line[:MAX_LINE], number)
         elif banner and line and not line.startswith(b"%"):
-            return _with_sizes(banner, line, number, match.end())
+            return _with_sizes(banner, line, number, match.end(), was_unsigned)
     raise ValueError("the file ends before its size line" if banner else "the file is empty")
 
 
-def _with_sizes(banner: list[str], line: bytes, number: int, body_start: int) -> Header:
+def _with_sizes(
+    banner: list[str], line: bytes, number: int, body_start: int, was_unsigned: bool
+) -> Header:
     layout, field, symmetry = banner
     names = ("rows", "columns", "entries")[: 3 if layout == "coordinate" else 2]
-    words = line.partition(b"%")[0].split()
+    words = line.partition(b"%")[0].split(maxsplit=len(names))
     if len(words) != len(names) or not all(re.fullmatch(rb"\+?\d{1,40}", word) for word in words):
         raise ValueError(
             f"line {number} is {excerpt(line)}, expected the numbers of {', '.join(names)}"
@@ -80,4 +86,4 @@ def _with_sizes(banner: list[str], line: bytes, number: int, body_start: int) ->
         raise ValueError(f"line {number}: a {symmetry} matrix must be square, not {rows} x {cols}")
     triangle = rows * (rows - 1 if symmetry == "skew-symmetric" else rows + 1) // 2
     entries = listed[0] if listed else rows * cols if symmetry == "general" else triangle
-    return Header(bool(listed), field, symmetry, (rows, cols), entries, body_start)
+    return Header(bool(listed), field, symmetry, (rows, cols), entries, body_start, was_unsigned)

@@ -1,50 +1,37 @@
 """From a Matrix Market file's bytes to its numbers. We check the lines; SciPy converts them."""
 
-import codecs
-import gzip
 import io
 import itertools
 import re
-import zlib
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from jitstride._io.market_header import LINE, VALUES_PER_ENTRY, Header, excerpt
+from jitstride._io.source import BYTES_PER_WORK, read_text
 from jitstride._kernels import Array
-from jitstride._kernels.tidy_text import END, ENTRIES, FAULT, REPORT_WIDTH, tidy_lines
-from jitstride._kernels.transpose import touch_pages
+from jitstride._kernels.text.tidy import (
+    END,
+    ENTRIES,
+    FAULT,
+    MAX_LINE,
+    REPORT_WIDTH,
+    sign_zeros,
+    tidy_lines,
+)
 from jitstride._optional import require
 from jitstride._runtime.threads import tasks_for
 
-_BYTES_PER_WORK = 8
 _INTEGER = re.compile(rb"[+-]?\d+")
-_REAL = re.compile(rb"[+-]?((\d+\.?\d*|\.\d+)([ed][+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
+_REAL = re.compile(rb"[+-]?((\d+(\.\d*)?|\.\d+)([ed][+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
 _DTYPES = {"integer": np.int64, "unsigned-integer": np.uint64, "complex": np.complex128}
 
 
-def read_text(path: Path) -> Array:
-    """Return a file's text as writable bytes that end in a line break, less any byte-order mark."""
-    text = np.empty(path.stat().st_size + 1, np.uint8)
-    touch_pages(tasks_for(text.size // _BYTES_PER_WORK, per_thread=1), text)
-    with path.open("rb") as file:
-        if file.readinto(text[:-1].data) != text.size - 1:
-            raise ValueError("the file shrank while it was being read")
-    if bytes(text[:2]) == b"\x1f\x8b":
-        try:
-            text = np.frombuffer(bytearray(gzip.decompress(text[:-1].data)) + b"\n", np.uint8)
-        except (OSError, EOFError, zlib.error) as error:
-            raise ValueError(f"the gzip data is truncated or damaged: {error}") from None
-    if bytes(text[:2]) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        text = np.frombuffer(bytearray(bytes(text[:-1]).decode("utf-16") + "\n", "utf-8"), np.uint8)
-    text[-1] = ord("\n")
-    return text[len(codecs.BOM_UTF8) :] if bytes(text[:3]) == codecs.BOM_UTF8 else text
-
-
 def _describe_fault(line: bytes, header: Header) -> str:
-    words = line.partition(b"%")[0].split()
+    if len(line := line.partition(b"%")[0].rstrip()) > MAX_LINE:
+        return f"it has {len(line)} characters, and the limit is {MAX_LINE}"
+    words = line.split()
     extents = header.shape if header.is_coordinate else ()
     for position, word in enumerate(words):
         is_index = position < len(extents)
@@ -65,19 +52,19 @@ def _describe_fault(line: bytes, header: Header) -> str:
     return "numbers must be separated by spaces or tabs"
 
 
-def _line_at(path: Path, position: int) -> tuple[int, bytes]:
+def _line_at(file: IO[bytes], position: int) -> tuple[int, bytes]:
     """Return the number and the text of a line. Tidying overwrote them, so read the file again."""
-    text = read_text(path).tobytes()
+    text = read_text(file).tobytes()
     breaks = sum(text.count(mark, 0, position) for mark in (b"\n", b"\r"))
     line = LINE.match(text, position)
     return 1 + breaks - text.count(b"\r\n", 0, position), line[1] if line else b""
 
 
-def line_of_entry(path: Path, header: Header, entry: int) -> int:
+def line_of_entry(file: IO[bytes], header: Header, entry: int) -> int:
     """Return the number of the line that holds an entry, counted from 0."""
-    lines = LINE.finditer(read_text(path).data, header.body_start)
+    lines = LINE.finditer(read_text(file).data, header.body_start)
     entries = (line for line in lines if line[1].partition(b"%")[0].strip())
-    return _line_at(path, next(itertools.islice(entries, entry, None)).start())[0]
+    return _line_at(file, next(itertools.islice(entries, entry, None)).start())[0]
 
 
 class _Joined(io.RawIOBase):
@@ -98,10 +85,10 @@ class _Joined(io.RawIOBase):
         return size
 
 
-def _tidy(path: Path, text: Array, header: Header) -> list[memoryview]:
-    """Return the entry lines in their plainest spelling, after checking each and counting all."""
+def _tidy(file: IO[bytes], text: Array, header: Header) -> Array:
+    """Check, count and respell the entry lines. Return the runs that `sign_zeros` takes."""
     size = text.size - header.body_start
-    tasks = tasks_for(size // _BYTES_PER_WORK)
+    tasks = tasks_for(size // BYTES_PER_WORK)
     middles = (
         LINE.match(text.data, header.body_start + size * t // tasks) for t in range(1, tasks)
     )
@@ -111,19 +98,21 @@ def _tidy(path: Path, text: Array, header: Header) -> list[memoryview]:
     values, are_integers = VALUES_PER_ENTRY[header.field], "integer" in header.field
     tidy_lines(tasks, text, cuts, extents, values, are_integers, report)
     if faults := [position for position in report[:, FAULT].tolist() if position >= 0]:
-        number, line = _line_at(path, faults[0])
+        number, line = _line_at(file, faults[0])
         raise ValueError(f"line {number}, {excerpt(line)}: {_describe_fault(line, header)}")
     if (found := int(report[:, ENTRIES].sum())) != header.entries:
         hint = ": is it truncated?" if found < header.entries else ""
         raise ValueError(
             f"the header promises {header.entries} entries, the file has {found}{hint}"
         )
-    return [text[start:end].data for start, end in zip(cuts, report[:, END], strict=False)]
+    firsts = (report[:, ENTRIES].cumsum() - report[:, ENTRIES]) * values
+    return np.column_stack([cuts[:-1], report[:, END], firsts])
 
 
-def read_numbers(path: Path, text: Array, header: Header) -> tuple[Array, ...]:
+def read_numbers(file: IO[bytes], text: Array, header: Header) -> tuple[Array, ...]:
     """Return the rows, columns and values as they are listed; of an array file, only the values."""
-    parts = _tidy(path, text, header)
+    runs = _tidy(file, text, header)
+    parts = [text[start:end].data for start, end, _ in runs]
     if not header.entries:
         values: Array = np.empty(0, _DTYPES.get(header.field, np.float64))
         return (np.empty(0, np.int32),) * 2 * header.is_coordinate + (values,)
@@ -138,6 +127,11 @@ def read_numbers(path: Path, text: Array, header: Header) -> tuple[Array, ...]:
     except (ValueError, OverflowError) as error:
         if not (found := re.match(r"Line (\d+): (.*)", str(error))):
             raise ValueError(str(error)) from None
-        number = line_of_entry(path, header, int(found[1]) - 1 - top.count("\n"))
+        number = line_of_entry(file, header, int(found[1]) - 1 - top.count("\n"))
         raise ValueError(f"line {number}: {found[2]}") from None
-    return (matrix.row, matrix.col, matrix.data) if header.is_coordinate else (matrix.ravel(),)
+    if header.is_coordinate:
+        return matrix.row, matrix.col, matrix.data
+    values = matrix.ravel()
+    if values.dtype.kind in "fc":  # SciPy adds an array's numbers to zeros
+        sign_zeros(len(runs), text, runs, values.view(np.float64))
+    return (values,)

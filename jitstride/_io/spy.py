@@ -1,14 +1,17 @@
 """A picture of a sparsity pattern."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jitstride._interop.importing import as_csr, is_sparse
+from jitstride._arrays import as_ndarray
 from jitstride._kernels import Array
 from jitstride._optional import require
-from jitstride._sparse.base import SparseTensor
-from jitstride._sparse.coo import COOTensor
+from jitstride._sparse.linear import entries_of, is_sparse
+from jitstride._sparse.matrices import COOTensor, Operand
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MAX_BINS = 256  # a side; more than the pixels of a small figure would drop isolated entries
 _CHUNK = 1 << 20
@@ -26,15 +29,15 @@ def _binned(rows: Array, cols: Array, shape: tuple[int, ...]) -> Array:
     return counts.reshape(bins)
 
 
-def spy(A: Any, ax: Any = None) -> Any:
+def spy(A: Operand, ax: "Axes | None" = None) -> "Axes":
     """Draw where the stored entries are, and return the Matplotlib axes.
 
     A large matrix is drawn in bins, darker where they hold more entries.
     """
-    if not isinstance(A, SparseTensor):
-        A = as_csr(A, "A") if is_sparse(A) else COOTensor.from_dense(A)
-    triplets, (height, width) = A._pattern.triplets(), A.shape[:2]
-    counts = _binned(triplets.rows, triplets.cols, A.shape)
+    sparse = A if is_sparse(A) else COOTensor.from_dense(as_ndarray(A, "A"))
+    matrix = entries_of(sparse, "A", may_have_dense_dims=True)
+    height, width = matrix.shape
+    counts = _binned(*matrix.pattern.triplets().arrays, matrix.shape)
     if ax is None:
         ax = require("matplotlib.pyplot", "plot").gca()
     darkness = np.log1p(np.ma.masked_equal(counts, 0))
@@ -49,5 +52,5 @@ def spy(A: Any, ax: Any = None) -> Any:
         aspect="equal" if max(height, width) <= 10 * min(height, width) else "auto",
     )
     ax.locator_params(integer=True, nbins=5)
-    ax.set(xlabel="column", ylabel="row", title=f"{height:,} x {width:,}, {A.nnz:,} entries")
+    ax.set(xlabel="column", ylabel="row", title=f"{height:,} x {width:,}, {matrix.nnz:,} entries")
     return ax

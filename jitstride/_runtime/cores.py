@@ -11,6 +11,7 @@ from pathlib import Path
 import numba
 
 from jitstride._runtime import openmp
+from jitstride._runtime.machine import CGROUP_MEMBERSHIP, CGROUP_ROOT, cgroup_settings
 
 _THREAD_VARIABLES = ("JITSTRIDE_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
 _LOCAL_RANK_VARIABLES = (
@@ -102,24 +103,10 @@ def _launcher(variable: str, processes: Path = Path("/proc")) -> int:
     return ancestor or -1
 
 
-def cgroup_quota(
-    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> float:
+def cgroup_quota(root: Path = CGROUP_ROOT, membership: Path = CGROUP_MEMBERSHIP) -> float:
     """Return the tightest CPU quota, in cores, on this process's cgroups and their ancestors."""
-    groups = {Path()}
-    with contextlib.suppress(OSError):
-        for line in membership.read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                group = Path(path.lstrip("/"))
-                groups.update((group, *group.parents))
-    quotas = [math.inf]
-    for group in groups:
-        version_2 = [root / group / "cpu.max"]
-        version_1 = [root / "cpu" / group / f"cpu.cfs_{part}_us" for part in ("quota", "period")]
-        for files in (version_2, version_1):
-            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-                quota, period = map(int, " ".join(map(Path.read_text, files)).split())
-                if quota > 0:
-                    quotas.append(quota / period)
-    return min(quotas)
+    files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"]
+    settings = cgroup_settings("cpu", files, root, membership)
+    return min(
+        (pair[0] / pair[1] for pair in settings if pair[1:] and pair[0] > 0), default=math.inf
+    )

@@ -1,6 +1,5 @@
 """The decorators that kernels are written with."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,14 @@ from jitstride._runtime.threads import get_num_threads
 __all__ = ["brief", "inline", "kernel", "serial", "subroutine"]
 
 
+def _launcher(body: Callable[..., None]) -> Callable[..., None]:
+    def launch(run_job: int, team: int, threads: int, tasks: int, arguments: Any) -> None:
+        entry = entry_point(body, arguments)
+        reraise(call(run_job, (team, threads, tasks, entry, on_stack(arguments))))
+
+    return serial(launch)
+
+
 class kernel:
     """Turn `body(task, tasks, *arguments)` into a call `(tasks, *arguments)` that runs them all.
 
@@ -21,20 +28,12 @@ class kernel:
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.body = serial(function)
-
-    @functools.cached_property
-    def _launch(self) -> Callable[..., None]:
-        body = self.body
-
-        def launch(run_job: int, team: int, threads: int, tasks: int, arguments: Any) -> None:
-            entry = entry_point(body, arguments)
-            reraise(call(run_job, (team, threads, tasks, entry, on_stack(arguments))))
-
-        return serial(launch)
+        self._launch: Callable[..., None] | None = None
 
     def __call__(self, tasks: int, *arguments: Any) -> None:
         if tasks == 1:
             self.body(0, 1, *arguments)
-        else:
-            run_job, team = pool.addresses()
-            self._launch(run_job, team, get_num_threads(), tasks, arguments)
+            return
+        launch = self._launch = self._launch or _launcher(self.body)
+        run_job, team = pool.addresses()
+        launch(run_job, team, get_num_threads(), tasks, arguments)

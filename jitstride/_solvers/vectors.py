@@ -1,52 +1,81 @@
 """Dot products, norms and scaled sums, with the same bits for every thread count."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from jitstride._arrays import as_ndarray, checked_output, for_kernel, writable_output
+from jitstride._arrays import (
+    as_ndarray,
+    checked_output,
+    checked_scalar,
+    for_kernel,
+    writable_output,
+)
 from jitstride._copy import gathered
+from jitstride._dtypes import (
+    DType,
+    Number,
+    accumulator_dtype,
+    inexact_dtype,
+    kernel_scalars,
+    real_dtype,
+    scaled,
+    value_dtype,
+)
 from jitstride._kernels import Array, vector
+from jitstride._operator import Operator, Partition
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.threads import tasks_for
-from jitstride._sparse.arrays import DType, value_dtype
-from jitstride._sparse.products import accumulator_dtype, checked_scalar, kernel_scalars, scaled
 from jitstride._strided.copying import assign
 
+Out = TypeVar("Out", bound=ArrayLike)
 _ITEMS_PER_WORK = 2
 _SAFE_SQUARES = 1e-250, 1e300  # a sum of squares in this range lost nothing to under- or overflow
 _RESCALE = 2.0**600
 
 
+def vector_tasks(size: int) -> int:
+    """Return the number of tasks for a pass over vectors."""
+    return tasks_for(size // _ITEMS_PER_WORK)
+
+
 class Space:
-    """Operations on contiguous vectors of one length and float or complex dtype.
+    """Operations on this process's parts of contiguous vectors of one float or complex dtype."""
 
-    `combine` adds up a number over the processes that each hold a part of every vector.
-    """
-
-    def __init__(
-        self, size: int, dtype: DType, combine: Callable[[Any], Any] | None = None
-    ) -> None:
-        self.size, self.dtype, self._combine = size, dtype, combine
+    def __init__(self, size: int, dtype: DType, partition: Partition = Operator.partition) -> None:
+        self.size, self.dtype, self._partition = size, dtype, partition
         self.scalar = complex if dtype.kind == "c" else float
         self._sums = np.empty(-(-size // vector.BLOCK), self.scalar)
-        self._tasks = tasks_for(size // _ITEMS_PER_WORK)
+        self._total, self._tasks = np.empty(1, self.scalar), vector_tasks(size)
 
     def empty(self) -> Array:
         """Return a new, uninitialised vector."""
         return np.empty(self.size, self.dtype)
 
+    def copy(self, x: Array) -> Array:
+        """Return a new vector with the same items."""
+        self.run(vector.scale_and_add, 1.0, x, 0.0, result := self.empty())
+        return result
+
     def run(self, operation: kernel, *arguments: Any) -> None:
         """Run a kernel over whole vectors."""
         operation(self._tasks, *arguments)
 
+    def _add_up(self) -> Any:
+        self._total[0] = vector.add_up(self._sums)
+        return self._partition.sum(self._total).item()
+
     def reduce(self, operation: kernel, *arguments: Any) -> Any:
         """Run a kernel that sums something, and return the total."""
         operation(self._tasks, *arguments, self._sums)
-        total = self.scalar(vector.add_up(self._sums))
-        return self._combine(total) if self._combine else total
+        return self._add_up()
+
+    def apply_dot(self, operator: Operator, x: Array, y: Array) -> Any:
+        """Set `y = A x`, and return the sum of `conj(x) * y`."""
+        operator.apply_dot(x, y, self._tasks, self._sums)
+        return self._add_up()
 
     def dot(self, x: Array, y: Array) -> Any:
         """Return the sum of `conj(x) * y`."""
@@ -68,8 +97,15 @@ def _numeric(data: Any, name: str) -> tuple[Array, DType]:
     return array, value_dtype(array.dtype, name)
 
 
-def dot(x: Any, y: Any) -> Any:
-    """Return the sum of `conj(x) * y` over arrays of one shape, summed in double precision."""
+def dot(x: ArrayLike, y: ArrayLike) -> np.number[Any] | np.bool_:
+    """Return the sum of `conj(x) * y` over arrays of one shape, summed in double precision.
+
+    Raises:
+        ValueError: The shapes differ.
+
+    >>> float(js.linalg.dot([1.0, 2.0], [3.0, 4.0]))
+    11.0
+    """
     (first, first_dtype), (second, second_dtype) = _numeric(x, "x"), _numeric(y, "y")
     if first.shape != second.shape:
         raise ValueError(f"x has shape {first.shape} and y has shape {second.shape}: expected one")
@@ -80,16 +116,28 @@ def dot(x: Any, y: Any) -> Any:
     return dtype.type(space.dot(*(for_kernel(a, space.dtype).ravel() for a in (first, second))))
 
 
-def norm(x: Any) -> Any:
-    """Return the 2-norm of all of `x`, without needless overflow or underflow."""
+def norm(x: ArrayLike) -> np.floating[Any]:
+    """Return the 2-norm of all of `x`, without needless overflow or underflow.
+
+    >>> round(float(js.linalg.norm([3e200, 4e200])) / 1e200, 9)
+    5.0
+    """
     array, dtype = _numeric(x, "x")
-    dtype = dtype if dtype.kind in "fc" else np.dtype(float)
+    dtype = inexact_dtype(dtype)
     space = Space(array.size, accumulator_dtype(dtype))
-    return np.finfo(dtype).dtype.type(space.norm(for_kernel(array, space.dtype).ravel()))
+    return real_dtype(dtype).type(space.norm(for_kernel(array, space.dtype).ravel()))
 
 
-def axpby(a: Any, x: Any, b: Any, y: Any) -> Any:
-    """Set `y = a * x + b * y` and return `y`, which is not read if `b` is 0."""
+def axpby(a: Number, x: ArrayLike, b: Number, y: Out) -> Out:
+    """Set `y = a * x + b * y` and return `y`, which is not read if `b` is 0.
+
+    Raises:
+        ValueError: The shapes differ, or `y` is read-only.
+        TypeError: `y` cannot hold the result's dtype.
+
+    >>> js.linalg.axpby(2, [1, 2], -1, np.ones(2))
+    array([1., 3.])
+    """
     a, b, (source, dtype) = checked_scalar(a, "a"), checked_scalar(b, "b"), _numeric(x, "x")
     target = writable_output(y, "y")
     dtype = np.result_type(scaled(a, np.empty(0, dtype)), value_dtype(target.dtype, "y"))
@@ -100,8 +148,7 @@ def axpby(a: Any, x: Any, b: Any, y: Any) -> Any:
         source = for_kernel(source, dtype)
         source = gathered(source) if np.may_share_memory(source, target) else source
         a, b = kernel_scalars(dtype, a, b)
-        tasks = tasks_for(target.size // _ITEMS_PER_WORK)
-        vector.scale_and_add(tasks, a, source.ravel(), b, target.ravel())
+        vector.scale_and_add(vector_tasks(target.size), a, source.ravel(), b, target.ravel())
     else:
         result = scaled(a, source.astype(dtype))
         assign(target, np.asarray(result if b == 0 else result + scaled(b, target)))

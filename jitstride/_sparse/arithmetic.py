@@ -1,130 +1,152 @@
-"""The arithmetic operators of sparse tensors."""
+"""The rules of sparse arithmetic: which operands go together, and what comes out."""
 
-from typing import Any, Self
+import operator
+from typing import Any
 
 import numpy as np
 
-from jitstride._arrays import as_ndarray
-from jitstride._kernels import Array
-from jitstride._sparse import combine, convert
-from jitstride._sparse.arrays import DType, value_array, value_dtype
-from jitstride._sparse.pattern import CooPattern, CsrPattern, Pattern
-from jitstride._sparse.products import Multipliable, checked_scalar, like, scaled
+from jitstride._arrays import as_ndarray, checked_scalar
+from jitstride._dtypes import DType, is_neutral
+from jitstride._entries import combine, convert, values
+from jitstride._entries.dense import to_dense
+from jitstride._entries.entries import Entries
+from jitstride._entries.filter import Comparison, keep_nonzero, where_true
+from jitstride._exchange.scipy import is_scipy_matrix
+from jitstride._sparse.linear import entries_of, is_sparse
+from jitstride._sparse.products import like
+
+_SYMBOLS: dict[Comparison, str] = {
+    operator.lt: "<",
+    operator.le: "<=",
+    operator.gt: ">",
+    operator.ge: ">=",
+    operator.eq: "==",
+    operator.ne: "!=",
+}
+# What `ndarray <op> A` calls, and the method of A that stands for it.
+REFLECTED_UFUNCS: dict[np.ufunc, str] = {
+    np.add: "__radd__",
+    np.subtract: "__rsub__",
+    np.multiply: "__rmul__",
+    np.matmul: "__rmatmul__",
+    np.less: "__gt__",
+    np.less_equal: "__ge__",
+    np.greater: "__lt__",
+    np.greater_equal: "__le__",
+    np.equal: "__eq__",
+    np.not_equal: "__ne__",
+}
 
 
-class SparseOperand(Multipliable):
-    """Anything that can stand on either side of a sparse `+`, `-` or `@`."""
-
-    def _tensor(self) -> "SparseArithmetic":
-        """Return a tensor that holds these entries."""
-        raise NotImplementedError
-
-    def _times_matrix(self, other: Multipliable) -> Any:
-        if not isinstance(other, SparseOperand):
-            return NotImplemented
-        if self._matrix_shape("a product")[1] != other._matrix_shape("a product")[0]:
-            raise ValueError(f"cannot multiply matrices of shapes {self._shape} and {other._shape}")
-        left, right = self._tensor(), other._tensor()
-        arrays = (*left._canonical_arrays(), *right._canonical_arrays())
-        return left._trusted(*combine.multiply_compressed(*arrays))
+def starts_a_sum(operand: Any) -> bool:
+    """Return whether this is the integer 0, from which `sum` and `total += A` start."""
+    is_integer = type(operand) is int or isinstance(operand, np.integer)
+    return is_integer and bool(operand == 0)
 
 
-class SparseArithmetic(SparseOperand):
-    """Sums, scalings and sparse products of a pattern with values."""
-
-    _pattern: Pattern
-    _values: Array
-
-    @classmethod
-    def _trusted(cls, pattern: Pattern, values: Array) -> Any:
-        raise NotImplementedError
-
-    def toarray(self) -> Array:
-        raise NotImplementedError
-
-    def _tensor(self) -> "SparseArithmetic":
-        return self
-
-    def _canonical_arrays(self) -> tuple[CsrPattern, Array]:
-        """Return canonical CSR, which may be this tensor's own arrays."""
-        if isinstance(self._pattern, CsrPattern) and self._pattern.is_canonical:
-            return self._pattern, self._values
-        return convert.canonical_csr(self._pattern, self._values)
-
-    def _add_sparse(self, other: Any, alpha: Any = 1, beta: Any = 1, negate: bool = False) -> Self:
-        """Return `alpha * self + beta * other`, or their difference, in this tensor's format."""
-        if not isinstance(other, SparseOperand):
-            raise TypeError(f"expected a sparse tensor to add, got {type(other).__name__}")
-        if self._matrix_shape("a sum") != other._shape:
-            raise ValueError(f"cannot add matrices of shapes {self._shape} and {other._shape}")
-        is_coo = isinstance(self._pattern, CooPattern)
-        patterns: list[Any] = []
-        terms = []
-        for tensor, factor, name in ((self, alpha, "alpha"), (other._tensor(), beta, "beta")):
-            if is_coo:
-                pattern, values = convert.without_duplicates(tensor._pattern, tensor._values)
-            else:
-                pattern, values = tensor._canonical_arrays()
-            patterns.append(pattern.triplets() if is_coo else pattern)
-            terms.append(scaled(checked_scalar(factor, name), values))
-        dtype = value_dtype(np.result_type(*terms), "the sum")
-        first, second = (term.astype(dtype, copy=False) for term in terms)
-        add = combine.add_triplets if is_coo else combine.add_compressed
-        return self._trusted(*add(patterns[0], first, patterns[1], -second if negate else second))
-
-    def _with_dense(self, operation: np.ufunc, other: Any, reflected: bool = False) -> Any:
-        operands = self.toarray(), as_ndarray(other, "the dense operand")
-        return like(other, operation(*operands[:: -1 if reflected else 1]))
-
-    def __add__(self, other: Any) -> Any:
-        if isinstance(other, SparseOperand):
-            return self._add_sparse(other)
-        return self._with_dense(np.add, other)
-
-    def __radd__(self, other: Any) -> Any:
-        return self + other
-
-    def __sub__(self, other: Any) -> Any:
-        if isinstance(other, SparseOperand):
-            return self._add_sparse(other, negate=True)
-        return self._with_dense(np.subtract, other)
-
-    def __rsub__(self, other: Any) -> Any:
-        if isinstance(other, SparseOperand):
-            return other._tensor() - self
-        return self._with_dense(np.subtract, other, reflected=True)
-
-    def __neg__(self) -> Self:
-        return self._trusted(self._pattern, -self._values)
-
-    def _scale(self, operation: np.ufunc, other: Any) -> Self:
-        """Apply `operation` between each stored value and a scalar or a broadcast array."""
-        if isinstance(other, Multipliable):
-            raise TypeError("* and / take a scalar or a dense operand; @ is the matrix product")
-        factor = other if type(other) in (int, float, complex) else as_ndarray(other, "the operand")
-        no_factors = factor if np.ndim(factor) == 0 else np.empty(0, factor.dtype)
-        dtype: DType = operation(np.empty(0, self._dtype), no_factors).dtype
-        pattern, values = convert.ready_to_promote(self._pattern, self._values, dtype)
-        if np.ndim(factor):
-            factor = _at_entries(factor, pattern, self._shape)
-        return self._trusted(pattern, value_array(operation(values, factor), values.shape, False))
-
-    def __mul__(self, other: Any) -> Self:
-        return self._scale(np.multiply, other)
-
-    def __rmul__(self, other: Any) -> Self:
-        return self._scale(np.multiply, other)
-
-    def __truediv__(self, other: Any) -> Self:
-        return self._scale(np.true_divide, other)
+def with_dense(operation: Any, matrix: Entries, other: Any, reflected: bool = False) -> Any:
+    """Return the dense result of an operation with a dense operand."""
+    dense = as_ndarray(other, "the dense operand")
+    return like(other, operation(*(to_dense(matrix), dense)[:: -1 if reflected else 1]))
 
 
-def _at_entries(dense: Array, pattern: Pattern, shape: tuple[int, ...]) -> Array:
-    """Return what an array, broadcast to `shape`, holds at each entry."""
-    padded = (1,) * (len(shape) - dense.ndim) + dense.shape
-    if len(padded) != len(shape) or any(
-        n not in (1, m) for n, m in zip(padded, shape, strict=True)
-    ):
-        raise ValueError(f"an operand of shape {dense.shape} does not broadcast to shape {shape}")
-    rows = 0 if padded[0] == 1 else pattern.triplets().rows
-    return dense.reshape(padded)[rows, 0 if padded[1] == 1 else pattern.cols]
+def scale(ufunc: np.ufunc, matrix: Entries, other: Any) -> Entries:
+    """Apply a ufunc, linear in the values, to each of them and a scalar or a broadcast array."""
+    if is_sparse(other):
+        raise TypeError("a sparse matrix can be scaled only by a scalar or a dense operand")
+    factor = other if type(other) in (int, float, complex) else as_ndarray(other, "the operand")
+    matrix = convert.ready_to_promote(matrix, values.result_dtype(ufunc, matrix.dtype, factor))
+    if np.ndim(factor):
+        return values.with_dense(ufunc, matrix, factor)
+    return matrix.with_values(values.apply(ufunc, matrix.values, factor))
+
+
+def scaled(matrix: Entries, factor: Any) -> Entries:
+    """Return `factor * matrix` with duplicates summed first, or the matrix for a factor of 1."""
+    if is_neutral(factor):
+        return matrix
+    return scale(np.multiply, convert.without_duplicates(matrix), factor)
+
+
+def add(a: Entries, b: Entries, subtracts: bool, as_coo: bool) -> Entries:
+    """Return the canonical sum or difference."""
+    if a.shape != b.shape:
+        raise ValueError(f"cannot add matrices of shapes {a.shape} and {b.shape}")
+    return (combine.add_triplets if as_coo else combine.add)(a, b, subtracts)
+
+
+def at_least(matrix: Entries, threshold: Any) -> Entries:
+    """Return the entries whose magnitude is not below a threshold."""
+    if not (threshold := checked_scalar(threshold, "thresh")):
+        return matrix
+    # As floats, because the most negative integer has no absolute value of its own type.
+    inexact = matrix.values if matrix.dtype.kind in "fc" else matrix.values.astype(float)
+    is_small = values.apply(np.less, values.apply(np.absolute, inexact), threshold)
+    return keep_nonzero(matrix, values.apply(np.logical_not, is_small, out=is_small))
+
+
+def intersect(a: Entries, b: Entries) -> Entries:
+    """Return the element-wise product. One side may be a single row or column."""
+    if a.shape == b.shape:
+        return combine.intersect(a, b)
+    for whole, part in ((a, b), (b, a)):
+        if all(n in (1, m) for n, m in zip(part.shape, whole.shape, strict=True)):
+            whole = convert.canonical_csr(whole)
+            is_stored = to_dense(part.with_values(np.ones(part.nnz, bool)))
+            marks = whole.with_values(np.ones(whole.nnz, bool))
+            kept = keep_nonzero(whole, values.with_dense(np.logical_and, marks, is_stored).values)
+            return values.with_dense(np.multiply, kept, to_dense(part))
+    raise ValueError(f"cannot multiply shapes {a.shape} and {b.shape} element by element")
+
+
+def refuse_scipy_matrix(other: Any) -> None:
+    """Refuse `*` with a class that means something else by it."""
+    if is_scipy_matrix(other):
+        raise TypeError(
+            f"* is element-wise here, but the matrix product for a {type(other).__name__}: "
+            "write A @ B or A.multiply(B)"
+        )
+
+
+def matrix_product(left: Any, right: Any) -> Entries:
+    """Return the product of two sparse operands."""
+    a, b = (entries_of(operand, "a product") for operand in (left, right))
+    if a.shape[1] != b.shape[0]:
+        raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
+    return combine.multiply(a, b)
+
+
+def mapped(ufunc: np.ufunc, matrix: Entries, *scalar: Any) -> Entries:
+    """Apply a ufunc to the values, after duplicates have been summed."""
+    matrix = convert.without_duplicates(matrix)
+    return matrix.with_values(values.apply(ufunc, matrix.values, *scalar))
+
+
+def power(matrix: Entries, exponent: Any) -> Entries:
+    """Return each element to a positive power."""
+    exponent = checked_scalar(exponent, "the exponent")
+    if np.iscomplexobj(exponent) or not exponent > 0:
+        raise ValueError(
+            f"the exponent is {exponent}, expected a positive real number, which keeps absent "
+            "entries 0: use map_values to raise the stored ones alone"
+        )
+    return mapped(np.power, matrix, exponent)
+
+
+def keeps_zero(ufunc: np.ufunc, dtype: DType) -> bool:
+    """Return whether a ufunc takes one argument, and maps 0 to 0."""
+    with np.errstate(all="ignore"):
+        return (ufunc.nin, ufunc.nout) == (1, 1) and not ufunc(np.zeros(1, dtype)).any()
+
+
+def compare_with_scalar(comparison: Comparison, matrix: Entries, number: Any) -> Entries:
+    """Return the boolean matrix of the entries for which a comparison is true."""
+    number = checked_scalar(number, "the operand")
+    with np.errstate(all="ignore"):
+        zero = np.zeros((), np.uint8 if matrix.dtype.kind == "b" else matrix.dtype)
+        if comparison(zero, number):
+            raise ValueError(
+                f"A {_SYMBOLS[comparison]} {number} is true for absent entries, so it would be "
+                "dense: make the opposite comparison, or compare A.toarray()"
+            )
+    return where_true(matrix, comparison, number)

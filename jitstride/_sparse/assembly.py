@@ -3,23 +3,37 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jitstride._arrays import as_ndarray, for_kernel
-from jitstride._sparse.arrays import value_dtype
-from jitstride._sparse.convert import Assembly
-from jitstride._sparse.coo import checked_triplets
-from jitstride._sparse.csr import CSRTensor
+from jitstride._dtypes import value_dtype
+from jitstride._entries.convert import Assembly
+from jitstride._entries.entries import Entries
+from jitstride._entries.layouts import triplet_pattern
+from jitstride._sparse.matrices import CSRTensor, wrap
 from jitstride._strided.copying import assign
 
 
 class AssemblyPlan:
-    """The work of `COOTensor.from_triplets(rows, cols, values, shape).to_csr()` that does not
-    depend on the values. The plan keeps no reference to `rows` or `cols`."""
+    """The analysis of a list of triplets, done once for any number of sets of values.
+
+    Args:
+        rows: The row of each triplet. The plan keeps no reference to it.
+        cols: The column of each triplet; likewise.
+        shape: The two extents.
+
+    Raises:
+        ValueError: An index is out of range, or the lengths differ.
+
+    >>> plan = js.AssemblyPlan([1, 0, 1], [1, 0, 1], (2, 2))
+    >>> plan.assemble([1.0, 2.0, 3.0]).values
+    array([2., 4.])
+    """
 
     __module__ = "jitstride"
 
-    def __init__(self, rows: Any, cols: Any, shape: Any) -> None:
-        self._assembly = Assembly(checked_triplets(rows, cols, shape, copy=False))
+    def __init__(self, rows: ArrayLike, cols: ArrayLike, shape: ArrayLike) -> None:
+        self._assembly = Assembly(triplet_pattern(rows, cols, shape, copy=False))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -36,14 +50,18 @@ class AssemblyPlan:
         """The bytes that the plan holds."""
         return self._assembly.nbytes
 
-    def assemble(self, values: Any, out: CSRTensor | None = None) -> CSRTensor:
-        """Return canonical CSR, bit-equal to `to_csr()`'s. `out` is a result of this plan."""
+    def assemble(self, values: ArrayLike, out: CSRTensor | None = None) -> CSRTensor:
+        """Return canonical CSR, bit-equal to `to_csr()`'s. `out` is a result of this plan.
+
+        Raises:
+            ValueError: There is not one value for each triplet, or another plan made `out`.
+        """
         assembly, array = self._assembly, as_ndarray(values, "values")
         dtype = value_dtype(array.dtype, "values")
         if array.shape != (assembly.entries,):
             raise ValueError(f"values has shape {array.shape}, expected ({assembly.entries},)")
         if out is None:
-            out = CSRTensor._trusted(assembly.pattern, np.empty(self.nnz, dtype))
+            out = wrap(Entries(assembly.pattern, np.empty(self.nnz, dtype)))
         elif not isinstance(out, CSRTensor):
             raise TypeError(f"out must be a CSRTensor, got {type(out).__name__}")
         elif out._pattern is not assembly.pattern:

@@ -10,7 +10,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-from jitstride._arrays import INDEX_LIMIT
+from jitstride._dtypes import INDEX_LIMIT
 
 Ints = tuple[int, ...]
 Layout = tuple[Ints, Ints, int]

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._arrays import INDEX_LIMIT, integers
+from jitstride._arrays import integers
+from jitstride._dtypes import INDEX_LIMIT
 from jitstride._kernels import Array
 from jitstride._kernels.strides import BAD_SHAPE, VIEWABLE, infer_strides
 from jitstride._strided.layout import (

@@ -355,13 +355,13 @@ class Tensor(ArrayProtocols):
 
     def to_sparse_csr(self) -> Any:
         """Return the non-zero elements as a `CSRTensor`."""
-        from jitstride._sparse.csr import CSRTensor  # that layer imports this one
+        from jitstride._sparse.matrices import CSRTensor  # that layer imports this one
 
         return CSRTensor.from_dense(self)
 
     def to_sparse_coo(self) -> Any:
         """Return the non-zero elements of a matrix as a `COOTensor`."""
-        from jitstride._sparse.coo import COOTensor
+        from jitstride._sparse.matrices import COOTensor
 
         return COOTensor.from_dense(self)
 

@@ -25,7 +25,7 @@ def test_scipy_input_is_checked():
         js.from_scipy(theirs)
     with pytest.raises(TypeError, match="SciPy sparse"):
         js.from_scipy(DATA.dense())
-    with pytest.raises(TypeError, match="use from_scipy"):
+    with pytest.raises(ValueError, match=r"indices\[3\] is 8"):
         DATA.csr() + theirs
     with pytest.raises(ValueError, match="2-D"):
         js.from_scipy(sp.coo_array(np.ones(3)))

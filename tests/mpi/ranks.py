@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from mpi4py import MPI
 
 import jitstride as js
-from jitstride._cli import cases
+from jitstride import _gallery as cases
 from jitstride.mpi import DistributedCSR
 from support import assert_same, noise, random_entries, small_numbers
 

@@ -84,7 +84,7 @@ def test_an_edited_callee_leaves_no_stale_code(tmp_path, variables, installed_co
 def test_bounds_checking_does_not_load_unchecked_code(tmp_path):
     script = """
         import numpy as np
-        from jitstride._kernels.segments import number_segments
+        from jitstride._kernels.sparse.segments import number_segments
         try:
             number_segments(2, np.array([0, 1, 3]), np.zeros(9, int)[:2])
         except IndexError:
@@ -157,7 +157,7 @@ def test_warmup_covers_a_typical_job(tmp_path):
     )
     script = """
         import numpy as np, jitstride as js
-        from jitstride._cli.cases import grid_operator
+        from jitstride._gallery import grid_operator
         A = grid_operator(30)
         x = js.ones(900, 30).T.reshape(-1)
         assert js.linalg.cg(A, A.T @ (A.to_coo() @ x), rtol=0, maxiter=50, M="jacobi")[1] == 50

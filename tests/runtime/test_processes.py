@@ -165,7 +165,7 @@ def test_numbas_variables_may_change_before_a_new_dtype_is_compiled(tmp_path):
 def test_disabling_the_jit_affects_only_the_users_code(tmp_path):
     script = """
         import inspect, numba, numpy as np, jitstride as js
-        from jitstride._cli.cases import grid_operator
+        from jitstride._gallery import grid_operator
 
         def users_own(A, x):
             return A @ x

@@ -118,8 +118,8 @@ def test_scaling_skips_absent_entries_and_checks_shapes():
     assert (matrix * [1, np.nan]).toarray().tolist() == [[2, 0]]
     with pytest.raises(ValueError, match="does not broadcast"):
         matrix * np.ones((2, 2))
-    with pytest.raises(TypeError, match="matrix product"):
-        matrix * matrix
+    with pytest.raises(TypeError, match="scalar or a dense"):
+        matrix / matrix
 
 
 @given(data=entries("c16"))

@@ -6,13 +6,14 @@ import scipy.sparse as sp
 from hypothesis import given
 
 import jitstride as js
-from jitstride._cli import cases
+from jitstride import _gallery as cases
+from jitstride._dtypes import INT16, INT32
+from jitstride._entries.convert import canonical_csr
+from jitstride._entries.entries import Entries
+from jitstride._entries.pattern import CooPattern
+from jitstride._formats import blocks, diagonals, tiles
+from jitstride._formats.model import Matrix
 from jitstride._runtime.threads import forced_tasks
-from jitstride._sparse.arrays import INT16, INT32
-from jitstride._sparse.convert import canonical_csr
-from jitstride._sparse.formats import blocks, diagonals, tiles
-from jitstride._sparse.formats.model import Matrix
-from jitstride._sparse.pattern import CooPattern
 from support import (
     assert_same,
     assert_same_bits,
@@ -106,7 +107,7 @@ def check_format(name, csr, x):
     np.testing.assert_allclose(y, 2 * (theirs @ np.where(finite, x, 1)) - 3, rtol=0, atol=scale)
     check_guards()
     rows, cols, values = built.triplets()
-    pattern, decoded = canonical_csr(CooPattern.checked(rows, cols, csr.shape), values)
+    pattern, decoded = canonical_csr(Entries(CooPattern.checked(rows, cols, csr.shape), values))
     np.testing.assert_array_equal(pattern.indptr, csr.indptr)
     np.testing.assert_array_equal(pattern.cols, csr.indices)
     assert_same(decoded, csr.values)

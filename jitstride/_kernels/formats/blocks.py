@@ -10,8 +10,8 @@ from typing import Any
 from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array
 from jitstride._kernels.simd.vectors import vget, vmadd, vput, vsplat, vzero
+from jitstride._kernels.sparse.spmv import row_product, store_scaled
 from jitstride._kernels.split import ROW_COST, even_share, row_share
-from jitstride._kernels.spmv import row_product, store_scaled
 from jitstride._runtime.jit import inline, kernel
 
 

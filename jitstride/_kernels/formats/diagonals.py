@@ -13,8 +13,8 @@ import numpy as np
 from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import count_ones, get, offset, put, stack_array
 from jitstride._kernels.simd.vectors import vget, vget_masked, vmadd, vput, vzero
+from jitstride._kernels.sparse.spmv import store_scaled
 from jitstride._kernels.split import even_share
-from jitstride._kernels.spmv import store_scaled
 from jitstride._runtime.jit import inline, kernel
 
 SLICE = 32

@@ -11,8 +11,8 @@ import numpy as np
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import get, madd, offset, put, stack_array, zero
+from jitstride._kernels.sparse.spmv import store_scaled
 from jitstride._kernels.split import even_share
-from jitstride._kernels.spmv import store_scaled
 from jitstride._runtime.jit import kernel
 
 TILE_BITS = 16

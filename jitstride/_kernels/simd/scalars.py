@@ -77,6 +77,13 @@ def zero(array: Any) -> Any:
 
 
 @primitive
+def as_item(array: Any, value: Any) -> Any:
+    """Return a value in the type that `get` gives."""
+    kind = _element(array)
+    return kind, lambda context, builder, _, item: context.cast(builder, item, value, kind)
+
+
+@primitive
 def plus(first: Any, second: Any) -> Any:
     """Return `first + second` in the type of `first`: integers wrap, booleans OR."""
 
@@ -128,7 +135,10 @@ def count_ones(word: Any) -> Any:
 
 @primitive
 def stack_array(length: Any, dtype: Any) -> Any:
-    """Return an uninitialised array that lives until the calling function returns."""
+    """Return an uninitialised array that lives until the calling function returns.
+
+    `dtype` is a scalar type, or an array of the wanted dtype.
+    """
     array_type = types.Array(dtype.dtype, 1, "C")
     count = constant(length)
 

@@ -1,0 +1,62 @@
+"""One rank's rows, as an operator from its slice of x to its slice of y."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from jitstride._distributed.halo import Halo
+from jitstride._dtypes import INT32, accumulator_dtype, index_dtype
+from jitstride._entries.entries import Entries
+from jitstride._entries.pattern import CsrPattern
+from jitstride._entries.product import EntriesOperator, SparseOperator
+from jitstride._formats.blocks import Groups
+from jitstride._formats.choice import choose_format
+from jitstride._kernels import Array
+from jitstride._operator import Operator, Partition
+
+_MAX_LOCAL_EXTENT = 2**31 - 1
+
+
+def split_columns(rows: Entries, own: range) -> tuple[Entries, Groups, Array]:
+    """Return the block of the own columns, that of the others, and which columns those are."""
+    pattern, values = rows
+    all_indptr, all_cols = pattern.arrays
+    is_own = (all_cols >= own.start) & (all_cols < own.stop)
+    ghosts = np.flatnonzero(~is_own)
+    ghost_indptr = np.searchsorted(ghosts, all_indptr)
+    ghost_cols, renumbered = np.unique(all_cols[ghosts], return_inverse=True)
+    if max(pattern.shape[0], len(own), ghost_cols.size) > _MAX_LOCAL_EXTENT:
+        raise ValueError(f"a rank can hold at most {_MAX_LOCAL_EXTENT} rows or columns: use more")
+    indptr = (all_indptr - ghost_indptr).astype(index_dtype(pattern.nnz))
+    cols = (all_cols[is_own] - np.int64(own.start)).astype(INT32)
+    local = CsrPattern(indptr, cols, (pattern.shape[0], len(own)), True)
+    lengths = np.diff(ghost_indptr)
+    tops = np.flatnonzero(lengths)
+    entries = renumbered, values[ghosts].astype(accumulator_dtype(values.dtype))
+    ghost = Groups(1, INT32, (tops, ghost_indptr[tops], lengths[tops]), entries)
+    return Entries(local, values[is_own]), ghost, ghost_cols
+
+
+class OwnRows(Operator):
+    """Multiplies the block of the own columns while the other entries of x are on their way."""
+
+    def __init__(self, local: Entries, ghost: Groups, halo: Halo, partition: Partition) -> None:
+        self._local: SparseOperator = EntriesOperator(local)
+        self._ghost, self._halo, self._is_optimized = ghost, halo, False
+        self.shape, self.dtype, self.partition = local.shape, local.dtype, partition
+
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        with self._halo.exchange(x) as ghosts:
+            self._local.apply(x, y, alpha, beta)
+        self._ghost.multiply(ghosts, y, alpha, type(alpha)(1))
+
+    def diagonal(self) -> Array:
+        return self._local.diagonal()
+
+    def optimized(self) -> "OwnRows":
+        if self._is_optimized:
+            return self
+        result = copy.copy(self)
+        result._local, result._is_optimized = choose_format(self._local.entries()), True
+        return result

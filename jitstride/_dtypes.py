@@ -1,0 +1,77 @@
+"""The rules for value, index, accumulator and scalar dtypes, for dense and sparse data alike."""
+
+from typing import Any
+
+import numpy as np
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.half import HALF
+
+DType = np.dtype[Any]
+Number = bool | int | float | complex | np.number[Any] | np.bool_
+INT16, INT32, INT64 = map(np.dtype, ("int16", "int32", "int64"))
+INDEX_LIMIT = 2**63 - 1
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def value_dtype(dtype: Any, name: str) -> DType:
+    """Return the native form of a dtype that kernels can compute with."""
+    result = np.dtype(dtype)
+    if result.char not in "?bhilqpBHILQPefdFD" or result.kind not in "biufc":
+        raise TypeError(
+            f"{name} has dtype {result}: expected bool, an integer, float16/32/64 or complex64/128"
+        )
+    return np.dtype(result.name)
+
+
+def index_dtype(largest: int, at_least: DType = INT32) -> DType:
+    """Return the narrowest index dtype, from `at_least` up, that holds `largest`."""
+    needed = INT16 if largest < 2**15 else INT32 if largest < 2**31 else INT64
+    return needed if needed.itemsize > at_least.itemsize else at_least
+
+
+def accumulator_dtype(dtype: DType) -> DType:
+    """Return the dtype in which a product is summed."""
+    return _FLOAT32 if dtype.char == "e" else dtype
+
+
+def inexact_dtype(dtype: DType) -> DType:
+    """Return a float or complex dtype as it is, and float64 for the others."""
+    return dtype if dtype.kind in "fc" else _FLOAT64
+
+
+def real_dtype(dtype: DType) -> DType:
+    """Return the dtype of a norm or a variance."""
+    return np.finfo(inexact_dtype(dtype)).dtype
+
+
+def kernel_scalars(dtype: DType, *numbers: Any) -> list[Any]:
+    """Return numbers in one type, so that few signatures are compiled."""
+    if dtype.kind == "c" and any(number.imag for number in numbers):
+        return [complex(number) for number in numbers]
+    return [float(number.real) for number in numbers]
+
+
+def is_neutral(factor: Any) -> bool:
+    """Return whether a factor is the integer 1, which is not applied and promotes nothing."""
+    return type(factor) is int and factor == 1
+
+
+def scaled(factor: Any, array: Array) -> Array:
+    """Return `factor * array`, unless the factor is neutral."""
+    return array if is_neutral(factor) else factor * array
+
+
+def kernel_view(values: Array) -> Array:
+    """Return values as Numba can take them, which for float16 is in disguise."""
+    return values.view(HALF) if values.dtype.char == "e" else values
+
+
+def ordered_view(values: Array) -> Array:
+    """Return values as `kernel_view` does, but booleans as numbers, which can be compared."""
+    return values.view(np.uint8) if values.dtype.kind == "b" else kernel_view(values)
+
+
+def raw_items(values: Array) -> Array:
+    """View values as one dtype per item size, for kernels that only move them."""
+    return values.view(np.complex128 if values.itemsize == 16 else f"i{values.itemsize}")

@@ -1,0 +1,119 @@
+"""The sum, the two products and the comparison of two sparse matrices."""
+
+import numpy as np
+
+from jitstride._dtypes import accumulator_dtype, index_dtype, kernel_view
+from jitstride._entries import convert, values
+from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
+from jitstride._entries.checks import new_indptr
+from jitstride._entries.entries import Entries
+from jitstride._entries.filter import without_zeros
+from jitstride._entries.pattern import CooPattern, CsrPattern, irregularity
+from jitstride._kernels import Array
+from jitstride._kernels.sparse import merge, spgemm
+from jitstride._kernels.sparse.segments import accumulate
+from jitstride._kernels.sparse.sort import KEY_PADDING
+from jitstride._runtime.jit import kernel
+from jitstride._runtime.machine import require_memory
+from jitstride._runtime.threads import tasks_for
+
+_MIN_WORKSPACE_BYTES = 256 << 20
+_SCRATCH_GAP = KEY_PADDING + 1024  # items; prefetchers would share closer rows between cores
+_HYPERSPARSE_COLS = 8  # for each entry; beyond this, renumbering costs less than the marks
+
+
+def _finds_difference(comparison: kernel, work: int, *arguments: object) -> bool:
+    differs = np.zeros(tasks_for(work), bool)
+    comparison(differs.size, *arguments, differs)
+    return bool(differs.any())
+
+
+def _share_a_pattern(a: Entries, b: Entries) -> bool:
+    return a.nnz == b.nnz and not any(
+        first is not second
+        and _finds_difference(merge.compare_indices, first.size // 4, first, second)
+        for first, second in zip(a.pattern.arrays, b.pattern.arrays, strict=True)
+    )
+
+
+def _merged(ufunc: np.ufunc, a: Entries, b: Entries) -> Entries:
+    """Add, subtract or multiply, element by element, into canonical CSR."""
+    dtype = values.result_dtype(ufunc, a.dtype, b.values)
+    a, b = convert.canonical_csr(a), convert.canonical_csr(b)
+    if _share_a_pattern(a, b):
+        with np.errstate(all="ignore"):
+            return a.with_values(values.apply(ufunc, a.values, b.values))
+    indptrs: list[Array] = [matrix.pattern.arrays[0] for matrix in (a, b)]
+    builder = merge.intersection
+    if ufunc is not np.multiply:
+        builder = merge.union_kernel(max(map(irregularity, indptrs)) < 0.5, ufunc is np.subtract)
+    target = Target(a.shape, dtype, common_index_dtypes(a, b))
+    source, balance = (a.arrays(), b.arrays()), indptrs[b.nnz > a.nnz]
+    return count_then_fill(builder, source, target, a.nnz + b.nnz, balance)
+
+
+def add(a: Entries, b: Entries, subtracts: bool) -> Entries:
+    """Return the sum or the difference as canonical CSR."""
+    return _merged(np.subtract if subtracts else np.add, a, b)
+
+
+def add_triplets(a: Entries, b: Entries, subtracts: bool) -> Entries:
+    """Return the sum or the difference as canonical COO, however many rows it has."""
+    if not convert.is_hypersparse(a.shape[0], a.nnz + b.nnz):
+        return add(a, b, subtracts).triplets()
+    a, b = (convert.without_duplicates(matrix).triplets() for matrix in (a, b))
+    dtype = values.result_dtype(np.subtract if subtracts else np.add, a.dtype, b.values)
+    rows, cols = map(np.append, a.pattern.arrays, b.pattern.arrays)
+    second = b.values.astype(dtype)
+    terms = np.append(a.values.astype(dtype), -second if subtracts else second)
+    return convert.canonical(Entries(CooPattern(rows, cols, a.shape), terms))
+
+
+def intersect(a: Entries, b: Entries) -> Entries:
+    """Return the element-wise product, where both have entries, as canonical CSR."""
+    return _merged(np.multiply, a, b)
+
+
+def are_equal(a: Entries, b: Entries) -> bool:
+    """Return whether two matrices of one shape have equal elements."""
+    if a.values.ndim > 1 or convert.is_hypersparse(a.shape[0], a.nnz + b.nnz):
+        a, b = (m if m.values.ndim > 1 else m.triplets() for m in (a, b))
+        a, b = (without_zeros(convert.canonical(matrix)) for matrix in (a, b))
+        return all(
+            map(np.array_equal, (*a.pattern.arrays, a.values), (*b.pattern.arrays, b.values))
+        )
+    like = kernel_view(np.empty(0, np.promote_types(a.dtype, b.dtype)))
+    pair = convert.canonical_csr(a).arrays(), convert.canonical_csr(b).arrays()
+    return not _finds_difference(merge.compare_values, a.nnz + b.nnz, pair, like)
+
+
+def multiply(left: Entries, right: Entries) -> Entries:
+    """Return the matrix product as canonical CSR."""
+    a, b = convert.canonical_csr(left).arrays(), convert.canonical_csr(right).arrays()
+    shape, dtype = (left.shape[0], right.shape[1]), np.promote_types(left.dtype, right.dtype)
+    summed_in = accumulator_dtype(dtype)
+    used_cols, width = None, shape[1]
+    if width > _HYPERSPARSE_COLS * b[1].size:
+        used_cols, packed_cols = np.unique(b[1], return_inverse=True)
+        b, width = (b[0], packed_cols, b[2]), used_cols.size
+    work = np.empty(shape[0] + 1, np.int64)
+    spgemm.count_terms(tasks_for(a[1].size), a[:2], b[0], work)
+    terms = accumulate(work)
+
+    # Each task's marks and scratch grow with the width, so fewer tasks take a very wide product.
+    wide_enough = index_dtype(max(min(terms, shape[0] * width), shape[0]))
+    budget = max(_MIN_WORKSPACE_BYTES, 4 * (a[2].nbytes + b[2].nbytes))
+    tasks = max(
+        1, min(tasks_for(terms, per_thread=1), budget // (1 + width * wide_enough.itemsize))
+    )
+    marks, indptr = np.empty((tasks, width), wide_enough), new_indptr(shape[0], wide_enough)
+    spgemm.count_product(tasks, a[:2], b[:2], work, marks, indptr)
+    longest, nnz = int(indptr.max()), accumulate(indptr)
+    entry_bytes = b[1].itemsize + summed_in.itemsize
+    require_memory(nnz * entry_bytes, f"a product of {nnz} entries")
+    tasks = max(1, min(tasks, budget // (1 + longest * entry_bytes)))
+    cols, sums = np.empty(nnz, b[1].dtype), np.empty(nnz, summed_in)
+    scratch = tuple(np.empty((tasks, longest + _SCRATCH_GAP), part.dtype) for part in (cols, sums))
+    spgemm.fill_product(tasks, a, b, work, marks, scratch, (indptr, cols, sums))
+    pattern = CsrPattern(indptr, cols if used_cols is None else used_cols[cols], shape, True)
+    return Entries(pattern, sums.astype(dtype, copy=False))

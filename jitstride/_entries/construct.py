@@ -1,0 +1,112 @@
+"""New matrices from diagonals, from blocks and from other matrices."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from jitstride._copy import copy_into
+from jitstride._dtypes import INT32, DType, index_dtype, kernel_view, raw_items
+from jitstride._entries import convert
+from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
+from jitstride._entries.checks import checked_shape
+from jitstride._entries.entries import Entries
+from jitstride._entries.pattern import CooPattern
+from jitstride._kernels import Array
+from jitstride._kernels.sparse import construct
+from jitstride._runtime.threads import tasks_for
+
+
+def _from_diagonal_table(
+    table: Sequence[tuple[int, int, int]], items: Array, shape: tuple[int, int], width: int
+) -> Entries:
+    """Each line of the table is an offset, and a start and a step for the column in `items`."""
+    offsets, starts, steps = np.array(sorted(table), np.int64).reshape(-1, 3).T.copy()
+    source = offsets, starts, steps, kernel_view(items), width
+    target = Target(shape, items.dtype, (INT32, INT32))
+    return count_then_fill(construct.from_diagonals, source, target, shape[0] * len(table))
+
+
+def from_diagonals(diagonals: dict[int, Array], shape: tuple[int, int], dtype: DType) -> Entries:
+    """Return the non-zero items of whole diagonals, by offset. One item stands for all."""
+    ends = list(itertools.accumulate((items.size for items in diagonals.values()), initial=0))
+    items, table = np.empty(ends[-1], dtype), []
+    for start, (shift, own) in zip(ends, diagonals.items(), strict=False):
+        copy_into(items[start : start + own.size], own.astype(dtype, copy=False))
+        if own.size:
+            step = int(own.size > 1)
+            table.append((shift, start - step * max(0, shift), step))
+    return _from_diagonal_table(table, items, shape, shape[1])
+
+
+def from_padded_diagonals(offsets: Sequence[int], data: Array, shape: tuple[int, int]) -> Entries:
+    """Return the non-zero items of SciPy's DIA layout: `data[i, col]` lies on `offsets[i]`."""
+    length = data.shape[1]
+    table = [(k, i * length, 1) for i, k in enumerate(offsets) if -shape[0] < k < shape[1]]
+    return _from_diagonal_table(table, data.reshape(-1), shape, min(length, shape[1]))
+
+
+def from_blocks(blocks: Entries) -> Entries:
+    """Write out a CSR matrix whose values are dense 2-D blocks."""
+    _, height, width = blocks.values.shape
+    shape = blocks.shape[0] * height, blocks.shape[1] * width
+    target = Target(shape, blocks.dtype, common_index_dtypes(blocks), blocks.pattern.is_canonical)
+    work = blocks.values.size // 4
+    return count_then_fill(construct.from_blocks, blocks.raw_arrays(), target, work, view=raw_items)
+
+
+def _kronecker_shape(a: Entries, b: Entries) -> tuple[int, int]:
+    height, width = checked_shape((a.shape[0] * b.shape[0], a.shape[1] * b.shape[1]))
+    return height, width
+
+
+def kronecker(a: Entries, b: Entries) -> Entries:
+    """Return the Kronecker product as canonical CSR."""
+    dtype = np.promote_types(a.dtype, b.dtype)
+    target = Target(_kronecker_shape(a, b), dtype, common_index_dtypes(a, b))
+    a, b = convert.canonical_csr(a), convert.canonical_csr(b)
+    target.check_size(a.nnz * b.nnz)
+    source = a.arrays(), b.arrays(), b.shape[1]
+    return count_then_fill(construct.kronecker, source, target, a.nnz * b.nnz // 4)
+
+
+def kronecker_triplets(a: Entries, b: Entries) -> Entries:
+    """Return the Kronecker product as canonical COO, however many rows it has."""
+    shape = _kronecker_shape(a, b)
+    if not convert.is_hypersparse(shape[0], a.nnz * b.nnz):
+        return kronecker(a, b).triplets()
+    (a_rows, packed_a), (b_rows, packed_b) = map(convert.without_empty_rows, (a, b))
+    pattern, values = kronecker(packed_a, packed_b).triplets()
+    packed_rows, cols = pattern.arrays
+    used_rows = np.add.outer(a_rows.astype(np.int64) * b.shape[0], b_rows).ravel()
+    rows = used_rows.astype(index_dtype(shape[0] - 1, cols.dtype))[packed_rows]
+    return Entries(CooPattern(rows, cols, shape), values)
+
+
+def joined(
+    grid: Sequence[Sequence[Entries | None]], heights: Sequence[int], widths: Sequence[int]
+) -> Entries:
+    """Return a grid of matrices, of matching sizes, as one canonical CSR matrix."""
+    height, width = checked_shape((sum(heights), sum(widths)))
+    lefts = list(itertools.accumulate(widths, initial=0))
+    bands = [
+        [(left, convert.canonical_csr(m)) for left, m in zip(lefts, band, strict=False) if m]
+        for band in grid
+    ]
+    pieces = [piece for band in bands for _, piece in band]
+    dtype = np.result_type(*{piece.dtype for piece in pieces})
+    target = Target((height, width), dtype, common_index_dtypes(*pieces))
+    result = target.allocate(sum(piece.nnz for piece in pieces))
+    (indptr, cols, values), top, filled = result.arrays(), 0, 0
+    for rows, band in zip(heights, bands, strict=True):
+        # Each row's end in `indptr` is set to its start, and the pieces then advance it.
+        cursors = indptr[top + 1 : top + rows + 1]
+        starts = [piece.pattern.arrays[0] for _, piece in band] or [indptr[:0]]
+        for number, own_starts in enumerate(starts):
+            construct.add_row_starts(tasks_for(rows), own_starts, cursors, -1 if number else filled)
+        for left, piece in band:
+            out = cursors, cols, values
+            construct.append_rows(tasks_for(piece.nnz + rows), piece.arrays(), left, out)
+            filled += piece.nnz
+        top += rows
+    return result

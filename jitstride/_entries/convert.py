@@ -1,0 +1,197 @@
+"""Any entries to canonical form: sorted, with duplicates summed in input order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jitstride._arrays import for_kernel
+from jitstride._copy import gathered
+from jitstride._dtypes import DType, index_dtype, kernel_view, raw_items
+from jitstride._entries.checks import new_indptr
+from jitstride._entries.entries import Entries
+from jitstride._entries.pattern import CooPattern, CsrPattern, Order
+from jitstride._entries.transposition import transposed_rows
+from jitstride._kernels import Array
+from jitstride._kernels.sparse import compress, duplicates
+from jitstride._kernels.sparse.segments import accumulate
+from jitstride._kernels.sparse.sort import KEY_PADDING
+from jitstride._runtime.threads import tasks_for
+
+_BIN_ENTRIES = 8192  # a bin and its scratch fit in L2
+_MAX_BINS = 1024  # the lines that the bins are being written at fit in L2
+_SORT_TASKS_PER_THREAD = 4
+_HYPERSPARSE_ROWS = 8  # for each entry; beyond this an indptr costs more than sorting the rows
+
+
+class SortedRows(NamedTuple):
+    """CSR arrays whose columns ascend within each row, duplicates in input order."""
+
+    indptr: Array
+    cols: Array
+    payload: Array
+
+
+def sort_entries(pattern: CooPattern, payload: Array) -> SortedRows:
+    """Sort entries by row and column. Arrays that were in order already are not copied."""
+    indptr = new_indptr(pattern.shape[0], index_dtype(pattern.nnz, pattern.rows.dtype))
+    tasks = tasks_for(pattern.nnz, per_thread=1)
+    if pattern.order is not Order.ANY:
+        compress.compress_sorted_rows(tasks, pattern.rows, indptr)
+        return SortedRows(indptr, for_kernel(pattern.cols, pattern.cols.dtype), payload)
+
+    wanted_bins = min(_MAX_BINS, max(2, pattern.nnz // _BIN_ENTRIES))
+    shift = ((pattern.shape[0] - 1) // wanted_bins).bit_length()
+    counts = np.zeros((tasks, ((pattern.shape[0] - 1) >> shift) + 1), np.intp)
+    compress.count_bins(tasks, pattern.rows, shift, counts)
+    # Bin by bin, and within a bin task by task, which keeps the input order.
+    places = counts.T.cumsum().reshape(-1, tasks).T - counts
+    bin_starts = np.append(places[0], pattern.nnz)
+    triplets = pattern.rows, pattern.cols, raw_items(payload)
+    binned = tuple(np.empty(pattern.nnz, array.dtype) for array in triplets)
+    compress.fill_bins(tasks, triplets, shift, np.ascontiguousarray(places), binned)
+
+    shares = _share_bins(bin_starts, tasks_for(pattern.nnz, _SORT_TASKS_PER_THREAD))
+    scratch = tuple(np.empty(shares[-1, 1] + KEY_PADDING, array.dtype) for array in binned[1:])
+    compress.sort_bins(len(shares) - 1, binned, shift, bin_starts, shares, scratch, indptr)
+    return SortedRows(indptr, binned[1], binned[2].view(payload.dtype))
+
+
+def _share_bins(bin_starts: Array, tasks: int) -> Array:
+    """Return each task's first bin and scratch offset; its scratch holds its largest bin."""
+    sizes = np.diff(bin_starts)
+    firsts = np.unique(np.searchsorted(bin_starts, np.arange(tasks) * bin_starts[-1] // tasks))
+    firsts = firsts[firsts < sizes.size]
+    scratch_ends = np.maximum.reduceat(sizes, firsts).cumsum()
+    return np.column_stack([np.append(firsts, sizes.size), np.append(0, scratch_ends)])
+
+
+def distinct_indptr(entries: SortedRows) -> Array:
+    """Return the `indptr` that is left when duplicates merge."""
+    indptr = np.empty_like(entries.indptr)
+    duplicates.count_distinct(tasks_for(entries.cols.size), entries.indptr, entries.cols, indptr)
+    accumulate(indptr)
+    return indptr
+
+
+def merged(entries: SortedRows, indptr: Array) -> SortedRows:
+    """Return the entries with duplicates summed, given their `distinct_indptr`."""
+    cols, values = (np.empty(indptr[-1], array.dtype) for array in entries[1:])
+    duplicates.merge_duplicates(
+        tasks_for(entries.cols.size),
+        (entries.indptr, entries.cols, kernel_view(entries.payload)),
+        (indptr, cols, kernel_view(values)),
+    )
+    return SortedRows(indptr, cols, values)
+
+
+class Assembly:
+    """A pattern's canonical form, and the order in which its values are summed into that."""
+
+    def __init__(self, pattern: CooPattern) -> None:
+        entries = sort_entries(pattern, np.arange(pattern.nnz, dtype=index_dtype(pattern.nnz)))
+        indptr, cols, _ = merged(entries, distinct_indptr(entries))
+        self.pattern = CsrPattern(indptr, cols, pattern.shape, True)
+        self._indptr, self._order = entries.indptr, entries.payload
+        duplicates.mark_duplicates(tasks_for(pattern.nnz), *entries)
+        self.entries = pattern.nnz
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all arrays held."""
+        return self.pattern.nbytes + self._indptr.nbytes + self._order.nbytes
+
+    def refill(self, values: Array, out: Array) -> None:
+        """Sum one value for each entry into the canonical values."""
+        arrays = self._order, kernel_view(values), self.pattern.indptr, kernel_view(out)
+        duplicates.refill(tasks_for(self.entries), self._indptr, *arrays)
+
+    def slots(self) -> Array:
+        """Return the canonical position of each entry."""
+        is_first = self._order >= 0
+        slots = np.empty(self.entries, np.intp)
+        slots[np.where(is_first, self._order, ~self._order)] = is_first.cumsum() - 1
+        return slots
+
+
+def canonical_csr(matrix: Entries) -> Entries:
+    """Return canonical CSR: the argument if it is that already, and else new arrays."""
+    pattern, values = matrix
+    if pattern.is_compressed and pattern.is_canonical:
+        return matrix
+    if values.ndim > 1:
+        assembly = Assembly(pattern.triplets())
+        sums = np.zeros((assembly.pattern.nnz, *values.shape[1:]), values.dtype)
+        np.add.at(sums, assembly.slots(), values)
+        return Entries(assembly.pattern, sums)
+    if pattern.is_transposed and pattern.transposed().is_compressed:
+        pattern, values = transposed_rows(matrix.transposed())
+        rows = SortedRows(*pattern.arrays, values)
+    else:
+        rows = sort_entries(pattern := pattern.triplets(), values)
+    if not pattern.is_canonical and (indptr := distinct_indptr(rows))[-1] < pattern.nnz:
+        rows = merged(rows, indptr)
+    elif rows.payload is matrix.values:
+        rows = rows._replace(cols=gathered(rows.cols), payload=gathered(values))
+    return Entries(CsrPattern(rows.indptr, rows.cols, matrix.shape, True), rows.payload)
+
+
+def as_csr(matrix: Entries) -> Entries:
+    """Return CSR as it is, and anything else as canonical CSR."""
+    return matrix if matrix.pattern.is_compressed else canonical_csr(matrix)
+
+
+def owned(result: Entries, source: Entries) -> Entries:
+    """Return a result with a copy of its values, if they are still those of its source."""
+    return result.with_values(gathered(result.values)) if result.values is source.values else result
+
+
+def as_stored(matrix: Entries) -> Entries:
+    """Return CSR or COO as it is, and a transposed view in the format that it views."""
+    if not matrix.pattern.is_transposed:
+        return matrix
+    return canonical_csr(matrix) if matrix.transposed().pattern.is_compressed else matrix.triplets()
+
+
+def is_hypersparse(rows: int, nnz: int) -> bool:
+    """Return whether an `indptr` would be out of all proportion to the entries."""
+    return rows > _HYPERSPARSE_ROWS * nnz
+
+
+def without_empty_rows(matrix: Entries) -> tuple[Array, Entries]:
+    """Return the rows that have entries, and the COO matrix of just those."""
+    rows, cols = matrix.pattern.triplets().arrays
+    used_rows, rows = np.unique(rows, return_inverse=True)
+    packed = CooPattern(rows, cols, (used_rows.size, matrix.shape[1]))
+    return used_rows, Entries(packed, matrix.values)
+
+
+def canonical(matrix: Entries) -> Entries:
+    """Return the canonical form, as CSR or COO like the argument; the argument, if it is that."""
+    matrix = as_stored(matrix)
+    if matrix.pattern.is_canonical:
+        return matrix
+    if matrix.pattern.is_compressed:
+        return canonical_csr(matrix)
+    if not is_hypersparse(matrix.shape[0], matrix.nnz):
+        return canonical_csr(matrix).triplets()
+    used_rows, packed = without_empty_rows(matrix)
+    pattern, sums = canonical_csr(packed).triplets()
+    return Entries(CooPattern(used_rows[pattern.arrays[0]], pattern.arrays[1], matrix.shape), sums)
+
+
+def without_duplicates(matrix: Entries) -> Entries:
+    """Return the argument if no entry is repeated, and else the same format with them summed."""
+    pattern = matrix.pattern
+    if pattern.is_transposed:
+        return without_duplicates(matrix.transposed()).transposed()
+    if pattern.is_canonical or pattern.has_duplicates is False:
+        return matrix
+    result = canonical(matrix)
+    pattern.has_duplicates = result.nnz < matrix.nnz
+    return result if pattern.has_duplicates else matrix
+
+
+def ready_to_promote(matrix: Entries, dtype: DType) -> Entries:
+    """Sum bool and integer duplicates first if they would add differently in `dtype`."""
+    is_changed = matrix.dtype.kind in "biu" and matrix.dtype != dtype
+    return without_duplicates(matrix) if is_changed else matrix

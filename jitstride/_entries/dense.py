@@ -1,0 +1,54 @@
+"""Between entries and dense arrays."""
+
+import math
+
+import numpy as np
+
+from jitstride._arrays import alias, for_kernel
+from jitstride._dtypes import INT32, kernel_view, value_dtype
+from jitstride._entries.build import Target, count_then_fill
+from jitstride._entries.entries import Entries
+from jitstride._entries.transposition import transposed_rows
+from jitstride._kernels import Array
+from jitstride._kernels.sparse import construct
+from jitstride._runtime.machine import require_memory
+
+# The C library maps an allocation this large afresh, so its zeros cost nothing until touched.
+_FRESH_PAGES_FROM_BYTES = 32 << 20
+_ITEMS_PER_WORK = 2
+
+
+def to_dense(matrix: Entries, dense: Array | None = None) -> Array:
+    """Write every element to a contiguous array of the values' dtype, or to a new one."""
+    is_fresh = False
+    if dense is None:
+        shape = matrix.shape + matrix.values.shape[1:]
+        nbytes = math.prod(shape) * matrix.dtype.itemsize
+        require_memory(nbytes, f"a dense array of shape {shape}")
+        is_fresh = nbytes >= _FRESH_PAGES_FROM_BYTES and matrix.pattern.is_canonical
+        dense = (np.zeros if is_fresh else np.empty)(shape, matrix.dtype)
+    if dense.size:
+        matrix.pattern.densify(matrix.values, dense, is_fresh)
+    return dense
+
+
+def holds_nonzero(values: Array, sparse_dims: int) -> Array:
+    """Return which blocks of the trailing dimensions hold anything but zeros."""
+    return np.asarray(values.any(tuple(range(sparse_dims, values.ndim))))
+
+
+def from_dense(dense: Array, name: str) -> Entries:
+    """Return the non-zero elements as canonical CSR. Dimensions after the second stay dense."""
+    dtype = value_dtype(dense.dtype, name)
+    if dense.ndim > 2:
+        is_stored = holds_nonzero(dense, 2)
+        return from_dense(is_stored, name).with_values(
+            np.ascontiguousarray(dense[is_stored], dtype)
+        )
+    if dense.flags.f_contiguous and not dense.flags.c_contiguous:
+        return transposed_rows(from_dense(dense.T, name))
+    is_usable = dense.dtype == dtype and dense.flags.aligned
+    dense = alias(dense, True) if is_usable else for_kernel(dense, dtype)
+    target = Target((dense.shape[0], dense.shape[1]), dtype, (INT32, INT32))
+    work = dense.size // _ITEMS_PER_WORK
+    return count_then_fill(construct.from_dense, kernel_view(dense), target, work)

@@ -1,0 +1,62 @@
+"""Reading and writing one diagonal."""
+
+from typing import Any
+
+import numpy as np
+
+from jitstride._dtypes import kernel_view
+from jitstride._entries.convert import without_duplicates
+from jitstride._entries.entries import Entries
+from jitstride._entries.filter import diagonal_positions
+from jitstride._kernels import Array
+from jitstride._kernels.sparse.fold import sum_diagonal
+from jitstride._runtime.machine import require_memory
+from jitstride._runtime.threads import tasks_for
+
+
+def diagonal_length(shape: tuple[int, int], shift: int) -> int:
+    """Return the number of elements on a diagonal; a positive shift is above the main one."""
+    return max(0, min(shape[0] + min(0, shift), shape[1] - max(0, shift)))
+
+
+def diagonal_of(matrix: Entries, shift: int) -> Array:
+    """Return a diagonal, with duplicates summed in their order."""
+    if matrix.pattern.is_transposed:
+        return diagonal_of(matrix.transposed(), -shift)
+    length = diagonal_length(matrix.shape, shift)
+    require_memory(length * matrix.dtype.itemsize, f"a diagonal of {length} elements")
+    result = np.zeros(length, matrix.dtype)
+    if length and matrix.pattern.is_compressed:
+        corner = max(0, -shift), max(0, shift)
+        sum_diagonal(tasks_for(matrix.nnz + length), matrix.arrays(), corner, kernel_view(result))
+    elif length:
+        positions, places = diagonal_positions(matrix, shift)
+        with np.errstate(all="ignore"):
+            np.add.at(result, places, matrix.values[positions])
+    return result
+
+
+def trace(matrix: Entries, shift: int) -> Any:
+    """Return the sum of a diagonal, in NumPy's dtype, however long the diagonal is."""
+    if diagonal_length(matrix.shape, shift) <= matrix.nnz:
+        return diagonal_of(matrix, shift).sum()
+    matrix = without_duplicates(matrix)
+    return matrix.values[diagonal_positions(matrix, shift)[0]].sum()
+
+
+def set_diagonal(matrix: Entries, new: Array, shift: int) -> None:
+    """Write a value for each element of a stored diagonal. Of duplicates, the others become 0."""
+    positions, places = diagonal_positions(matrix, shift)
+    is_whole = places.size == new.size and bool((places[1:] > places[:-1]).all())
+    stored, firsts = (places, slice(None)) if is_whole else np.unique(places, return_index=True)
+    if stored.size < new.size:
+        gaps = np.flatnonzero(stored != np.arange(stored.size))
+        missing = int(gaps[0]) if gaps.size else stored.size
+        raise ValueError(
+            f"setdiag writes in place, but the entry ({missing - min(0, shift)}, "
+            f"{missing + max(0, shift)}) is not stored. Store the diagonal first: "
+            f"A = A + 0 * jitstride.sparse.eye_array(*A.shape, k={shift}, dtype=A.dtype)"
+        )
+    new = new.astype(matrix.dtype)
+    matrix.values[positions] = 0
+    matrix.values[positions[firsts]] = new

@@ -1,0 +1,49 @@
+"""The value that every sparse algorithm takes and returns."""
+
+from typing import NamedTuple
+
+from jitstride._dtypes import DType, kernel_view, raw_items
+from jitstride._entries.pattern import Pattern
+from jitstride._kernels import Array
+
+
+class Entries(NamedTuple):
+    """A pattern, and a contiguous array with one value, or one dense block, for each entry."""
+
+    pattern: Pattern
+    values: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The two sparse extents."""
+        return self.pattern.shape
+
+    @property
+    def nnz(self) -> int:
+        """The number of entries."""
+        return self.pattern.nnz
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of the values."""
+        return self.values.dtype
+
+    def transposed(self) -> "Entries":
+        """Return the transpose, in the same memory."""
+        return Entries(self.pattern.transposed(), self.values)
+
+    def triplets(self) -> "Entries":
+        """Return the same entries, in their order, as COO."""
+        return Entries(self.pattern.triplets(), self.values)
+
+    def with_values(self, values: Array) -> "Entries":
+        """Return other values on the same pattern."""
+        return Entries(self.pattern, values)
+
+    def arrays(self) -> tuple[Array, Array, Array]:
+        """Return the two index arrays and the values, for a kernel that computes."""
+        return *self.pattern.arrays, kernel_view(self.values)
+
+    def raw_arrays(self) -> tuple[Array, Array, Array]:
+        """Return `arrays()` for a kernel that only moves values."""
+        return *self.pattern.arrays, raw_items(self.values)

@@ -1,0 +1,111 @@
+"""Keeping some entries, by their place or by their value."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jitstride._dtypes import INT64, DType, kernel_view, ordered_view, raw_items
+from jitstride._entries import convert
+from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
+from jitstride._entries.dense import holds_nonzero
+from jitstride._entries.entries import Entries
+from jitstride._entries.pattern import CooPattern
+from jitstride._entries.scatter import span_starts
+from jitstride._kernels import Array
+from jitstride._kernels.sparse import filter as rules
+from jitstride._kernels.sparse.filter import EQUAL, GREATER, LESS, UNORDERED, Rule, filter_kernel
+
+Comparison = Callable[[Any, Any], Any]
+_OUTCOMES: dict[Comparison, int] = {
+    operator.lt: LESS,
+    operator.le: LESS | EQUAL,
+    operator.gt: GREATER,
+    operator.ge: GREATER | EQUAL,
+    operator.eq: EQUAL,
+    operator.ne: LESS | GREATER | UNORDERED,
+}
+
+
+def run_filter(
+    matrix: Entries, rule: Rule, settings: Any, target: Target, tested: Array | None = None
+) -> Entries:
+    """Return what a rule keeps of CSR or COO entries, as CSR. Of COO, only the order counts."""
+    pattern, (major, cols) = matrix.pattern, matrix.pattern.arrays
+    indptr = major if pattern.is_compressed else span_starts(matrix.nnz)
+    target = target._replace(shape=(indptr.size - 1, target.shape[1]))
+    view = raw_items if target.dtype == matrix.dtype else kernel_view
+    tested = cols if tested is None else ordered_view(tested)
+    source = indptr, major, cols, tested, view(matrix.values), settings
+    builder = filter_kernel(rule, pattern.is_compressed)
+    return count_then_fill(builder, source, target, matrix.nnz, indptr, view)
+
+
+def keep(matrix: Entries, rule: Rule, settings: Any, tested: Array | None = None) -> Entries:
+    """Return the entries that a rule accepts, in the same shape, format and order."""
+    pattern, values = matrix
+    if pattern.is_transposed:
+        return keep(matrix.transposed(), rule, settings, tested).transposed()
+    if values.ndim > 1:
+        kept = keep(matrix.with_values(np.arange(matrix.nnz)), rule, settings, tested)
+        return kept.with_values(values[kept.values])
+    target = Target(matrix.shape, values.dtype, common_index_dtypes(matrix), pattern.is_canonical)
+    kept = run_filter(matrix, rule, settings, target, tested)
+    if pattern.is_compressed:
+        return kept
+    rows = pattern.arrays[0]
+    kept_rows = run_filter(
+        matrix.with_values(rows), rule, settings, target._replace(dtype=rows.dtype), tested
+    )
+    return Entries(CooPattern(kept_rows.values, kept.pattern.arrays[1], matrix.shape), kept.values)
+
+
+def keep_nonzero(matrix: Entries, tested: Array) -> Entries:
+    """Return the entries for which `tested` holds anything but zeros."""
+    tested = tested if tested.ndim == 1 else holds_nonzero(tested, 1)
+    return keep(matrix, rules.compares, _settings(tested.dtype, operator.ne, 0), tested)
+
+
+def without_zeros(matrix: Entries) -> Entries:
+    """Return the entries that are not zero once duplicates have been summed."""
+    matrix = convert.without_duplicates(matrix)
+    return keep_nonzero(matrix, matrix.values)
+
+
+def _settings(dtype: DType, comparison: Comparison, number: Any) -> tuple[Any, int]:
+    """Return a number that a kernel compares with such values as NumPy compares `number`."""
+    if dtype.kind in "biu" and isinstance(number, int | np.integer | np.bool_):
+        kind = np.uint8 if dtype.kind == "b" else dtype.type
+        limits, number = np.iinfo(kind), int(number)
+        beyond = math.inf if number > 0 else -math.inf
+        return kind(number) if limits.min <= number <= limits.max else beyond, _OUTCOMES[comparison]
+    with np.errstate(over="ignore"):
+        number = np.result_type(dtype, number).type(number)  # a Python float rounds to float32
+    return (complex if np.iscomplexobj(number) else float)(number), _OUTCOMES[comparison]
+
+
+def where_true(matrix: Entries, comparison: Comparison, number: Any) -> Entries:
+    """Return True at each value for which a comparison holds. It must not hold for 0."""
+    matrix = convert.canonical_csr(matrix)
+    target = Target(matrix.shape, np.dtype(bool), common_index_dtypes(matrix))
+    settings = _settings(matrix.dtype, comparison, number)
+    return run_filter(matrix, rules.compares, settings, target, matrix.values)
+
+
+def band(matrix: Entries, lowest: float, highest: float) -> Entries:
+    """Return the diagonals from `lowest` to `highest`."""
+    height, width = matrix.shape
+    limits = tuple(int(max(-height, min(width, shift))) for shift in (lowest, highest))
+    return keep(matrix, rules.in_band, limits)
+
+
+def diagonal_positions(matrix: Entries, shift: int) -> tuple[Array, Array]:
+    """Return where one diagonal's entries are stored, in order, and how far along it each lies."""
+    if matrix.pattern.is_transposed:
+        return diagonal_positions(matrix.transposed(), -shift)
+    shift, (_, cols) = max(-matrix.shape[0], min(matrix.shape[1], shift)), matrix.pattern.arrays
+    target = Target((0, matrix.nnz), cols.dtype, (INT64, INT64))
+    found = run_filter(matrix.with_values(cols), rules.locate_diagonal, shift, target)
+    return found.pattern.arrays[1], found.values - np.int64(max(0, shift))

@@ -1,0 +1,173 @@
+"""Sums, means, variances, extremes and norms. An absent entry counts as a zero.
+
+`axis` is the one that is reduced, or None for both. Results are 1-D.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jitstride._dtypes import (
+    DType,
+    accumulator_dtype,
+    inexact_dtype,
+    kernel_view,
+    ordered_view,
+    real_dtype,
+)
+from jitstride._entries import convert
+from jitstride._entries.entries import Entries
+from jitstride._entries.scatter import Segments, span_starts
+from jitstride._kernels import Array
+from jitstride._kernels.sparse import fold
+from jitstride._kernels.sparse.order import larger, smaller
+from jitstride._runtime.machine import require_memory
+from jitstride._runtime.threads import tasks_for
+
+_OVER_SPANS: dict[Any, np.ufunc] = {fold.add: np.add, larger: np.maximum, smaller: np.minimum}
+
+
+def _double(dtype: DType) -> DType:
+    return np.dtype(complex if dtype.kind == "c" else float)
+
+
+def _fold(
+    matrix: Entries,
+    axis: int | None,
+    term: Callable[..., Any],
+    start: Any,
+    merge: Callable[..., Any] = fold.add,
+    extra: Any = (0,),
+) -> Array:
+    """Fold the terms of each line's stored values, in the dtype of `start`."""
+    kernels, first = fold.fold_kernels(term, merge), np.array([start])
+    inputs = ordered_view(matrix.values), np.asarray(extra, _double(matrix.dtype)), first
+    if axis is None:
+        totals = Segments(span_starts(matrix.nnz)).fold(kernels, inputs)
+        with np.errstate(all="ignore"):
+            return _OVER_SPANS[merge].reduce(np.append(first, totals), keepdims=True)
+    lines = matrix.shape[1 - axis]
+    require_memory(lines * first.itemsize, f"a result of {lines} items")
+    return matrix.pattern.lines(1 - axis).fold(kernels, inputs)
+
+
+def _line_length(matrix: Entries, axis: int | None) -> int:
+    return math.prod(matrix.shape) if axis is None else matrix.shape[axis]
+
+
+def _absent(matrix: Entries, axis: int | None) -> Array:
+    """Return the number of absent entries in each line of a matrix without duplicates."""
+    if axis is None:
+        return np.array([float(_line_length(matrix, axis) - matrix.nnz)])
+    counts = _fold(matrix, axis, fold.one, 0)
+    return np.subtract(matrix.shape[axis], counts, out=counts)
+
+
+def _wide_sums(matrix: Entries, axis: int | None, dtype: DType) -> Array:
+    """Return the sums in 64 bits, so that long float32 ones do not drift."""
+    wide = _double(dtype) if dtype.kind in "fc" else np.dtype("u8" if dtype.kind == "u" else "i8")
+    return _fold(convert.ready_to_promote(matrix, wide), axis, fold.itself, wide.type(0))
+
+
+def _rounded(totals: Array, dtype: DType) -> Array:
+    with np.errstate(all="ignore"):
+        return totals.astype(dtype, copy=False)
+
+
+def sums(matrix: Entries, axis: int | None, dtype: DType | None = None) -> Array:
+    """Return the sums in a dtype, by default NumPy's."""
+    if dtype is None:
+        dtype = np.zeros(0, matrix.dtype).sum().dtype
+    elif not np.can_cast(matrix.dtype, dtype, "same_kind"):
+        matrix = convert.without_duplicates(matrix)
+        matrix = matrix.with_values(matrix.values.astype(dtype))
+    return _rounded(_wide_sums(matrix, axis, dtype), dtype)
+
+
+def _wide_means(matrix: Entries, axis: int | None) -> Array:
+    totals = _wide_sums(matrix, axis, _double(matrix.dtype))
+    with np.errstate(all="ignore"):  # part by part, or an infinite one would spoil the other
+        totals.view(float)[:] /= float(_line_length(matrix, axis))
+    return totals
+
+
+def means(matrix: Entries, axis: int | None, dtype: DType | None = None) -> Array:
+    """Return the means; NaN for lines without elements."""
+    return _rounded(
+        _wide_means(matrix, axis), inexact_dtype(matrix.dtype) if dtype is None else dtype
+    )
+
+
+def variances(matrix: Entries, axis: int | None, ddof: float, dtype: DType | None) -> Array:
+    """Return the variances, from a second pass over the distances from the means."""
+    matrix = convert.without_duplicates(matrix)
+    centres = _wide_means(matrix, axis)
+    squares = _fold(matrix, axis, fold.squared_distance, 0.0, extra=centres)
+    with np.errstate(all="ignore"):
+        squares += (np.abs(centres) * np.sqrt(_absent(matrix, axis))) ** 2
+        squares /= max(0.0, _line_length(matrix, axis) - ddof)
+    return _rounded(squares, real_dtype(matrix.dtype) if dtype is None else dtype)
+
+
+def _refuse_empty(matrix: Entries, axis: int | None) -> None:
+    if not _line_length(matrix, axis):
+        raise ValueError(f"shape {matrix.shape} has no elements to take an extreme of")
+
+
+def extremes(matrix: Entries, axis: int | None, is_max: bool) -> Array:
+    """Return the maxima or the minima. NaN wins, as in NumPy."""
+    _refuse_empty(matrix, axis)
+    matrix = convert.without_duplicates(matrix)
+    dtype: DType = (
+        np.dtype(np.uint8) if matrix.dtype.kind == "b" else accumulator_dtype(matrix.dtype)
+    )
+    merge, absent = larger if is_max else smaller, _absent(matrix, axis)
+    if absent.all():
+        return _rounded(_fold(matrix, axis, fold.itself, dtype.type(0), merge), matrix.dtype)
+    start: Any = -math.inf if is_max else math.inf
+    if dtype.kind in "iu":
+        start = np.iinfo(dtype).min if is_max else np.iinfo(dtype).max
+    start = dtype.type(complex(start, start) if dtype.kind == "c" else start)
+    totals = _fold(matrix, axis, fold.itself, start, merge)
+    with np.errstate(all="ignore"):
+        _OVER_SPANS[merge](totals, 0, out=totals, where=absent > 0)
+    return _rounded(totals, matrix.dtype)
+
+
+def nonzero_counts(matrix: Entries, axis: int | None) -> Array:
+    """Return the numbers of elements other than 0."""
+    return _fold(convert.without_duplicates(matrix), axis, fold.is_nonzero, 0)
+
+
+def vector_norms(matrix: Entries, axis: int | None, order: float) -> Array:
+    """Return each line's p-norm, in double precision."""
+    matrix = convert.without_duplicates(matrix)
+    if order == 0:
+        return nonzero_counts(matrix, axis).astype(float)
+    if order == 1:
+        return _fold(matrix, axis, fold.magnitude, 0.0)
+    if order == 2:
+        return np.sqrt(_fold(matrix, axis, fold.squared_distance, 0.0))
+    if order == math.inf:
+        return _fold(matrix, axis, fold.magnitude, 0.0, larger)
+    with np.errstate(all="ignore"):
+        if order == -math.inf:
+            _refuse_empty(matrix, axis)
+            norms = _fold(matrix, axis, fold.magnitude, math.inf, smaller)
+        else:
+            norms = _fold(matrix, axis, fold.magnitude_to_power, 0.0, extra=[order]) ** (1 / order)
+        return (
+            np.minimum(norms, 0, out=norms, where=_absent(matrix, axis) > 0) if order < 0 else norms
+        )
+
+
+def softmax(matrix: Entries) -> Entries:
+    """Return the softmax of each row's stored entries, as canonical CSR."""
+    if matrix.dtype.kind == "c":
+        raise TypeError(f"softmax needs real values, got {matrix.dtype}")
+    matrix, dtype = convert.canonical_csr(matrix), inexact_dtype(matrix.dtype)
+    out, tasks = np.empty(matrix.nnz, accumulator_dtype(dtype)), tasks_for(4 * matrix.nnz)
+    fold.softmax_rows(tasks, matrix.pattern.arrays[0], kernel_view(matrix.values), out)
+    return matrix.with_values(_rounded(out, dtype))

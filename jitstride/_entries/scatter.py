@@ -1,0 +1,124 @@
+"""How work on each row or column is shared out, where its entries are adjacent and where not."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitstride._dtypes import kernel_view
+from jitstride._kernels import Array
+from jitstride._kernels.sparse.fold import Fold, add, merging_kernel
+from jitstride._kernels.sparse.scatter import SPANS_IN_A_TURN, scatter_kernel
+from jitstride._kernels.sparse.validate import SPAN
+from jitstride._kernels.vector import scale_and_add
+from jitstride._runtime.threads import tasks_for
+
+_SCATTERED_REACH = 1 / 8  # of the output; owners can skip few spans that reach this far
+_HUB_SHARE = 1 / 8  # of the spans; one target with this many would hold its owner back
+_ENTRIES_PER_COPY = 2  # for each item of a group's output, which caps the workspace
+_MAX_GROUPS = 64
+_THRIFTY_GROUPS, _THRIFTY_SHARE = 4, 1 / 64  # so many copies, or items for each entry
+_SAMPLED_TARGETS = 1024
+
+
+class Segments(NamedTuple):
+    """Lines whose entries are adjacent."""
+
+    indptr: Array
+
+    def fold(self, kernels: Fold, inputs: tuple[Array, Array, Array]) -> Array:
+        """Return each line's total."""
+        totals = np.empty(self.indptr.size - 1, inputs[2].dtype)
+        kernels.segments(tasks_for(inputs[0].size + totals.size), self.indptr, inputs, totals)
+        return totals
+
+
+class Scatter:
+    """How the entries of one pattern are shared out when `targets` index the output."""
+
+    def __init__(self, targets: Array, bounds: Array, extent: int) -> None:
+        self._targets, self._extent = targets, extent
+        self.bounds = np.ascontiguousarray(bounds)
+        self._group_limit = 1
+        if (turns := len(bounds) // SPANS_IN_A_TURN) >= 2:
+            low, high = bounds.T
+            is_scattered = (high - low).mean() > _SCATTERED_REACH * extent
+            _, spans_of_one_target = np.unique(low[low == high], return_counts=True)
+            if is_scattered or spans_of_one_target.max(initial=0) > _HUB_SHARE * len(bounds):
+                self._group_limit = min(_MAX_GROUPS, turns)
+
+    def groups(self, width: int, is_compressed: bool = False) -> int:
+        """Return how many copies of an output of `width` columns are summed: a power of two."""
+        if self._group_limit == 1:
+            return 1
+        # A compressed entry reads x in order and costs half as much, so it pays for half the copy.
+        per_item = _ENTRIES_PER_COPY * (2 if is_compressed else 1)
+        affordable = self._targets.size // (per_item * self._extent * width)
+        return 1 << (max(1, min(self._group_limit, affordable)).bit_length() - 1)
+
+    def thrifty_groups(self) -> int:
+        """Return as many groups as cost a few words a line, or little beside the entries."""
+        affordable = int(self._targets.size * _THRIFTY_SHARE) // max(1, self._extent)
+        return min(self.groups(1), max(_THRIFTY_GROUPS, 1 << affordable.bit_length() >> 1))
+
+    def cuts(self, owners: int) -> Array:
+        """Return ranges of targets with about equal numbers of entries."""
+        if owners == 1 or not self._targets.size:
+            return np.array([0] * owners + [self._extent], np.intp)
+        # An odd step does not fall in with patterns that repeat at a power of two.
+        sample = np.sort(self._targets[:: self._targets.size // _SAMPLED_TARGETS | 1])
+        quantiles = sample[np.arange(1, owners) * sample.size // owners]
+        return np.array([0, *quantiles.tolist(), self._extent], np.intp)
+
+    def multiply(
+        self,
+        sources: Array,
+        is_compressed: bool,
+        values: Array,
+        x: Array,
+        y: Array,
+        alpha: Any,
+        beta: Any,
+    ) -> None:
+        """Set `y` to `beta y`, plus alpha times the sum of `value * x[source]` at `target`."""
+        width = 1 if x.ndim == 1 else x.shape[1]
+        groups = self.groups(width, is_compressed)
+        owners = max(1, tasks_for(self._targets.size * width + y.size // 4, per_thread=1) // groups)
+        product, others = unscaled_room(y, beta), np.empty((groups - 1, *y.shape), y.dtype)
+        entries = self._targets, sources, kernel_view(values)
+        run = scatter_kernel(is_compressed, x.ndim == 2)
+        run(groups * owners, *entries, x, product, others, self.bounds, self.cuts(owners))
+        if groups > 1:
+            merging_kernel(add)(tasks_for(others.size // 2), product, others)
+        scale_into(y, product, alpha, beta)
+
+    def fold(self, kernels: Fold, inputs: tuple[Array, Array, Array]) -> Array:
+        """Return each target's total."""
+        groups, dtype = self.thrifty_groups(), inputs[2].dtype
+        owners = max(1, tasks_for(self._targets.size + self._extent // 4, per_thread=1) // groups)
+        totals, others = np.empty(self._extent, dtype), np.empty((groups - 1, self._extent), dtype)
+        shares = self.bounds, self.cuts(owners)
+        kernels.scattered(groups * owners, self._targets, inputs, *shares, totals, others)
+        if groups > 1:
+            kernels.merge_groups(tasks_for(others.size // 2), totals, others)
+        return totals
+
+
+def unscaled_room(y: Array, beta: Any) -> Array:
+    """Return where a kernel that cannot scale writes its product, for `scale_into`."""
+    return y if beta == 0 else np.empty_like(y)
+
+
+def scale_into(y: Array, product: Array, alpha: Any, beta: Any) -> None:
+    """Set `y = alpha product + beta y`."""
+    if alpha != 1 or beta != 0:
+        scale_and_add(tasks_for(y.size // 2), alpha, product.reshape(-1), beta, y.reshape(-1))
+
+
+def span_count(entries: int) -> int:
+    """Return how many spans cover the entries."""
+    return -(-entries // SPAN)
+
+
+def span_starts(entries: int) -> Array:
+    """Return the `indptr` that makes a row of each span."""
+    return np.minimum(np.arange(span_count(entries) + 1) * SPAN, entries)

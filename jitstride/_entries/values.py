@@ -1,0 +1,141 @@
+"""New values on the same pattern: NumPy's ufuncs and casts, on all threads."""
+
+import ctypes
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitstride._arrays import for_kernel
+from jitstride._copy import gathered
+from jitstride._dtypes import DType, kernel_view, value_dtype
+from jitstride._entries.entries import Entries
+from jitstride._kernels import Array
+from jitstride._kernels.sparse import ufunc_loop
+from jitstride._runtime.threads import tasks_for
+
+
+class _UfuncFields(ctypes.Structure):
+    """What follows the object header in a PyUFuncObject, in NumPy's ABI."""
+
+    _fields_ = (
+        *((name, ctypes.c_int) for name in ("nin", "nout", "nargs", "identity")),
+        *((name, ctypes.POINTER(ctypes.c_ssize_t)) for name in ("functions", "data")),
+        ("ntypes", ctypes.c_int),
+    )
+
+
+class _Loop(NamedTuple):
+    dtype: DType  # of the operands
+    result_dtype: DType
+    function: int  # 0 if only NumPy can call it
+    data: int
+
+
+@functools.lru_cache(maxsize=256)
+def _find_loop(ufunc: np.ufunc, *kinds: Any) -> _Loop:
+    """Return the inner loop for operands of these dtypes, or of these Python types."""
+    *inputs, result = ufunc.resolve_dtypes((*kinds, None))
+    loop = _Loop(inputs[0], value_dtype(result, "the result"), 0, 0)
+    name = f"{''.join(dtype.char for dtype in inputs)}->{result.char}"
+    # Another library's loop may report errors through Python, which a worker has no part in.
+    is_numpys = getattr(np, ufunc.__name__, None) is ufunc
+    if not is_numpys or name not in ufunc.types or len(set(inputs)) > 1 or loop.dtype.char in "gG":
+        return loop
+    fields, at = (
+        _UfuncFields.from_address(id(ufunc) + object.__basicsize__),
+        ufunc.types.index(name),
+    )
+    if (fields.nargs, fields.ntypes) != (ufunc.nargs, ufunc.ntypes) or not fields.functions:
+        return loop
+    return loop._replace(function=fields.functions[at], data=fields.data[at] if fields.data else 0)
+
+
+def _kind(operand: Any) -> Any:
+    return type(operand) if type(operand) in (int, float, complex) else np.asarray(operand).dtype
+
+
+def _is_worth_running(loop: _Loop, values: Array) -> bool:
+    is_watched = "raise" in np.geterr().values()  # workers would not report an overflow
+    return bool(loop.function) and values.size > ufunc_loop.BLOCK and not is_watched
+
+
+def _run(loop: _Loop, values: Array, fetch: Any, operand: Any, out: Array | None = None) -> Array:
+    out = np.empty(values.shape, loop.result_dtype) if out is None else out
+    size, is_binary = loop.dtype.itemsize, operand is not None
+    steps = size, size * (fetch is not ufunc_loop.fetch_scalar), out.itemsize
+    like = kernel_view(np.zeros(1, loop.dtype))
+    ufunc_loop.loop_kernel(fetch)(
+        tasks_for(values.size),
+        (loop.function, loop.data, is_binary, steps if is_binary else (size, out.itemsize, 0)),
+        kernel_view(values).reshape(-1),
+        operand if is_binary else like,
+        like,
+        out.reshape(-1).view(np.uint8),
+    )
+    return out
+
+
+def apply(ufunc: np.ufunc, values: Array, *other: Any, out: Array | None = None) -> Array:
+    """Return `ufunc(values, *other)` for kernel-ready values; `other` is a number, or more such.
+
+    `out` has the result's dtype, and may be `values`.
+    """
+    loop = _find_loop(ufunc, values.dtype, *map(_kind, other))
+    if not _is_worth_running(loop, values):
+        return np.asarray(ufunc(values, *other, out=out), loop.result_dtype, "C")
+    if not other:
+        return _run(loop, values, ufunc_loop.fetch_scalar, None, out)
+    if np.ndim(other[0]):
+        return _run(loop, values, ufunc_loop.fetch_values, kernel_view(other[0]).reshape(-1), out)
+    return _run(
+        loop, values, ufunc_loop.fetch_scalar, kernel_view(np.array(other, loop.dtype)), out
+    )
+
+
+def result_dtype(ufunc: np.ufunc, dtype: DType, other: Any) -> DType:
+    """Return the dtype of `ufunc` of such values and a number or an array."""
+    return _find_loop(ufunc, dtype, _kind(other)).result_dtype
+
+
+def cast(values: Array, dtype: DType) -> Array:
+    """Return a copy of kernel-ready values in a dtype."""
+    if values.dtype == dtype:
+        return gathered(values)
+    # A kernel's float16 goes through float32, so a float64 would be rounded twice.
+    is_exact = np.can_cast(values.dtype, dtype, "safe" if dtype.char == "e" else "same_kind")
+    if is_exact and _is_worth_running(loop := _find_loop(np.positive, dtype), values):
+        return _run(loop, values, ufunc_loop.fetch_scalar, None)
+    return values.astype(dtype)
+
+
+def conjugated(matrix: Entries) -> Entries:
+    """Return a copy with the complex conjugates."""
+    is_complex = matrix.dtype.kind == "c"
+    return matrix.with_values(
+        apply(np.conjugate, matrix.values) if is_complex else gathered(matrix.values)
+    )
+
+
+def with_dense(ufunc: np.ufunc, matrix: Entries, dense: Array) -> Entries:
+    """Apply a ufunc to each value and to what a broadcast array holds in its place."""
+    pattern, values = matrix
+    shape = matrix.shape + values.shape[1:]
+    padded = (1,) * (len(shape) - dense.ndim) + dense.shape
+    extents = zip(padded, shape, strict=False)
+    if len(padded) != len(shape) or any(n not in (1, m) for n, m in extents):
+        raise ValueError(f"an operand of shape {dense.shape} does not broadcast to shape {shape}")
+    dense = dense.reshape(padded)
+    if pattern.is_transposed:
+        return with_dense(ufunc, matrix.transposed(), dense.T).transposed()
+    loop = _find_loop(ufunc, values.dtype, dense.dtype)
+    if values.ndim > 1 or not _is_worth_running(loop, values):
+        rows, cols = pattern.triplets().arrays
+        factors = dense[0 if padded[0] == 1 else rows, 0 if padded[1] == 1 else cols]
+        return matrix.with_values(np.asarray(ufunc(values, factors), loop.result_dtype, "C"))
+    dense = dense[tuple(slice(None if stride else 1) for stride in dense.strides)]
+    dense = for_kernel(dense, value_dtype(dense.dtype, "the operand"))
+    steps = dense.shape[1] * (dense.shape[0] > 1), int(dense.shape[1] > 1)
+    fetch = ufunc_loop.fetch_by_rows if pattern.is_compressed else ufunc_loop.fetch_by_triplets
+    operand = *pattern.arrays, kernel_view(dense).reshape(-1), steps
+    return matrix.with_values(_run(loop, values, fetch, operand))

@@ -1,0 +1,13 @@
+"""Entries from and to other libraries' sparse types. None of their code runs on unchecked data."""
+
+import numpy as np
+
+from jitstride._dtypes import index_dtype
+from jitstride._entries.pattern import Pattern
+from jitstride._kernels import Array
+
+
+def common_indices(pattern: Pattern, copy: bool) -> list[Array]:
+    """Return the two index arrays in one dtype of at least 32 bits, as other libraries want."""
+    dtype = np.result_type(index_dtype(max(pattern.nnz, *pattern.shape)), *pattern.arrays)
+    return [array.astype(dtype, order="C", copy=copy) for array in pattern.arrays]

@@ -1,0 +1,57 @@
+"""The model that compares formats.
+
+A cost is the bytes that one product moves, with cache misses on x and mispredicted row ends counted
+as the bytes that would take as long. It reads only the matrix, so the choice is reproducible.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from jitstride._entries.pattern import Pattern, irregularity
+from jitstride._formats.format import Format
+from jitstride._kernels import Array
+from jitstride._runtime.machine import LINE_BYTES
+
+SAMPLES = 128  # slices or groups inspected to rule a format out cheaply
+_CACHED_BYTES = 512 * 1024  # of x, in a typical L2
+_MISS_COST = 16  # a line of x from the shared cache, with several in flight
+_MISPREDICTION_COST = 64
+_WINDOW_ENTRIES = 8192  # about as many as the lines of x that L2 remembers
+_WINDOWS = 4
+
+
+class Proposal(NamedTuple):
+    """What a format would cost, and how to build it."""
+
+    cost: float
+    build: Callable[[], Format]
+
+
+class Matrix:
+    """A canonical CSR matrix, with the costs that formats which keep its rows have in common."""
+
+    def __init__(self, pattern: Pattern, values: Array) -> None:
+        self.pattern, self.values = pattern, values
+        self.arrays = *pattern.arrays, values
+        self.rows, self.cols = pattern.shape
+        self.nnz, self.itemsize = pattern.nnz, values.itemsize
+        self.nbytes = sum(array.nbytes for array in self.arrays)
+        self.x_itemsize = values.itemsize if values.dtype.kind in "fc" else 8
+        self.miss_rate = self._sampled_miss_rate()
+        self.miss_cost = self.nnz * _MISS_COST * self.miss_rate
+        mispredictions = self.rows * irregularity(self.arrays[0])
+        self.csr_cost = self.nbytes + self.miss_cost + mispredictions * _MISPREDICTION_COST
+        # An entry that a format cannot hold brings a row of its own, and misses in x and y.
+        self.left_over_cost = self.itemsize + 12 + _MISS_COST
+
+    def _sampled_miss_rate(self) -> float:
+        if self.cols * self.x_itemsize <= _CACHED_BYTES:
+            return 0.0
+        cols, spare = self.arrays[1], max(0, self.nnz - _WINDOW_ENTRIES)
+        starts = (2 * np.arange(_WINDOWS) + 1) * spare // (2 * _WINDOWS)
+        per_line = LINE_BYTES // self.x_itemsize
+        lines = [np.sort(cols[start : start + _WINDOW_ENTRIES] // per_line) for start in starts]
+        # The hardware prefetches a line that follows another.
+        return sum(np.count_nonzero(np.diff(part) > 1) for part in lines) / sum(map(len, lines))

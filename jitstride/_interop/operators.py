@@ -1,0 +1,70 @@
+"""Anything that multiplies, as an `Operator`. This is the only duck typing of matrices."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jitstride._arrays import as_ndarray
+from jitstride._dtypes import DType, value_dtype
+from jitstride._entries.scatter import scale_into, unscaled_room
+from jitstride._exchange.scipy import is_scipy_sparse
+from jitstride._interop.importing import from_scipy
+from jitstride._kernels import Array
+from jitstride._operator import HoldsOperator, Operator
+
+
+class Foreign(Operator):
+    """A function of a vector. Its dtype, if it states none, is known after `probe`."""
+
+    def __init__(
+        self, function: Callable[[Array], Any], source: Any, shape: Any, name: str
+    ) -> None:
+        self._function, self._source, self._name = function, source, name
+        self.shape, stated = tuple(shape), getattr(source, "dtype", None)
+        self._is_typed = stated is not None
+        self.dtype = value_dtype(stated if self._is_typed else bool, name)
+
+    def probe(self, x: Array) -> DType:
+        if not self._is_typed:
+            self.dtype, self._is_typed = value_dtype(self._call(x.copy()).dtype, self._name), True
+        return self.dtype
+
+    def _call(self, x: Array) -> Array:
+        product = as_ndarray(self._function(x), f"the product of {self._name}")
+        if product.size != self.shape[0]:
+            raise ValueError(
+                f"the product of {self._name} has shape {product.shape}, "
+                f"expected ({self.shape[0]},)"
+            )
+        return product.reshape(self.shape[0])
+
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        product = unscaled_room(y, beta)
+        product[:] = x  # operators are square here, and this one may overwrite its argument
+        np.copyto(product, self._call(product))
+        scale_into(y, product, alpha, beta)
+
+    def diagonal(self) -> Array | None:
+        read = getattr(self._source, "diagonal", None)
+        return as_ndarray(read(), "the diagonal").reshape(-1) if callable(read) else None
+
+
+def as_operator(matrix: Any, name: str, size: int | None = None) -> Operator:
+    """Return a matrix of any kind as an operator, for use until the caller returns.
+
+    Given its `size`, it may also be a plain function, or have no `shape`.
+    """
+    if is_scipy_sparse(matrix):
+        matrix = from_scipy(matrix, copy=False)
+    if isinstance(matrix, HoldsOperator):
+        return matrix._for_solver()
+    function = getattr(matrix, "matvec", matrix)
+    if not callable(function):
+        array = as_ndarray(matrix, name)
+        return Foreign(array.__matmul__, array, array.shape, name)
+    if (shape := getattr(matrix, "shape", None if size is None else (size, size))) is None:
+        raise TypeError(
+            f"{name} has no shape: expected a matrix, or an object with shape and matvec"
+        )
+    return Foreign(function, matrix, shape, name)

@@ -1,0 +1,1 @@
+"""Kernels that run the plan of a strided copy."""

@@ -1,0 +1,119 @@
+"""Run a copy plan one row of a block at a time: whole runs, stepped rows, or item by item."""
+
+import functools
+from collections.abc import Callable
+
+from jitstride._kernels import Array
+from jitstride._kernels.copy.walk import (
+    ACROSS,
+    ACROSS_FROM,
+    ACROSS_TO,
+    BLOCKS,
+    INNER,
+    INNER_FROM,
+    INNER_TO,
+    ITEMSIZE,
+    REGISTER_BYTES,
+    block_addresses,
+)
+from jitstride._kernels.simd.memory import memcpy, move, move_repeated, prefetch_address
+from jitstride._kernels.simd.scalars import get
+from jitstride._kernels.simd.shuffles import move_stepped
+from jitstride._kernels.split import even_share
+from jitstride._runtime.jit import inline, kernel
+
+_UNROLL = 8
+_PREFETCHED_ITEM = 8  # for smaller items a prefetch each costs more than it saves
+
+
+def _row_by_row(copy_row: Callable[[Array, int, int, int, int], None]) -> kernel:
+    @kernel
+    def copy_rows(task: int, tasks: int, plan: Array, target_id: int, source_id: int) -> None:
+        first, stop = even_share(task, tasks, get(plan, BLOCKS))
+        following = block_addresses(plan, first, target_id, source_id)
+        for block in range(first, stop):
+            target, source = following
+            following = block_addresses(plan, block + 1, target_id, source_id)
+            for j in range(get(plan, ACROSS)):
+                to, at = target + get(plan, ACROSS_TO + j), source + get(plan, ACROSS_FROM + j)
+                prefetch_address(to + following[0] - target)
+                copy_row(plan, to, at, following[1] - source, j)
+
+    return copy_rows
+
+
+@functools.cache
+def runs_kernel() -> kernel:
+    """Rows are contiguous on both sides."""
+
+    @inline
+    def run(plan: Array, target: int, source: int, _ahead: int, _row: int) -> None:
+        memcpy(target, source, get(plan, INNER))
+
+    return _row_by_row(run)
+
+
+@functools.cache
+def stepped_kernel(size: int) -> kernel:
+    """Rows have an even step on each side."""
+
+    @inline
+    def any_steps(plan: Array, target: int, source: int, _ahead: int, _row: int) -> None:
+        count = get(plan, INNER)
+        to_step, from_step = get(plan, INNER_TO + 1), get(plan, INNER_FROM + 1)
+        for _ in range(count // _UNROLL):
+            for _ in range(_UNROLL):
+                move(target, source, size)
+                target += to_step
+                source += from_step
+        for i in range(count % _UNROLL):
+            move(target + i * to_step, source + i * from_step, size)
+
+    return _row_by_row(any_steps)
+
+
+@functools.cache
+def packing_kernel(size: int, step: int) -> kernel:
+    """Rows are contiguous in the target and step by a few items, or none, in the source."""
+    width = REGISTER_BYTES // size
+
+    @inline
+    def repeated(plan: Array, target: int, source: int, _ahead: int, _row: int) -> None:
+        last = get(plan, INNER) - width
+        for i in range(0, last, width):
+            move_repeated(target + i * size, source, size, width)
+        move_repeated(target + last * size, source, size, width)
+
+    @inline
+    def packed(plan: Array, target: int, source: int, _ahead: int, _row: int) -> None:
+        last = get(plan, INNER) - width
+        for i in range(0, last, width):
+            move_stepped(target + i * size, source + i * size * step, size, step, width)
+        move_stepped(target + last * size, source + last * size * step, size, step, width)
+
+    return _row_by_row(packed if step else repeated)
+
+
+@functools.cache
+def items_kernel(size: int, is_ragged: bool) -> kernel:
+    """Items lie where the tables say. Ragged ones take several overlapping moves of `size`."""
+
+    @inline
+    def items(plan: Array, target: int, source: int, ahead: int, row: int) -> None:
+        last = get(plan, ITEMSIZE) - size
+        if size < _PREFETCHED_ITEM and row % _PREFETCHED_ITEM == 0:
+            for i in range(get(plan, INNER)):
+                prefetch_address(source + get(plan, INNER_FROM + i) + ahead)
+        for i in range(get(plan, INNER)):
+            to, at = target + get(plan, INNER_TO + i), source + get(plan, INNER_FROM + i)
+            if size >= _PREFETCHED_ITEM:
+                prefetch_address(at + ahead)
+            move(to, at, size)
+            if is_ragged:
+                if size == REGISTER_BYTES:
+                    for offset in range(size, last, size):
+                        prefetch_address(at + offset + ahead)
+                        move(to + offset, at + offset, size)
+                move(to + last, at + last, size)
+
+    return _row_by_row(items)

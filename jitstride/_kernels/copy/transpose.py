@@ -1,0 +1,141 @@
+"""Run a copy plan whose source and target are contiguous along different axes."""
+
+import functools
+
+import numpy as np
+
+from jitstride._kernels import Array
+from jitstride._kernels.copy.walk import (
+    ACROSS,
+    ACROSS_TO,
+    BLOCKS,
+    INNER,
+    INNER_FROM,
+    MAX_GROUP,
+    REGISTER_BYTES,
+    TILE_BLOCK_BYTES,
+    block_addresses,
+)
+from jitstride._kernels.simd.memory import (
+    address_of,
+    memcpy,
+    move,
+    prefetch_address,
+    stream_line,
+)
+from jitstride._kernels.simd.scalars import get, put, stack_array
+from jitstride._kernels.simd.shuffles import merge_channels, split_channels, transpose_tile
+from jitstride._kernels.split import even_share
+from jitstride._runtime.atomics import fence
+from jitstride._runtime.jit import inline, kernel
+from jitstride._runtime.machine import LINE_BYTES
+
+_STAGE_BYTES = TILE_BLOCK_BYTES + 2 * LINE_BYTES * MAX_GROUP
+
+
+@inline
+def _write_cached(target: int, source: int, size: int, later_target: int) -> None:
+    if size < LINE_BYTES:
+        memcpy(target, source, size)
+        return
+    last = size - LINE_BYTES
+    for offset in range(0, last, LINE_BYTES):
+        prefetch_address(later_target + offset + LINE_BYTES - 1)
+        move(target + offset, source + offset, LINE_BYTES)
+    move(target + last, source + last, LINE_BYTES)
+
+
+@inline
+def _write_streamed(target: int, source: int, size: int, _later_target: int) -> None:
+    head = min(size, -target % LINE_BYTES)
+    tail = size - (size - head) % LINE_BYTES
+    if head:
+        memcpy(target, source, head)
+    for offset in range(head, tail, LINE_BYTES):
+        stream_line(target + offset, source + offset)
+    if tail < size:
+        memcpy(target + tail, source + tail, size - tail)
+
+
+@functools.cache
+def tiles_kernel(size: int, side: int, streamed: bool) -> kernel:
+    """Blocks are made of square tiles, transposed in registers.
+
+    A block passes through a buffer, so that both arrays are visited in whole rows: strides that
+    are multiples of 4096 bytes would otherwise evict each line before it is used up.
+    """
+    write_row = _write_streamed if streamed else _write_cached
+
+    @kernel
+    def copy_tiles(task: int, tasks: int, plan: Array, target_id: int, source_id: int) -> None:
+        inner, across = get(plan, INNER), get(plan, ACROSS)
+        stage = address_of(stack_array(_STAGE_BYTES, np.uint8))
+        rows = stack_array(MAX_GROUP, np.intp)
+        pitch = ((inner * size + LINE_BYTES - 1) // LINE_BYTES | 1) * LINE_BYTES  # odd in lines
+        for j in range(across):
+            put(rows, j, j * pitch)
+        first, stop = even_share(task, tasks, get(plan, BLOCKS))
+        following = block_addresses(plan, first, target_id, source_id)
+        for block in range(first, stop):
+            target, source = following
+            following = block_addresses(plan, block + 1, target_id, source_id)
+            for i_start in range(0, inner, side):
+                i = min(i_start, inner - side)
+                next_source, next_i = source, min(i + side, inner - side)
+                if next_i == i:
+                    next_source, next_i = following[1], 0
+                for j_start in range(0, across, side):
+                    j = min(j_start, across - side)
+                    if j_start * size % LINE_BYTES == 0:
+                        line = next_source + j_start * size + LINE_BYTES - 1
+                        for k in range(side):
+                            prefetch_address(line + get(plan, INNER_FROM + next_i + k))
+                    tile = source + j * size, plan, INNER_FROM + i
+                    transpose_tile((stage + i * size, rows, j), tile, size, side)
+            for j in range(across):
+                row = target + get(plan, ACROSS_TO + j)
+                later_row = target + get(plan, ACROSS_TO + min(j + 2, across - 1))
+                write_row(row, stage + j * pitch, inner * size, later_row)
+        fence()
+
+    return copy_tiles
+
+
+@functools.cache
+def split_kernel(size: int, channels: int) -> kernel:
+    """The source holds packed pixels and the target one plane for each channel."""
+    width = REGISTER_BYTES // size
+
+    @kernel
+    def copy_to_planes(task: int, tasks: int, plan: Array, target_id: int, source_id: int) -> None:
+        pixels = get(plan, INNER)
+        first, stop = even_share(task, tasks, get(plan, BLOCKS))
+        for block in range(first, stop):
+            target, source = block_addresses(plan, block, target_id, source_id)
+            for start in range(0, pixels, width):
+                offset = min(start, pixels - width) * size
+                planes = target + offset, plan, ACROSS_TO
+                split_channels(planes, source + offset * channels, size, channels, width)
+
+    return copy_to_planes
+
+
+@functools.cache
+def merge_kernel(size: int, channels: int) -> kernel:
+    """The source holds one plane for each channel and the target packed pixels."""
+    width = REGISTER_BYTES // size
+
+    @kernel
+    def copy_from_planes(
+        task: int, tasks: int, plan: Array, target_id: int, source_id: int
+    ) -> None:
+        pixels = get(plan, ACROSS)
+        first, stop = even_share(task, tasks, get(plan, BLOCKS))
+        for block in range(first, stop):
+            target, source = block_addresses(plan, block, target_id, source_id)
+            for start in range(0, pixels, width):
+                offset = min(start, pixels - width) * size
+                planes = source + offset, plan, INNER_FROM
+                merge_channels(target + offset * channels, planes, size, channels, width)
+
+    return copy_from_planes

@@ -1,0 +1,75 @@
+"""Count, then fill: the frame of every kernel that builds a CSR matrix row by row.
+
+The rows are cut into *chunks*. The first pass counts each chunk's entries. The second deals the
+chunks out by those counts, and writes the columns, the values and `indptr`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.scalars import get, offset, put
+from jitstride._kernels.split import ROW_COST, even_share, row_share
+from jitstride._runtime.jit import inline, kernel, subroutine
+
+Matrix = tuple[Array, Array, Array]  # indptr, columns, values
+
+
+@subroutine
+def _rows_of_chunk(chunk: int, chunks: int, rows: int, balance: Array) -> tuple[int, int]:
+    if balance.size:
+        return row_share(chunk, chunks, balance, ROW_COST)
+    return even_share(chunk, chunks, rows)
+
+
+def row_builder(count_row: Callable[..., Any], fill_row: Callable[..., Any]) -> kernel:
+    """Return the kernel for `count_then_fill`, given two inline functions.
+
+    `count_row(source, row)` returns the number of entries. `fill_row(source, row, out, at, limit)`
+    writes them from `at` on, and returns where they end. It may scribble below `limit`.
+    """
+
+    @kernel
+    def build_rows(
+        task: int,
+        tasks: int,
+        source: Any,
+        rows: int,
+        balance: Array,
+        ends: Array,
+        chunk_cost: int,
+        out: Matrix,
+    ) -> None:
+        """`ends` is the chunks' `indptr`. While `chunk_cost` is 0, it gets their counts instead."""
+        chunks = ends.size - 1
+        first, stop = even_share(task, tasks, chunks)
+        if chunk_cost:
+            first, stop = row_share(task, tasks, ends, chunk_cost)
+        for chunk in range(first, stop):
+            top, bottom = _rows_of_chunk(chunk, chunks, rows, balance)
+            if chunk_cost:
+                at, limit = get(ends, chunk), get(ends, chunk + 1)
+                for row in range(top, bottom):
+                    if at < limit:
+                        at = fill_row(source, row, out, at, limit)
+                    put(out[0], row + 1, at)
+            else:
+                count = 0
+                for row in range(top, bottom):
+                    count += count_row(source, row)
+                put(ends, chunk + 1, count)
+
+    return build_rows
+
+
+@inline
+def row_range(indptr: Array, row: int) -> tuple[int, int]:
+    """Return where a row's entries start and end."""
+    return offset(indptr, row), offset(indptr, row + 1)
+
+
+@inline
+def put_entry(out: Matrix, at: int, col: int, value: Any) -> None:
+    """Write one entry."""
+    put(out[1], at, col)
+    put(out[2], at, value)

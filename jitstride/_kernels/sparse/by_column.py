@@ -1,0 +1,78 @@
+"""The transpose of a CSR matrix, by a counting sort that keeps each column's entries in order.
+
+Consecutive spans of entries form *groups*, each with its own cursor into every column. Within a
+group, each *owner* takes a range of columns and skips the spans that cannot touch it.
+"""
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.memory import prefetch
+from jitstride._kernels.simd.scalars import get, offset, put
+from jitstride._kernels.sparse.build import Matrix, put_entry, row_builder
+from jitstride._kernels.sparse.validate import SPAN
+from jitstride._kernels.split import even_share, first_row_reaching
+from jitstride._runtime.jit import inline, kernel
+
+_CACHED_COLS = 1 << 14  # a span that reaches further misses L2, and prefetches
+_AHEAD = 24
+
+
+@kernel
+def visit_columns(
+    task: int, tasks: int, matrix: Matrix, bounds: Array, cuts: Array, cursors: Array, out: Matrix
+) -> None:
+    """Count into `cursors` if `out` has no `indptr`; else write each entry at its cursor."""
+    (indptr, cols, values), groups = matrix, cursors.shape[0]
+    group, owner = task % groups, task // groups
+    low, high, cursor = get(cuts, owner), get(cuts, owner + 1), cursors[group]
+    if not out[0].size:
+        for col in range(low, high):
+            put(cursor, col, 0)
+    first, last = even_share(group, groups, bounds.shape[0])
+    for span in range(first, last):
+        least, greatest = get(bounds, 2 * span), get(bounds, 2 * span + 1)
+        if (greatest < low) | (least >= high):
+            continue
+        start, stop = span * SPAN, min((span + 1) * SPAN, cols.size)
+        if not out[0].size:
+            for k in range(start, stop):
+                col = offset(cols, k)
+                if (col >= low) & (col < high):
+                    put(cursor, col, get(cursor, col) + 1)
+            continue
+        prefetches = (greatest - least > _CACHED_COLS) & (stop + 2 * _AHEAD <= cols.size)
+        row = first_row_reaching(indptr, 0, start + 1) - 1
+        while start < stop:
+            end = min(offset(indptr, row + 1), stop)
+            for k in range(start, end):
+                if prefetches:
+                    prefetch(cursor, get(cols, k + 2 * _AHEAD))
+                    later = offset(cursor, get(cols, k + _AHEAD))
+                    prefetch(out[1], later)
+                    prefetch(out[2], later)
+                col = offset(cols, k)
+                if (col >= low) & (col < high):
+                    at = offset(cursor, col)
+                    put_entry(out, at, row, get(values, k))
+                    put(cursor, col, at + 1)
+            start = end
+            row += 1
+
+
+@inline
+def _column_length(cursors: Array, col: int) -> int:
+    length = 0
+    for group in range(cursors.shape[0]):
+        length += offset(cursors, group * cursors.shape[1] + col)
+    return length
+
+
+@inline
+def _place_cursors(cursors: Array, col: int, _out: Matrix, at: int, _limit: int) -> int:
+    for slot in range(col, cursors.size, cursors.shape[1]):
+        count = offset(cursors, slot)
+        put(cursors, slot, at)
+        at += count
+    return at
+
+
+place_cursors = row_builder(_column_length, _place_cursors)

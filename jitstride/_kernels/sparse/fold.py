@@ -1,0 +1,166 @@
+"""Reductions of each row or column: `total = merge(total, term(value, extra, line))`.
+
+`extra` is an array of double precision, real or complex as the values are.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.scalars import as_item, get, offset, plus, put
+from jitstride._kernels.sparse.build import Matrix, row_range
+from jitstride._kernels.sparse.validate import SPAN
+from jitstride._kernels.split import ROW_COST, even_share, row_share
+from jitstride._runtime.jit import inline, kernel
+
+
+@inline
+def itself(value: Any, _extra: Array, _line: int) -> Any:
+    """The term of sums, maxima and minima."""
+    return value
+
+
+@inline
+def one(_value: Any, _extra: Array, _line: int) -> int:
+    """The term that counts entries."""
+    return 1
+
+
+@inline
+def is_nonzero(value: Any, _extra: Array, _line: int) -> bool:
+    """The term that counts values other than 0."""
+    return value != 0
+
+
+@inline
+def magnitude(value: Any, extra: Array, _line: int) -> float:
+    """The absolute value."""
+    return abs(as_item(extra, value))
+
+
+@inline
+def magnitude_to_power(value: Any, exponent: Array, _line: int) -> float:
+    """The absolute value to the power `exponent[0]`."""
+    return abs(as_item(exponent, value)) ** get(exponent, 0).real
+
+
+@inline
+def squared_distance(value: Any, centres: Array, line: int) -> float:
+    """The squared distance from the line's centre, or from the only centre."""
+    distance = as_item(centres, value) - get(centres, min(line, centres.size - 1))
+    return distance.real * distance.real + distance.imag * distance.imag
+
+
+@inline
+def add(total: Any, term: Any) -> Any:
+    """The merge of sums."""
+    return plus(total, term)
+
+
+class Fold(NamedTuple):
+    """The kernels of one reduction. `start` holds the total of no terms."""
+
+    segments: kernel
+    scattered: kernel
+    merge_groups: kernel
+
+
+@functools.cache
+def fold_kernels(term: Callable[..., Any], merge: Callable[..., Any]) -> Fold:
+    """Return the kernels for a term from this module, and `add`, `larger` or `smaller`."""
+
+    @kernel
+    def fold_segments(
+        task: int, tasks: int, indptr: Array, inputs: tuple[Array, Array, Array], totals: Array
+    ) -> None:
+        values, extra, start = inputs
+        first, stop = row_share(task, tasks, indptr, ROW_COST)
+        for line in range(first, stop):
+            k, end = row_range(indptr, line)
+            even = odd = get(start, 0)  # two chains hide the latency of a merge
+            while k + 1 < end:
+                even = merge(even, as_item(totals, term(get(values, k), extra, line)))
+                odd = merge(odd, as_item(totals, term(get(values, k + 1), extra, line)))
+                k += 2
+            if k < end:
+                even = merge(even, as_item(totals, term(get(values, k), extra, line)))
+            put(totals, line, merge(even, odd))
+
+    @kernel
+    def fold_scattered(
+        task: int,
+        tasks: int,
+        lines: Array,
+        inputs: tuple[Array, Array, Array],
+        bounds: Array,
+        cuts: Array,
+        first_totals: Array,
+        other_totals: Array,
+    ) -> None:
+        """Groups and owners are those of a scattered product, but a group's spans are adjacent."""
+        values, extra, start = inputs
+        groups = other_totals.shape[0] + 1
+        group, owner = task % groups, task // groups
+        low, high = get(cuts, owner), get(cuts, owner + 1)
+        totals = other_totals[group - 1] if group else first_totals
+        for line in range(low, high):
+            put(totals, line, get(start, 0))
+        first, stop = even_share(group, groups, bounds.shape[0])
+        for span in range(first, stop):
+            if (get(bounds, 2 * span + 1) >= low) & (get(bounds, 2 * span) < high):
+                for k in range(span * SPAN, min((span + 1) * SPAN, lines.size)):
+                    line = offset(lines, k)
+                    if (line >= low) & (line < high):
+                        new = as_item(totals, term(get(values, k), extra, line))
+                        put(totals, line, merge(get(totals, line), new))
+
+    return Fold(fold_segments, fold_scattered, merging_kernel(merge))
+
+
+@functools.cache
+def merging_kernel(merge: Callable[..., Any]) -> kernel:
+    """Return the kernel that merges the other groups' totals into the first's, in order."""
+
+    @kernel
+    def merge_groups(task: int, tasks: int, totals: Array, others: Array) -> None:
+        first, stop = even_share(task, tasks, totals.size)
+        for start in range(first, stop, SPAN):
+            for group in range(others.shape[0]):
+                for i in range(start, min(start + SPAN, stop)):
+                    put(totals, i, merge(get(totals, i), get(others, group * totals.size + i)))
+
+    return merge_groups
+
+
+@kernel
+def sum_diagonal(
+    task: int, tasks: int, matrix: Matrix, corner: tuple[int, int], out: Array
+) -> None:
+    """Set `out` to the diagonal that starts at `corner`, adding duplicates in their order."""
+    indptr, cols, values = matrix
+    first, stop = even_share(task, tasks, out.size)
+    for i in range(first, stop):
+        put(out, i, 0)
+        start, end = row_range(indptr, corner[0] + i)
+        for k in range(start, end):
+            if offset(cols, k) == corner[1] + i:
+                put(out, i, plus(get(out, i), get(values, k)))
+
+
+@kernel
+def softmax_rows(task: int, tasks: int, indptr: Array, values: Array, out: Array) -> None:
+    """Set `out` to the softmax of each row's real values, worked out in double precision."""
+    first, stop = row_share(task, tasks, indptr, ROW_COST)
+    for row in range(first, stop):
+        start, end = row_range(indptr, row)
+        largest, total = -math.inf, 0.0
+        for k in range(start, end):
+            largest = max(largest, 1.0 * get(values, k))
+        for k in range(start, end):
+            weight = math.exp(get(values, k) - largest)
+            total += weight
+            put(out, k, weight)
+        for k in range(start, end):
+            put(out, k, get(out, k) / total)

@@ -1,0 +1,81 @@
+"""C = A B for CSR matrices by Gustavson's method, in two passes: count, then fill.
+
+Each task has a row of `marks`, with one mark for each column of B.
+"""
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.scalars import get, madd, offset, put, zero
+from jitstride._kernels.sparse.sort import sort_row
+from jitstride._kernels.split import ROW_COST, row_share
+from jitstride._runtime.jit import kernel
+
+Structure = tuple[Array, Array]
+Matrix = tuple[Array, Array, Array]
+
+
+@kernel
+def count_terms(task: int, tasks: int, a: Structure, b_indptr: Array, terms: Array) -> None:
+    """Set `terms[row + 1]` to the number of multiplications in the row."""
+    indptr, cols = a
+    first, stop = row_share(task, tasks, indptr, ROW_COST)
+    for row in range(first, stop):
+        count = 0
+        for k in range(offset(indptr, row), offset(indptr, row + 1)):
+            count += offset(b_indptr, offset(cols, k) + 1) - offset(b_indptr, offset(cols, k))
+        put(terms, row + 1, count)
+
+
+@kernel
+def count_product(
+    task: int, tasks: int, a: Structure, b: Structure, work: Array, marks: Array, lengths: Array
+) -> None:
+    """Set `lengths[row + 1]`. `work` accumulates the rows' terms."""
+    (a_indptr, a_cols), (b_indptr, b_cols) = a, b
+    last_row_with = marks[task]
+    for col in range(last_row_with.size):
+        put(last_row_with, col, -1)
+    first, stop = row_share(task, tasks, work, ROW_COST)
+    for row in range(first, stop):
+        length = 0
+        for k in range(offset(a_indptr, row), offset(a_indptr, row + 1)):
+            middle = offset(a_cols, k)
+            for j in range(offset(b_indptr, middle), offset(b_indptr, middle + 1)):
+                col = offset(b_cols, j)
+                length += offset(last_row_with, col) != row
+                put(last_row_with, col, row)
+        put(lengths, row + 1, length)
+
+
+@kernel
+def fill_product(
+    task: int,
+    tasks: int,
+    a: Matrix,
+    b: Matrix,
+    work: Array,
+    marks: Array,
+    scratch: tuple[Array, Array],
+    c: Matrix,
+) -> None:
+    """Fill the columns and values of `c`. A task's row of `scratch` holds any row of C."""
+    (a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values), (indptr, cols, values) = a, b, c
+    row_cols, row_values = scratch[0][task], scratch[1][task]
+    place_of = marks[task]  # a place before the row's start was left by an earlier row
+    for col in range(place_of.size):
+        put(place_of, col, -1)
+    first, stop = row_share(task, tasks, work, ROW_COST)
+    for row in range(first, stop):
+        start, length = offset(indptr, row), 0
+        for k in range(offset(a_indptr, row), offset(a_indptr, row + 1)):
+            middle, value = offset(a_cols, k), get(a_values, k)
+            for j in range(offset(b_indptr, middle), offset(b_indptr, middle + 1)):
+                col = offset(b_cols, j)
+                slot = offset(place_of, col) - start
+                if slot < 0:
+                    put(place_of, col, start + length)
+                    put(row_cols, length, col)
+                    put(row_values, length, madd(zero(values), value, get(b_values, j)))
+                    length += 1
+                else:
+                    put(row_values, slot, madd(get(row_values, slot), value, get(b_values, j)))
+        sort_row(row_cols, row_values, 0, length, cols, values, start)

@@ -1,0 +1,79 @@
+"""The one way to multiply. Matrices, formats, preconditioners and foreign objects all offer it."""
+
+import abc
+import contextlib
+from typing import Any
+
+from jitstride._dtypes import DType
+from jitstride._kernels import Array, vector
+
+
+class Partition:
+    """How vectors are divided among processes. This one leaves them whole."""
+
+    processes = 1
+    first_row = 0
+    name: object = None  # equal on all the processes that share one matrix
+
+    def sum(self, numbers: Array) -> Array:
+        """Return the sums of an array over all processes. It may be overwritten."""
+        return numbers
+
+    def gather(self, value: Any) -> list[Any]:
+        """Return every process's value."""
+        return [value]
+
+    def together(self) -> contextlib.AbstractContextManager[None]:
+        """Return a block that raises on every process if it raises on one."""
+        return contextlib.nullcontext()
+
+
+class Operator(abc.ABC):
+    """A linear map between this process's parts of two vectors. Nothing here checks its input."""
+
+    shape: tuple[int, int]
+    dtype: DType
+    partition = Partition()
+
+    @abc.abstractmethod
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        """Set `y = alpha A x + beta y`, where y is not read if beta is 0.
+
+        The arrays are kernel-ready, distinct and of one dtype; alpha is 1 and beta 0 unless that is
+        a float or complex dtype. Threads may call this at once, so scratch belongs to the call.
+        """
+
+    def apply_dot(self, x: Array, y: Array, tasks: int, sums: Array) -> None:
+        """Set `y = A x`, and reduce `conj(x) * y` into `sums` as `vector.block_dots` does."""
+        self.apply(x, y, 1.0, 0.0)
+        vector.block_dots(tasks, x, y, sums)
+
+    def probe(self, x: Array) -> DType:
+        """Return the dtype, which a function that states none shows only by a product with x."""
+        return self.dtype
+
+    def diagonal(self) -> Array | None:
+        """Return the main diagonal, if it is known."""
+        return None
+
+    def optimized(self) -> "Operator":
+        """Return the same map, in the form that is fastest for many products."""
+        return self
+
+    def reads(self, array: Array) -> bool:
+        """Return whether `apply` may read memory that `array` covers."""
+        return False
+
+
+class HoldsOperator:
+    """A public matrix class."""
+
+    __slots__ = ()
+
+    def _for_solver(self) -> Operator:
+        """Return the operator to iterate with."""
+        raise NotImplementedError
+
+    def _partition(self) -> Partition:
+        """Return that operator's partition, which is needed before anything can fail."""
+        return Partition()

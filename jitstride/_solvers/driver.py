@@ -1,0 +1,88 @@
+"""What all solvers share: counting, callbacks, restarts, optimizing and the final check.
+
+A method is a generator, so each step returns to Python, and Ctrl-C is prompt.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from jitstride._kernels import Array, vector
+from jitstride._solvers.system import NOT_FINITE, Breakdown, System
+
+Method = Callable[[System, Array, float], Iterator[float]]
+
+_RESTART_GAIN = 0.9  # a restart must shrink the true residual so much, or rounding has won
+_FRUITLESS_BREAKDOWNS = 3  # a new shadow vector often helps, but not a singular system
+_OPTIMIZE_FROM_PRODUCTS = 40  # it costs about 10 products, and saves about 30% of each
+_TRIAL_ITERATIONS = 4
+_UNSCALED_RANGE = 2.0**-40, 2.0**40  # of the norm of a residual
+
+
+def _normalize(system: System, r: Array, norm: float) -> float:
+    """Divide an extreme residual by a power of two, so that squares stay in range; return that."""
+    if _UNSCALED_RANGE[0] < norm < _UNSCALED_RANGE[1]:
+        return 1.0
+    limit = np.finfo(r.dtype).maxexp - 2
+    unit = 2.0 ** max(-limit, min(limit, math.frexp(norm)[1]))
+    system.space.run(vector.scale_and_add, 1 / unit, r, 0.0, r)
+    return unit
+
+
+class _Run:
+    def __init__(self, method: Method, system: System) -> None:
+        self._method, self._system = method, system
+        self._iterations, self._is_optimized = 0, False
+
+    def solve(self) -> int:
+        """Iterate until the true residual is small enough, and return `info`."""
+        system, r = self._system, self._system.space.empty()
+        best, info, fruitless, has_moved = math.inf, 0, 0, True
+        while system.b_norm != 0:
+            norm = system.true_residual(r)
+            if not math.isfinite(norm + system.b_norm):
+                return NOT_FINITE
+            if norm <= system.tolerance:
+                break
+            fruitless = 0 if norm <= _RESTART_GAIN * best else fruitless + 1
+            is_stuck = fruitless > (_FRUITLESS_BREAKDOWNS if info else 0) or not has_moved
+            if is_stuck or info == NOT_FINITE or self._iterations >= system.maxiter:
+                return info or max(1, self._iterations)
+            best, before = min(best, norm), self._iterations
+            info = self._cycle(r, norm)
+            has_moved = self._iterations > before
+        return 0
+
+    def _cycle(self, r: Array, first_norm: float) -> int:
+        """Run the method until it claims success or must stop; return a breakdown's `info`."""
+        system = self._system
+        try:
+            for norm in self._method(system, r, _normalize(system, r, first_norm)):
+                self._iterations += 1
+                if system.callback is not None:
+                    system.callback(system.x)
+                if norm <= system.tolerance or self._iterations >= system.maxiter:
+                    break
+                if (
+                    not self._is_optimized
+                    and self._steps_left(first_norm, norm) >= _OPTIMIZE_FROM_PRODUCTS
+                ):
+                    system.matrix, self._is_optimized = system.matrix.optimized(), True
+        except Breakdown as breakdown:
+            return int(breakdown.args[0])
+        return 0
+
+    def _steps_left(self, first_norm: float, norm: float) -> float:
+        allowed, tolerance = self._system.maxiter - self._iterations, self._system.tolerance
+        if not tolerance:
+            return allowed
+        if self._iterations < _TRIAL_ITERATIONS or not norm < math.inf:
+            return 0
+        gained, needed = math.log(first_norm) - math.log(norm), math.log(norm) - math.log(tolerance)
+        return min(allowed, self._iterations * needed / gained if gained > 0 else math.inf)
+
+
+def solve(method: Method, system: System) -> tuple[Array, int]:
+    """Return `(x, info)`."""
+    return system.x, _Run(method, system).solve()

@@ -1,0 +1,34 @@
+"""Jacobi's preconditioner: division by the diagonal."""
+
+from typing import Any
+
+import numpy as np
+
+from jitstride._dtypes import DType
+from jitstride._entries.scatter import scale_into, unscaled_room
+from jitstride._kernels import Array, vector
+from jitstride._operator import Operator
+from jitstride._solvers.vectors import vector_tasks
+
+
+class Jacobi(Operator):
+    """Multiplies vectors of one dtype by the inverse of a matrix's diagonal."""
+
+    def __init__(self, matrix: Operator, dtype: DType) -> None:
+        if (diagonal := matrix.diagonal()) is None:
+            raise TypeError("M='jacobi' needs the diagonal of A, which has no diagonal() method")
+        if diagonal.size != matrix.shape[0]:
+            raise ValueError(f"A's diagonal has {diagonal.size} items, expected {matrix.shape[0]}")
+        if not diagonal.all():
+            row = int(np.argmin(diagonal != 0)) + matrix.partition.first_row
+            raise ValueError(f"M='jacobi' divides by the diagonal of A, which is 0 in row {row}")
+        self.shape, self.dtype = matrix.shape, dtype
+        with np.errstate(all="ignore"):
+            self._weights = 1 / diagonal.astype(dtype)
+
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        vector.scale_by(vector_tasks(x.size), self._weights, x, product := unscaled_room(y, beta))
+        scale_into(y, product, alpha, beta)
+
+    def apply_dot(self, x: Array, y: Array, tasks: int, sums: Array) -> None:
+        vector.scale_and_dot(tasks, self._weights, x, y, sums)

@@ -1,0 +1,258 @@
+"""What every public sparse class offers: its products with dense arrays, through one operator."""
+
+from typing import Any, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jitstride._arrays import as_ndarray, integer
+from jitstride._copy import gathered
+from jitstride._dtypes import DType, Number
+from jitstride._entries import combine
+from jitstride._entries.entries import Entries
+from jitstride._entries.product import SparseOperator
+from jitstride._exchange.scipy import from_scipy, is_scipy_sparse
+from jitstride._kernels import Array
+from jitstride._operator import HoldsOperator, Operator
+from jitstride._sparse.products import like, product, times_block, times_vector
+from jitstride._strided.protocols import TakesTensors
+from jitstride._strided.tensor import Tensor
+
+Out = TypeVar("Out", bound=ArrayLike)
+
+
+def either(name: str, value: Any, other_name: str, other: Any) -> Any:
+    """Return an argument that can be given under either of two names."""
+    if (value is None) == (other is None):
+        raise TypeError(f"give either {name} or {other_name}")
+    return other if value is None else value
+
+
+def is_sparse(operand: Any) -> bool:
+    """Return whether this is a sparse matrix, ours or SciPy's."""
+    return isinstance(operand, LinearMap) or is_scipy_sparse(operand)
+
+
+def entries_of(operand: Any, name: str, may_have_dense_dims: bool = False) -> Entries:
+    """Return the entries of a sparse matrix, ours or SciPy's. They may be its own memory."""
+    if isinstance(operand, LinearMap):
+        return (
+            operand._operator if may_have_dense_dims else operand._matrix_operator(name)
+        ).entries()
+    if not is_scipy_sparse(operand):
+        raise TypeError(f"{name} must be a sparse matrix, got {type(operand).__name__}")
+    return from_scipy(operand, copy=False)
+
+
+class LinearMap(HoldsOperator, TakesTensors):
+    """A sparse matrix, as far as products need one."""
+
+    __array_ufunc__: Any = None  # makes `ndarray @ self` defer to `__rmatmul__`
+    __hash__ = object.__hash__
+
+    def _hold(self, operator: SparseOperator, dense_dims: tuple[int, ...] = ()) -> None:
+        self._operator, self._dtype = operator, operator.dtype
+        self._shape: tuple[int, ...] = operator.shape + dense_dims
+
+    def _matrix_operator(self, operation: str) -> SparseOperator:
+        if len(self._shape) != 2:
+            raise ValueError(
+                f"{operation} needs a 2-D matrix, but shape {self._shape} has dense dimensions"
+            )
+        return self._operator
+
+    def _for_solver(self) -> Operator:
+        return self._matrix_operator("a solver")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The extent of each dimension."""
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        """The NumPy dtype of the values."""
+        return self._dtype
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored entries, duplicates and stored zeros included."""
+        return self._operator.nnz
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of the values, the indices and what is cached about them."""
+        return self._operator.nbytes
+
+    def diagonal(self, k: int = 0) -> Array:
+        """Return a diagonal as a new ndarray; a positive `k` is above the main one.
+
+        >>> js.CSRTensor.from_dense([[1, 0], [-2, 3]]).diagonal(-1)
+        array([-2])
+        """
+        return self._matrix_operator("diagonal").diagonal(integer(k, "k"))
+
+    def _is_plain_vector(self, x: Any, axis: int) -> bool:
+        """Spot the common case, for which the general checks take longer than a small product."""
+        return (
+            type(x) is np.ndarray
+            and x.dtype is self._dtype
+            and x.dtype.char != "e"
+            and len(self._shape) == 2
+            and x.shape == (self._shape[axis],)
+            and x.flags.carray
+        )
+
+    @overload
+    def mv(self, x: ArrayLike, *, out: Out, alpha: Number = 1, beta: Number = 0) -> Out: ...
+    @overload
+    def mv(self, x: Tensor, *, alpha: Number = 1) -> Tensor: ...
+    @overload
+    def mv(self, x: ArrayLike, *, alpha: Number = 1) -> Array: ...
+    @overload
+    def mv(self, *, dense_vector: ArrayLike) -> Array | Tensor: ...
+    def mv(
+        self,
+        x: Any = None,
+        *,
+        out: Any = None,
+        alpha: Number = 1,
+        beta: Number = 0,
+        dense_vector: Any = None,
+    ) -> Any:
+        """Return `alpha * A @ x + beta * out`.
+
+        Args:
+            x: A vector of shape (n,) or (n, 1). MindSpore's name for it, `dense_vector`, works too.
+            out: Where to write. It may be strided, or `x` itself, and is not read if `beta` is 0.
+            alpha: The factor of the product.
+            beta: The factor of what `out` holds.
+
+        Returns:
+            `out` if it is given, a Tensor for a Tensor `x`, and else an ndarray.
+
+        Raises:
+            ValueError: A shape is wrong, `out` is read-only, or `beta` is given without it.
+            TypeError: `out` cannot hold the result's dtype.
+
+        >>> A, y = js.CSRTensor.from_dense([[1.0, 0], [-2, 3]]), np.ones(2)
+        >>> A.mv([1, 2], out=y, alpha=2, beta=1)
+        array([3., 9.])
+        """
+        if (
+            type(alpha) is type(beta) is int
+            and (alpha, beta, dense_vector is None) == (1, 0, True)
+            and self._is_plain_vector(out, 0)
+            and self._is_plain_vector(x, 1)
+            and not (np.may_share_memory(out, x) or self._operator.reads(out))
+        ):
+            self._operator.apply(x, out, 1.0, 0.0)
+            return out
+        x = either("x", x, "dense_vector", dense_vector)
+        return times_vector(self._matrix_operator("a product"), x, out, alpha, beta)
+
+    @overload
+    def mm(self, x: ArrayLike, *, out: Out, alpha: Number = 1, beta: Number = 0) -> Out: ...
+    @overload
+    def mm(self, x: Tensor, *, alpha: Number = 1) -> Tensor: ...
+    @overload
+    def mm(self, x: ArrayLike, *, alpha: Number = 1) -> Array: ...
+    @overload
+    def mm(self, *, matrix: ArrayLike) -> Array | Tensor: ...
+    def mm(
+        self,
+        x: Any = None,
+        *,
+        out: Any = None,
+        alpha: Number = 1,
+        beta: Number = 0,
+        matrix: Any = None,
+    ) -> Any:
+        """Return `alpha * A @ x + beta * out` for `x`, or `matrix`, of shape (n, k).
+
+        The other arguments, the result and the errors are those of `mv`. For a sparse `x` the
+        result is a `CSRTensor`, and there is no `out`.
+
+        >>> js.CSRTensor.from_dense([[1, 0], [-2, 3]]).mm([[1, 2], [1, 1]])
+        array([[ 1,  2],
+               [ 1, -1]])
+        """
+        x = either("x", x, "matrix", matrix)
+        if not is_sparse(x):
+            return times_block(self._matrix_operator("a product"), x, out, alpha, beta)
+        if out is not None or beta != 0:
+            raise TypeError("the product of two sparse matrices is new, so it takes no out or beta")
+        return (self @ x)._scaled_by(alpha)
+
+    @overload
+    def __matmul__(self, x: Tensor) -> Tensor: ...
+    @overload
+    def __matmul__(self, x: ArrayLike) -> Array: ...
+    def __matmul__(self, x: Any) -> Any:
+        if self._is_plain_vector(x, 1):
+            y = np.empty(self._shape[0], x.dtype)
+            self._operator.apply(x, y, 1.0, 0.0)
+            return y
+        if is_sparse(x):
+            return self._sparse_product(self, x)
+        operator = self._matrix_operator("a product")
+        return like(x, product(operator, as_ndarray(x, "the right operand")))
+
+    @overload
+    def __rmatmul__(self, x: Tensor) -> Tensor: ...
+    @overload
+    def __rmatmul__(self, x: ArrayLike) -> Array: ...
+    def __rmatmul__(self, x: Any) -> Any:
+        if is_sparse(x):
+            return self._sparse_product(x, self)
+        array = as_ndarray(x, "the left operand")
+        if not 1 <= array.ndim <= 2 or array.shape[-1] != self._shape[0]:
+            raise ValueError(f"cannot multiply shape {array.shape} by a matrix of {self._shape}")
+        result = product(self._matrix_operator("a product").transposed(), array.T).T
+        return like(x, result if result.flags.c_contiguous else gathered(result))
+
+    def _sparse_product(self, left: Any, right: Any) -> Any:
+        return NotImplemented
+
+    @overload
+    def matvec(self, x: Tensor) -> Tensor: ...
+    @overload
+    def matvec(self, x: ArrayLike) -> Array: ...
+    def matvec(self, x: Any) -> Any:
+        """Return `A @ x`, under the name that SciPy's solvers call."""
+        return self.mv(x)
+
+    @overload
+    def matmat(self, x: Tensor) -> Tensor: ...
+    @overload
+    def matmat(self, x: ArrayLike) -> Array: ...
+    def matmat(self, x: Any) -> Any:
+        """Return `A @ x` for a block, under the name that SciPy's solvers call."""
+        return self.mm(x)
+
+    @overload
+    def rmatvec(self, x: Tensor) -> Tensor: ...
+    @overload
+    def rmatvec(self, x: ArrayLike) -> Array: ...
+    def rmatvec(self, x: Any) -> Any:
+        """Return `A.H @ x` for a vector or a block, under the names that SciPy's solvers call."""
+        adjoint = self._matrix_operator("a product").transposed().conjugated()
+        return like(x, product(adjoint, as_ndarray(x, "x")))
+
+    rmatmat = rmatvec
+
+    def _equals(self, other: Any) -> bool:
+        both = (entries_of(matrix, "==", may_have_dense_dims=True) for matrix in (self, other))
+        return self._shape == other.shape and combine.are_equal(*both)
+
+    def __eq__(self, other: object) -> Any:
+        return self._equals(other) if is_sparse(other) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return not self._equals(other) if is_sparse(other) else NotImplemented
+
+    def __array__(self, *_: Any, **__: Any) -> Array:
+        raise TypeError(
+            f"{self!r} is sparse, where a dense array was expected: use toarray(), or to_scipy() "
+            "for SciPy's own functions and operators"
+        )

@@ -1,0 +1,846 @@
+"""The public sparse classes. They make one another, so they share a module.
+
+They are thin: a method checks its arguments, calls a function on `Entries`, and wraps the result.
+"""
+
+import operator
+from collections.abc import Callable
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, Protocol, Self, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from jitstride._arrays import alias, as_ndarray, checked_output, integer
+from jitstride._copy import gathered
+from jitstride._dtypes import Number, value_dtype
+from jitstride._entries import convert, dense, diagonal, layouts, reduce, values
+from jitstride._entries.checks import value_array
+from jitstride._entries.entries import Entries
+from jitstride._entries.filter import Comparison, without_zeros
+from jitstride._entries.pattern import Pattern
+from jitstride._entries.product import EntriesOperator, SparseOperator
+from jitstride._exchange.scipy import is_scipy_sparse, to_scipy
+from jitstride._exchange.torch import to_torch
+from jitstride._formats.choice import choose_format
+from jitstride._formats.format import Format
+from jitstride._kernels import Array
+from jitstride._operator import Operator
+from jitstride._sparse import arithmetic, indexing
+from jitstride._sparse.linear import LinearMap, Out, entries_of, is_sparse
+from jitstride._sparse.reductions import Axis, optional_dtype, reduced
+from jitstride._strided.copying import assign
+from jitstride._strided.tensor import Tensor
+from jitstride._strided.tensor import wrap as wrap_dense
+
+if TYPE_CHECKING:
+    import scipy.sparse
+    import torch
+
+Scalar = np.number[Any] | np.bool_
+Key = slice | EllipsisType | ArrayLike
+_OPTIMIZE_FROM_ENTRIES = 100_000  # in a solver; a smaller matrix stays in cache
+
+
+def wrap(entries: Entries) -> Any:
+    """Return the object of the class that suits the pattern, without checks or copies."""
+    if entries.pattern.is_transposed:
+        return TransposedView(wrap(entries.transposed()), transposed=True, conjugated=False)
+    result = object.__new__(CSRTensor if entries.pattern.is_compressed else COOTensor)
+    result._store(entries)
+    return result
+
+
+class SparseMatrix(LinearMap):
+    """What `CSRTensor`, `COOTensor` and the views `A.T` and `A.H` all offer."""
+
+    __hash__ = object.__hash__
+
+    def _store(self, entries: Entries) -> None:
+        self._hold(EntriesOperator(entries), entries.values.shape[1:])
+
+    @property
+    def _entries(self) -> Entries:
+        return self._operator.entries()
+
+    @property
+    def _pattern(self) -> Pattern:
+        return self._entries.pattern
+
+    @property
+    def _values(self) -> Array:
+        return self._entries.values
+
+    def _matrix(self, operation: str) -> Entries:
+        return self._matrix_operator(operation).entries()
+
+    def _for_solver(self) -> Operator:
+        rows = self.to_csr()
+        return _Tunable(rows._matrix("a solver"), rows.optimize)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self._shape}, nnz={self.nnz}, dtype={self._dtype})"
+
+    # What it holds
+
+    @property
+    def values(self) -> Array:
+        """The stored values, writable; SciPy's `data`. Assigning copies into the same buffer."""
+        return self._shown_values()
+
+    @values.setter
+    def values(self, new: ArrayLike) -> None:
+        self._update(lambda own: assign(own.values, as_ndarray(new, "values", self._dtype)))
+
+    data = values
+
+    def _shown_values(self) -> Array:
+        return self._values.view()
+
+    def _update(self, write: Callable[[Entries], None]) -> None:
+        write(self._entries)
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions, dense ones included."""
+        return len(self._shape)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one value."""
+        return self._dtype.itemsize
+
+    @property
+    def size(self) -> int:
+        """The number of items in `values`."""
+        return self._values.size
+
+    @overload
+    def __getitem__(self, key: tuple[int, int]) -> Array: ...  # type: ignore[overload-overlap]
+    @overload
+    def __getitem__(self, key: Key | tuple[Key, ...]) -> "CSRTensor": ...
+    def __getitem__(self, key: Any) -> Any:
+        found = indexing.index(self._entries, key)
+        return wrap(found) if isinstance(found, Entries) else found
+
+    def setdiag(self, values: ArrayLike, k: int = 0) -> None:
+        """Write a scalar, or one value for each element, to diagonal `k`, in place.
+
+        Raises:
+            ValueError: Part of the diagonal is not stored; the message shows how to store it.
+
+        >>> A = js.CSRTensor.from_dense([[1, 0], [-2, 3]])
+        >>> A.setdiag([7, 8])
+        >>> A.values
+        array([ 7, -2,  8])
+        """
+        shape, k = self._matrix_operator("setdiag").shape, integer(k, "k")
+        length, new = diagonal.diagonal_length(shape, k), as_ndarray(values, "values", self._dtype)
+        if new.shape not in ((), (length,)):
+            raise ValueError(f"values has shape {new.shape}, expected a scalar or ({length},)")
+        self._update(lambda own: diagonal.set_diagonal(own, np.broadcast_to(new, length), k))
+
+    # Other forms
+
+    def _flipped(self, conjugates: bool) -> "SparseMatrix":
+        return TransposedView(self, transposed=True, conjugated=conjugates)
+
+    @property
+    def T(self) -> "SparseMatrix":
+        """The transpose: a free view that sees later writes to `values`."""
+        return self._flipped(False)
+
+    @property
+    def H(self) -> "SparseMatrix":
+        """The conjugate transpose: a free view that sees later writes to `values`."""
+        return self._flipped(self._dtype.kind == "c")
+
+    def transpose(self, axes: tuple[int, int] | None = None, copy: bool = False) -> "SparseMatrix":
+        """Return `T`, or a copy of it, as SciPy spells it."""
+        if axes is not None and tuple(axes) != (1, 0):
+            raise ValueError(f"axes is {axes}, expected None or (1, 0)")
+        return self.T.copy() if copy else self.T
+
+    def copy(self) -> Self:
+        """Return a matrix with its own values. The pattern, which never changes, is shared."""
+        return self.with_values(self._values)
+
+    def to_csr(self) -> "CSRTensor":
+        """Return a `CSRTensor` as it is, and anything else as a new, canonical one.
+
+        >>> js.COOTensor.from_triplets([1, 0, 1], [2, 1, 2], [1, 2, 3], (2, 3)).to_csr().values
+        array([2, 4])
+        """
+        return self if isinstance(self, CSRTensor) else wrap(convert.canonical_csr(self._entries))
+
+    def to_coo(self) -> "COOTensor":
+        """Return a `COOTensor` as it is, and anything else as a new one with the same entries."""
+        if isinstance(self, COOTensor):
+            return self
+        pattern, stored = self._matrix("to_coo").triplets()
+        return wrap(Entries(pattern, gathered(stored)))
+
+    def tocsr(self, copy: bool = False) -> "CSRTensor":
+        """Return `to_csr()`, as SciPy spells it; with `copy`, never `self`."""
+        result = self.to_csr()
+        return result.copy() if copy and result is self else result
+
+    def tocoo(self, copy: bool = False) -> "COOTensor":
+        """Return `to_coo()`, as SciPy spells it; with `copy`, never `self`."""
+        result = self.to_coo()
+        return result.copy() if copy and result is self else result
+
+    def coalesce(self) -> Self:
+        """Return a copy that is sorted by row and column, with duplicates summed in input order."""
+        entries = self._entries
+        return wrap(convert.owned(convert.canonical(entries), entries))
+
+    def toarray(self) -> Array:
+        """Return the dense ndarray. Duplicates are summed in input order.
+
+        Raises:
+            MemoryError: It would not fit. This is a `ValueError` too.
+
+        >>> js.CSRTensor([0, 1, 1], [1], [5], (2, 2)).toarray()
+        array([[0, 5],
+               [0, 0]])
+        """
+        return dense.to_dense(self._entries)
+
+    @overload
+    def to_dense(self, out: None = None) -> Tensor: ...
+    @overload
+    def to_dense(self, out: Out) -> Out: ...
+    def to_dense(self, out: Any = None) -> Any:
+        """Return the dense `Tensor`, or write it to `out` and return that."""
+        if out is None:
+            return wrap_dense(self.toarray())
+        target = checked_output(out, self._shape, self._dtype)
+        if target.dtype == self._dtype and target.flags.carray and not self._operator.reads(target):
+            dense.to_dense(self._entries, target)
+        else:
+            assign(target, self.toarray())
+        return out
+
+    def to_scipy(self, copy: bool = True) -> "scipy.sparse.sparray":
+        """Return a SciPy sparse array of this format; with `copy=False`, sharing what is safe.
+
+        Raises:
+            TypeError: The values are float16, which SciPy lacks.
+
+        >>> js.CSRTensor.from_dense([[1, 0], [-2, 3]]).to_scipy().format
+        'csr'
+        """
+        return to_scipy(self._matrix("to_scipy"), copy)
+
+    def to_torch(self, copy: bool = True) -> "torch.Tensor":
+        """Return a PyTorch sparse CSR or COO tensor; with `copy=False`, sharing what it can."""
+        return to_torch(self._entries, copy)
+
+    def optimize(self) -> "OptimizedOperator":
+        """Return a snapshot in the lossless format that multiplies vectors fastest.
+
+        Later changes to `values` do not show in it. Making it costs several products.
+
+        >>> op = js.CSRTensor.from_dense([[1.0, 0], [-2, 3]]).optimize()
+        >>> op @ np.ones(2)
+        array([1., 1.])
+        """
+        chosen = choose_format(self._matrix("optimize"))
+        return OptimizedOperator(chosen, chosen)
+
+    # New values on the same pattern
+
+    def with_values(self, values: ArrayLike) -> Self:
+        """Return a matrix with a copy of new values, sharing this one's checked pattern.
+
+        Raises:
+            ValueError: `values` does not have the shape of `A.values`.
+
+        >>> js.CSRTensor.from_dense([[1, 0], [-2, 3]]).with_values([7, 8, 9]).toarray()
+        array([[7, 0],
+               [8, 9]])
+        """
+        entries = self._entries
+        return wrap(entries.with_values(value_array(values, entries.values.shape, copy=True)))
+
+    def map_values(self, function: Callable[[Array], ArrayLike]) -> Self:
+        """Return the matrix of `function(values)`, after duplicates have been summed.
+
+        Absent entries stay absent, whatever the function makes of 0.
+
+        >>> js.CSRTensor.from_dense([[1, 0], [-2, 3]]).map_values(lambda v: v + 10).values
+        array([11,  8, 13])
+        """
+        entries = self._entries
+        pattern, own = convert.owned(convert.without_duplicates(entries), entries)
+        return wrap(Entries(pattern, value_array(function(own), own.shape, copy=True)))
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """Return a copy cast to `dtype`, after duplicates have been summed."""
+        dtype, entries = value_dtype(dtype, "the result"), convert.without_duplicates(self._entries)
+        return wrap(entries.with_values(values.cast(entries.values, dtype)))
+
+    def abs(self) -> Self:
+        """Return the absolute values, after duplicates have been summed."""
+        return wrap(arithmetic.mapped(np.absolute, self._entries))
+
+    __abs__ = abs
+
+    def conj(self) -> Self:
+        """Return a copy with the complex conjugates."""
+        return wrap(values.conjugated(self._entries))
+
+    @property
+    def real(self) -> Self:
+        """A copy with the real parts."""
+        return self.with_values(self._values.real)
+
+    @property
+    def imag(self) -> Self:
+        """A copy with the imaginary parts."""
+        return self.with_values(self._values.imag)
+
+    def power(self, p: Number) -> Self:
+        """Return each element to the power `p`, as `A ** p` does.
+
+        Raises:
+            ValueError: `p` is not positive, so absent entries would not stay 0.
+        """
+        return wrap(arithmetic.power(self._entries, p))
+
+    __pow__ = power
+
+    def eliminate_zeros(self) -> Self:
+        """Return a copy without the entries that are zero once duplicates have been summed."""
+        return wrap(without_zeros(self._entries))
+
+    def softmax(self) -> "CSRTensor":
+        """Return the softmax over each row's stored entries, as MindSpore's `csr_softmax` does.
+
+        >>> js.CSRTensor.from_dense([[1, 0, 1], [0, 5, 0]]).softmax().values
+        array([0.5, 0.5, 1. ])
+        """
+        return wrap(reduce.softmax(self._matrix("softmax")))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method == "__call__" and not options:
+            if arithmetic.keeps_zero(ufunc, self._dtype):
+                return wrap(arithmetic.mapped(ufunc, self._entries))
+            name = arithmetic.REFLECTED_UFUNCS.get(ufunc)
+            if name and isinstance(inputs[0], np.ndarray | np.generic):
+                return getattr(self, name)(inputs[0])
+        raise TypeError(
+            f"np.{ufunc.__name__} cannot take a sparse matrix in this way: only a ufunc of one "
+            "argument that maps 0 to 0 can. Use an operator, map_values or toarray()"
+        )
+
+    # Arithmetic
+
+    def _scaled_by(self, factor: Any) -> Self:
+        return wrap(arithmetic.scaled(self._entries, factor))
+
+    def _sum(
+        self, left: Any, right: Any, subtracts: bool, factors: tuple[Any, Any] = (1, 1)
+    ) -> Any:
+        a, b = map(arithmetic.scaled, (entries_of(m, "a sum") for m in (left, right)), factors)
+        # The format is that of the left operand. A view has none, and `+` then takes the right's.
+        model = right if isinstance(self, TransposedView) and not subtracts else self
+        return wrap(arithmetic.add(a, b, subtracts, isinstance(model, COOTensor)))
+
+    def add(self, b: "Sparse", alpha: ArrayLike = 1, beta: ArrayLike = 1) -> Self:
+        """Return the canonical sum `alpha * self + beta * b`.
+
+        Args:
+            b: A sparse matrix of the same shape, ours or SciPy's.
+            alpha: A scalar, or a dense array that broadcasts to the shape.
+            beta: The same, for `b`.
+
+        >>> A = js.CSRTensor.from_dense([[1, 0], [-2, 3]])
+        >>> A.add(A.T, beta=10).toarray()
+        array([[ 11, -20],
+               [ -2,  33]])
+        """
+        if not is_sparse(b):
+            raise TypeError(f"expected a sparse tensor to add, got {type(b).__name__}")
+        return self._sum(self, b, False, (alpha, beta))
+
+    @overload
+    def __add__(self, other: "SparseMatrix") -> Self: ...
+    @overload
+    def __add__(self, other: Tensor) -> Tensor: ...
+    @overload
+    def __add__(self, other: ArrayLike) -> Array: ...
+    def __add__(self, other: Any) -> Any:
+        if is_sparse(other):
+            return self._sum(self, other, False)
+        return arithmetic.with_dense(np.add, self._entries, other)
+
+    def __radd__(self, other: Any) -> Any:
+        return self.copy() if arithmetic.starts_a_sum(other) else self + other
+
+    @overload
+    def __sub__(self, other: "SparseMatrix") -> Self: ...
+    @overload
+    def __sub__(self, other: Tensor) -> Tensor: ...
+    @overload
+    def __sub__(self, other: ArrayLike) -> Array: ...
+    def __sub__(self, other: Any) -> Any:
+        if is_sparse(other):
+            return self._sum(self, other, True)
+        return arithmetic.with_dense(np.subtract, self._entries, other)
+
+    def __rsub__(self, other: Any) -> Any:
+        if is_sparse(other):
+            return self._sum(other, self, True)
+        if arithmetic.starts_a_sum(other) and self._dtype.kind != "b":
+            return -self
+        return arithmetic.with_dense(np.subtract, self._entries, other, reflected=True)
+
+    def __neg__(self) -> Self:
+        entries = self._entries
+        return wrap(entries.with_values(values.apply(np.negative, entries.values)))
+
+    @overload
+    def multiply(self, other: "SparseMatrix") -> "CSRTensor": ...
+    @overload
+    def multiply(self, other: ArrayLike) -> Self: ...
+    def multiply(self, other: Any) -> Any:
+        """Return the element-wise product, as `A * other` does.
+
+        Args:
+            other: A scalar or a dense array that broadcasts to the shape, which keeps the pattern;
+                or a sparse matrix, which gives canonical CSR with the entries that both store.
+
+        >>> A = js.CSRTensor.from_dense([[1, 0], [-2, 3]])
+        >>> A.multiply(A.T).toarray()
+        array([[1, 0],
+               [0, 9]])
+        """
+        if is_sparse(other):
+            return wrap(arithmetic.intersect(*(entries_of(m, "multiply") for m in (self, other))))
+        return wrap(arithmetic.scale(np.multiply, self._entries, other))
+
+    @overload
+    def __mul__(self, other: "SparseMatrix") -> "CSRTensor": ...
+    @overload
+    def __mul__(self, other: ArrayLike) -> Self: ...
+    def __mul__(self, other: Any) -> Any:
+        arithmetic.refuse_scipy_matrix(other)
+        return self.multiply(other)
+
+    def __rmul__(self, other: ArrayLike) -> Self:
+        return self * other
+
+    def __truediv__(self, other: ArrayLike) -> Self:
+        return wrap(arithmetic.scale(np.true_divide, self._entries, other))
+
+    def _sparse_product(self, left: Any, right: Any) -> Any:
+        return wrap(arithmetic.matrix_product(left, right))
+
+    if TYPE_CHECKING:  # the inherited method, which hands sparse operands to the one above
+
+        @overload  # type: ignore[override]
+        def __matmul__(self, x: "SparseMatrix") -> "CSRTensor": ...
+        @overload
+        def __matmul__(self, x: Tensor) -> Tensor: ...
+        @overload
+        def __matmul__(self, x: ArrayLike) -> Array: ...
+        def __matmul__(self, x: Any) -> Any: ...
+
+    @overload
+    def dot(self, other: "SparseMatrix") -> "CSRTensor": ...
+    @overload
+    def dot(self, other: Tensor) -> Tensor: ...
+    @overload
+    def dot(self, other: ArrayLike) -> Array: ...
+    def dot(self, other: Any) -> Any:
+        """Return `A @ other`, or `A * other` for a scalar, as SciPy spells them."""
+        return self * other if np.isscalar(other) else self @ other
+
+    # Comparisons
+
+    def _compare(self, comparison: Comparison, other: Any) -> Any:
+        if is_sparse(other):
+            raise TypeError("two sparse matrices have no order: compare their difference with 0")
+        if not isinstance(other, int | float | complex):
+            is_array = hasattr(other, "__array__") or hasattr(other, "__dlpack__")
+            if not is_array and not isinstance(other, list | tuple):
+                return NotImplemented
+            if as_ndarray(other, "the operand").ndim:
+                return arithmetic.with_dense(comparison, self._entries, other)
+        return wrap(arithmetic.compare_with_scalar(comparison, self._matrix("a comparison"), other))
+
+    def __eq__(self, other: object) -> Any:
+        return self._equals(other) if is_sparse(other) else self._compare(operator.eq, other)
+
+    def __ne__(self, other: object) -> Any:
+        return not self._equals(other) if is_sparse(other) else self._compare(operator.ne, other)
+
+    def __lt__(self, other: Number) -> "CSRTensor":
+        return self._compare(operator.lt, other)
+
+    def __le__(self, other: Number) -> "CSRTensor":
+        return self._compare(operator.le, other)
+
+    def __gt__(self, other: Number) -> "CSRTensor":
+        return self._compare(operator.gt, other)
+
+    def __ge__(self, other: Number) -> "CSRTensor":
+        return self._compare(operator.ge, other)
+
+    # Reductions. Each returns an ndarray or a NumPy scalar, which offers the same methods.
+
+    def sum(
+        self,
+        axis: Axis = None,
+        keepdims: bool | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        out: ArrayLike | None = None,
+    ) -> Array:
+        """Return the sums along an axis, or the total. They are added up in 64 bits.
+
+        Args:
+            axis: 0 for each column's sum, 1 for each row's, or None for a scalar.
+            keepdims: By default a given axis is kept, with extent 1, as in MindSpore.
+            dtype: The dtype of the result; by default NumPy's.
+            out: Where to write the result.
+
+        Raises:
+            ValueError: The axis is out of range, or the tensor has dense dimensions.
+
+        >>> A = js.CSRTensor.from_dense([[1, 0], [-2, 3]])
+        >>> A.sum(0), A.sum(1, keepdims=False), int(A.sum())
+        (array([[-1,  3]]), array([1, 1]), 2)
+        """
+        return reduced(reduce.sums, self._matrix("sum"), axis, keepdims, out, optional_dtype(dtype))
+
+    def mean(
+        self,
+        axis: Axis = None,
+        keepdims: bool | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        out: ArrayLike | None = None,
+    ) -> Array:
+        """Return the means, with absent entries as zeros. The arguments are those of `sum`.
+
+        >>> js.CSRTensor.from_dense([[1, 0], [-2, 3]]).mean(0)
+        array([[-0.5,  1.5]])
+        """
+        options = keepdims, out, optional_dtype(dtype)
+        return reduced(reduce.means, self._matrix("mean"), axis, *options)
+
+    def var(
+        self,
+        axis: Axis = None,
+        keepdims: bool | None = None,
+        *,
+        ddof: float = 0,
+        dtype: DTypeLike | None = None,
+        out: ArrayLike | None = None,
+    ) -> Array:
+        """Return the variances over `n - ddof`, with absent entries as zeros; see `sum`.
+
+        >>> js.CSRTensor.from_dense([[1, 0], [-2, 3]]).var(0)
+        array([[2.25, 2.25]])
+        """
+        options = keepdims, out, float(ddof), optional_dtype(dtype)
+        return reduced(reduce.variances, self._matrix("var"), axis, *options)
+
+    def max(
+        self, axis: Axis = None, keepdims: bool | None = None, *, out: ArrayLike | None = None
+    ) -> Array:
+        """Return the maxima as dense numbers, with absent entries as zeros; see `sum`."""
+        return reduced(reduce.extremes, self._matrix("max"), axis, keepdims, out, True)
+
+    def min(
+        self, axis: Axis = None, keepdims: bool | None = None, *, out: ArrayLike | None = None
+    ) -> Array:
+        """Return the minima as dense numbers, with absent entries as zeros; see `sum`.
+
+        >>> js.CSRTensor.from_dense([[1, 0], [-2, 3]]).min(1, keepdims=False)
+        array([ 0, -2])
+        """
+        return reduced(reduce.extremes, self._matrix("min"), axis, keepdims, out, False)
+
+    def count_nonzero(self, axis: Axis = None, keepdims: bool | None = None) -> Array:
+        """Return the numbers of elements other than 0; see `sum`."""
+        return reduced(reduce.nonzero_counts, self._matrix("count_nonzero"), axis, keepdims, None)
+
+    def trace(self, offset: int = 0) -> Scalar:
+        """Return the sum of a diagonal; a positive `offset` is above the main one."""
+        return diagonal.trace(self._matrix("trace"), integer(offset, "offset"))
+
+
+class SciPySparse(Protocol):
+    """Any of SciPy's sparse arrays and matrices."""
+
+    def tocsc(self) -> Any: ...
+
+
+Sparse = LinearMap | SciPySparse
+Operand = Sparse | ArrayLike
+
+
+def _check_given(parts: dict[str, Any], whole_name: str, whole: Any, expected: type) -> None:
+    """Require either all of a constructor's parts, or a whole tensor alone."""
+    missing = [name for name, part in parts.items() if part is None]
+    given = [part for part in (*parts.values(), whole) if part is not None]
+    if any(map(is_scipy_sparse, given)):
+        raise TypeError(f"{expected.__name__} takes arrays: for SciPy's matrices use from_scipy")
+    if whole is None:
+        if missing:
+            advice = " (from_dense takes a dense matrix)" if len(given) == 1 else ""
+            raise TypeError(f"{expected.__name__} is missing {', '.join(missing)}{advice}")
+    elif not isinstance(whole, expected):
+        raise TypeError(f"{whole_name} must be a {expected.__name__}, got {type(whole).__name__}")
+    elif len(missing) < len(parts):
+        raise TypeError(f"give either {whole_name} or {', '.join(parts)}, not both")
+
+
+def _from_dense(data: Any, may_have_dense_dims: bool) -> Entries:
+    array = as_ndarray(data, "dense")
+    if array.ndim < 2 or (array.ndim > 2 and not may_have_dense_dims):
+        raise ValueError(f"dense has shape {array.shape}, expected a matrix")
+    return dense.from_dense(array, "dense")
+
+
+class CSRTensor(SparseMatrix):
+    """A sparse tensor in compressed rows: row i has the entries `indptr[i]:indptr[i + 1]`.
+
+    Args:
+        indptr: Where each row starts among the entries, and where the last ends.
+        indices: The column of each entry. Columns may be unsorted and repeated.
+        values: The value of each entry; `values.shape[1:] == shape[2:]`.
+        shape: The extents. Those after the second are dense.
+        csr_tensor: Another `CSRTensor` to copy, in place of all those.
+        copy: If False, the arrays are shared where their dtype and layout allow, and the caller
+            promises never to change the two index arrays.
+
+    Raises:
+        ValueError: The structure is wrong; the message names the position.
+        TypeError: An array has the wrong kind of dtype.
+
+    >>> A = js.CSRTensor(indptr=[0, 1, 3], indices=[0, 0, 1], values=[1, -2, 3], shape=(2, 2))
+    >>> A @ np.array([1, 2])
+    array([1, 4])
+    """
+
+    __module__ = "jitstride"
+
+    def __init__(
+        self,
+        indptr: ArrayLike | None = None,
+        indices: ArrayLike | None = None,
+        values: ArrayLike | None = None,
+        shape: ArrayLike | None = None,
+        csr_tensor: "CSRTensor | None" = None,
+        *,
+        copy: bool = True,
+    ) -> None:
+        parts = {"indptr": indptr, "indices": indices, "values": values, "shape": shape}
+        _check_given(parts, "csr_tensor", csr_tensor, CSRTensor)
+        if csr_tensor is not None:
+            indptr, indices, values, shape = csr_tensor.to_tuple()
+        self._store(layouts.compressed_rows(indptr, indices, values, shape, copy))
+
+    @classmethod
+    def from_dense(cls, dense: ArrayLike) -> Self:
+        """Return the non-zero elements of a dense array. Dimensions after the second stay dense.
+
+        >>> js.CSRTensor.from_dense([[1, 0], [-2, 3]])
+        CSRTensor(shape=(2, 2), nnz=3, dtype=int64)
+        """
+        return wrap(_from_dense(dense, may_have_dense_dims=True))
+
+    @property
+    def indptr(self) -> Array:
+        """Where each row starts among the entries, and where the last ends; read-only."""
+        return alias(self._pattern.arrays[0], writable=False)
+
+    @property
+    def indices(self) -> Array:
+        """The column of each entry; read-only."""
+        return alias(self._pattern.arrays[1], writable=False)
+
+    def to_tuple(self) -> tuple[Array, Array, Array, tuple[int, ...]]:
+        """Return `(indptr, indices, values, shape)`."""
+        return self.indptr, self.indices, self.values, self._shape
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.to_tuple()
+
+
+class COOTensor(SparseMatrix):
+    """A sparse matrix as a list of entries, which may come in any order and be repeated.
+
+    Args:
+        indices: The row and the column of each entry, shaped (nnz, 2).
+        values: The value of each entry.
+        shape: The two extents.
+        coo_tensor: Another `COOTensor` to copy, in place of all those.
+        copy: If False, the arrays are shared where their dtype and layout allow, and the caller
+            promises never to change the indices.
+
+    Raises:
+        ValueError: An index is out of range, or the lengths differ.
+        TypeError: An array has the wrong kind of dtype.
+
+    >>> js.COOTensor([[0, 1], [0, 1]], [2, 3], (1, 2)).toarray()
+    array([[0, 5]])
+    """
+
+    __module__ = "jitstride"
+
+    def __init__(
+        self,
+        indices: ArrayLike | None = None,
+        values: ArrayLike | None = None,
+        shape: ArrayLike | None = None,
+        coo_tensor: "COOTensor | None" = None,
+        *,
+        copy: bool = True,
+    ) -> None:
+        parts = {"indices": indices, "values": values, "shape": shape}
+        _check_given(parts, "coo_tensor", coo_tensor, COOTensor)
+        if coo_tensor is not None:
+            indices, values, shape = coo_tensor.to_tuple()
+        self._store(layouts.pairs(indices, values, shape, copy))
+
+    @classmethod
+    def from_triplets(
+        cls,
+        rows: ArrayLike,
+        cols: ArrayLike,
+        values: ArrayLike,
+        shape: ArrayLike,
+        *,
+        copy: bool = True,
+    ) -> "COOTensor":
+        """Return the matrix with `values[k]` at row `rows[k]` and column `cols[k]`.
+
+        The other arguments, and the errors, are the constructor's.
+
+        >>> js.COOTensor.from_triplets([0, 0], [1, 0], [2, 3], (1, 2)).toarray()
+        array([[3, 2]])
+        """
+        return wrap(layouts.triplets(rows, cols, values, shape, copy))
+
+    @classmethod
+    def from_dense(cls, dense: ArrayLike) -> Self:
+        """Return the non-zero elements of a dense matrix."""
+        return wrap(_from_dense(dense, may_have_dense_dims=False).triplets())
+
+    @property
+    def indices(self) -> Array:
+        """The row and column of each entry, shaped (nnz, 2); read-only."""
+        return alias(self._pattern.triplets().pairs, writable=False)
+
+    @property
+    def row(self) -> Array:
+        """The row of each entry; read-only."""
+        return alias(self._pattern.arrays[0], writable=False)
+
+    @property
+    def col(self) -> Array:
+        """The column of each entry; read-only."""
+        return alias(self._pattern.arrays[1], writable=False)
+
+    def to_tuple(self) -> tuple[Array, Array, tuple[int, ...]]:
+        """Return `(indices, values, shape)`."""
+        return self.indices, self.values, self._shape
+
+    def add(self, other: Sparse, thresh: Number = 0) -> "COOTensor":  # type: ignore[override]
+        """Return the canonical sum with a sparse matrix, less entries of magnitude < `thresh`."""
+        return wrap(arithmetic.at_least(super().add(other)._entries, thresh))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.to_tuple()
+
+
+class TransposedView(SparseMatrix):
+    """The transpose or the conjugate of a sparse tensor. It sees later writes to the values."""
+
+    def __init__(self, base: SparseMatrix, transposed: bool, conjugated: bool) -> None:
+        self._base, self._transposed, self._conjugated = base, transposed, conjugated
+        viewed = base._matrix_operator("a transpose")
+        viewed = viewed.transposed() if transposed else viewed
+        self._hold(viewed.conjugated() if conjugated else viewed)
+
+    def _flipped(self, conjugates: bool) -> SparseMatrix:
+        conjugated = self._conjugated != conjugates
+        if self._transposed and not conjugated:
+            return self._base
+        return TransposedView(self._base, not self._transposed, conjugated)
+
+    def _update(self, write: Callable[[Entries], None]) -> None:
+        write(entries := self._entries)
+        if self._conjugated:  # then these entries were a copy
+            values.apply(np.conjugate, entries.values, out=self._base._values)
+
+    def _shown_values(self) -> Array:
+        return alias(self._values, writable=not self._conjugated)
+
+    def _path(self) -> list[str]:
+        if self._transposed:
+            return ["H" if self._conjugated else "T"]
+        return ["H", "T"]
+
+    def __repr__(self) -> str:
+        return ".".join([repr(self._base), *self._path()])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.attrgetter(".".join(self._path())), (self._base,)
+
+
+class OptimizedOperator(LinearMap):
+    """A matrix prepared for many products with vectors. Later changes to the matrix do not show.
+
+    Transposed and block products run on plain CSR, which their first call rebuilds and keeps.
+    """
+
+    def __init__(self, chosen: Format, viewed: SparseOperator) -> None:
+        self._format = chosen
+        self._hold(viewed)
+
+    @property
+    def format(self) -> str:
+        """The name of the format that was chosen, and its bytes for each entry."""
+        per_entry = self._format.own_bytes / max(1, self.nnz)
+        return f"{self._format.name}, {per_entry:.1f} bytes per entry"
+
+    @property
+    def T(self) -> "OptimizedOperator":
+        """The transpose, in the same memory."""
+        return OptimizedOperator(self._format, self._operator.transposed())
+
+    @property
+    def H(self) -> "OptimizedOperator":
+        """The conjugate transpose, in the same memory."""
+        return OptimizedOperator(self._format, self._operator.transposed().conjugated())
+
+    def to_csr(self) -> CSRTensor:
+        """Return the entries as a canonical `CSRTensor` of their own."""
+        entries = self._operator.entries()
+        return wrap(convert.owned(convert.canonical_csr(entries), entries))
+
+    def __repr__(self) -> str:
+        return (
+            f"OptimizedOperator(shape={self._shape}, dtype={self._dtype}, format={self.format!r})"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.methodcaller("optimize"), (self.to_csr(),)
+
+
+class _Tunable(EntriesOperator):
+    """CSR that a solver may exchange for its tuned format."""
+
+    def __init__(self, entries: Entries, optimize: Callable[[], OptimizedOperator]) -> None:
+        super().__init__(entries)
+        self._optimize = optimize
+
+    def optimized(self) -> Operator:
+        return self._optimize()._operator if self.nnz >= _OPTIMIZE_FROM_ENTRIES else self

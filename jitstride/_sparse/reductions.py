@@ -1,0 +1,72 @@
+"""The arguments and the shapes of reductions."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from jitstride._dtypes import real_dtype, value_dtype
+from jitstride._entries import reduce
+from jitstride._entries.entries import Entries
+from jitstride._kernels import Array
+from jitstride._strided.copying import copyto
+
+Axis = int | tuple[int, ...] | None
+
+
+def _axes(axis: Any) -> tuple[int, ...]:
+    axes = (0, 1) if axis is None else normalize_axis_tuple(axis, 2)
+    if not axes:
+        raise ValueError("axis is empty, expected 0, 1, both or None")
+    return axes
+
+
+def reduced(
+    reduction: Callable[..., Array],
+    matrix: Entries,
+    axis: Axis,
+    keepdims: bool | None,
+    out: Any,
+    *options: Any,
+) -> Any:
+    """Run a reduction. One axis is kept unless `keepdims` is False; both, only if it is True."""
+    axes = _axes(axis)
+    result: Any
+    if len(axes) == 2:
+        result = reduction(matrix, None, *options)
+        result = result.reshape(1, 1) if keepdims else result[0]
+    else:
+        result = reduction(matrix, axes[0], *options)
+        result = np.expand_dims(result, axes) if keepdims or keepdims is None else result
+    if out is None:
+        return result
+    if np.shape(out) != result.shape:
+        raise ValueError(f"out has shape {np.shape(out)}, expected {result.shape}")
+    copyto(out, result)
+    return out
+
+
+def optional_dtype(dtype: Any) -> Any:
+    """Return a `dtype=` argument as kernels can take it, or None."""
+    return None if dtype is None else value_dtype(dtype, "the result")
+
+
+def norm(matrix: Entries, order: Any, axis: Axis) -> Any:
+    """Return a matrix norm, or the vector norm of each row or column."""
+    axes, dtype = _axes(axis), real_dtype(matrix.dtype)
+    if len(axes) == 1:
+        if isinstance(order, str):
+            raise ValueError(f"ord is {order!r}, but a vector norm takes a number")
+        norms = reduce.vector_norms(matrix, axes[0], 2.0 if order is None else float(order))
+        return norms.astype(dtype, copy=False)
+    if order in (None, "fro", "f"):
+        return dtype.type(reduce.vector_norms(matrix, None, 2)[0])
+    if order not in (1, -1, math.inf, -math.inf):
+        raise ValueError(
+            f"ord is {order!r}, expected None, 'fro', 1, -1, inf or -inf. For singular values, "
+            "pass the matrix to scipy.sparse.linalg.svds"
+        )
+    sums = reduce.vector_norms(matrix, axes[abs(order) != 1], 1)
+    return dtype.type(sums.max(initial=0) if order > 0 else sums.min())

@@ -1,0 +1,25 @@
+"""Building sparse matrices, and their norms, with SciPy's names and arguments."""
+
+from jitstride._sparse.functions import (
+    block_array,
+    diags_array,
+    eye_array,
+    hstack,
+    kron,
+    norm,
+    tril,
+    triu,
+    vstack,
+)
+
+__all__ = [
+    "block_array",
+    "diags_array",
+    "eye_array",
+    "hstack",
+    "kron",
+    "norm",
+    "tril",
+    "triu",
+    "vstack",
+]
