@@ -10,8 +10,9 @@ import llvmlite
 import numba
 import numpy as np
 from llvmlite import binding
+from numpy.typing import DTypeLike
 
-from jitstride import linalg
+from jitstride import linalg, sparse
 from jitstride._copy import gathered
 from jitstride._dtypes import INT16, INT32, INT64, DType, value_dtype
 from jitstride._runtime import cache, cores
@@ -20,6 +21,7 @@ from jitstride._sparse.assembly import AssemblyPlan
 from jitstride._sparse.matrices import COOTensor, CSRTensor
 from jitstride._strided.creation import zeros
 
+DTypes = DTypeLike | Iterable[DTypeLike]
 _NOTABLE_FEATURES = ("sse4.2", "avx", "avx2", "fma", "avx512f", "avx512bw", "neon", "sve", "vsx")
 _WARMUP_ROWS = 2048  # with 3 entries each, enough for `optimize` to choose a format
 
@@ -28,6 +30,16 @@ def _listed(dtypes: Any) -> list[Any]:
     return (
         list(dtypes) if isinstance(dtypes, Iterable) and not isinstance(dtypes, str) else [dtypes]
     )
+
+
+def _run_algebra(A: CSRTensor) -> None:
+    mask = np.arange(A.shape[0]) % 2 == 0
+    factors = mask.astype(A.dtype)
+    B = A[mask][:, mask][:, 1:].T.to_csr()
+    for result in (A + A[::-1], A + A, A * factors[0], A * factors, sparse.vstack([B, B])):
+        result.eliminate_zeros()
+    for axis in (0, 1, None):
+        A.sum(axis)
 
 
 def _run_main_kernels(dtype: DType, index_dtype: DType) -> None:
@@ -45,6 +57,7 @@ def _run_main_kernels(dtype: DType, index_dtype: DType) -> None:
         matrix.mv(x)
     for small in (csr[:2], csr[:2].to_coo(), csr[:2].to_coo().to_csr()):
         small.to_dense()
+    _run_algebra(csr)
     if dtype.char in "fdFD":
         for solve, preconditioner in itertools.product(
             (linalg.cg, linalg.bicgstab), (None, "jacobi")
@@ -52,8 +65,13 @@ def _run_main_kernels(dtype: DType, index_dtype: DType) -> None:
             solve(csr, np.arange(n).astype(dtype), maxiter=2, M=preconditioner)
 
 
-def warmup(dtypes: Any = ("float64",), index_dtypes: Any = ("int32", "int64")) -> None:
-    """Compile the main kernels, serial and parallel, for later processes to load from disk."""
+def warmup(dtypes: DTypes = ("float64",), index_dtypes: DTypes = ("int32", "int64")) -> None:
+    """Compile the main kernels, serial and parallel, for later processes to load from disk.
+
+    Args:
+        dtypes: The dtypes of the values that the job will use.
+        index_dtypes: Those of its indices: int16, int32 or int64.
+    """
     values = [value_dtype(dtype, "an item of dtypes") for dtype in _listed(dtypes)]
     indices = [np.dtype(dtype) for dtype in _listed(index_dtypes)]
     for dtype in indices:

@@ -110,6 +110,12 @@ class Entries(NamedTuple):
         return sp.coo_array((self.values, (self.rows, self.cols)), self.shape).tocsr()
 
 
+def forms(data):
+    """The same matrix as CSR, as COO, and as a transposed view of each."""
+    flipped = Entries(data.cols, data.rows, data.values, data.shape[::-1])
+    return [*data.both(), *(matrix.T for matrix in flipped.both())]
+
+
 def random_entries(shape, count, dtype="f8", index_dtype="i4", seed=0, order="shuffled"):
     rng = np.random.default_rng(seed)
     count *= 0 not in shape

@@ -17,9 +17,10 @@ from jitstride._entries.convert import as_csr, canonical_csr
 from jitstride._kernels import Array
 from jitstride._operator import HoldsOperator, Operator, Partition
 from jitstride._optional import require
-from jitstride._sparse.linear import Out, entries_of
+from jitstride._sparse.linear import entries_of
 from jitstride._sparse.matrices import Sparse, wrap
 from jitstride._sparse.products import times_vector
+from jitstride._strided.copying import Out
 from jitstride._strided.tensor import Tensor
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jitstride._arrays import for_kernel
 from jitstride._copy import copy_into
 from jitstride._dtypes import INT32, DType, index_dtype, kernel_view, raw_items
 from jitstride._entries import convert
@@ -14,6 +15,7 @@ from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CooPattern
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import construct
+from jitstride._kernels.sparse.build import Matrix
 from jitstride._runtime.threads import tasks_for
 
 
@@ -30,9 +32,13 @@ def _from_diagonal_table(
 def from_diagonals(diagonals: dict[int, Array], shape: tuple[int, int], dtype: DType) -> Entries:
     """Return the non-zero items of whole diagonals, by offset. One item stands for all."""
     ends = list(itertools.accumulate((items.size for items in diagonals.values()), initial=0))
-    items, table = np.empty(ends[-1], dtype), []
+    is_alone, table = len(diagonals) == 1, []
+    items = (
+        for_kernel(next(iter(diagonals.values())), dtype) if is_alone else np.empty(ends[-1], dtype)
+    )
     for start, (shift, own) in zip(ends, diagonals.items(), strict=False):
-        copy_into(items[start : start + own.size], own.astype(dtype, copy=False))
+        if not is_alone:
+            copy_into(items[start : start + own.size], own.astype(dtype, copy=False))
         if own.size:
             step = int(own.size > 1)
             table.append((shift, start - step * max(0, shift), step))
@@ -83,6 +89,17 @@ def kronecker_triplets(a: Entries, b: Entries) -> Entries:
     return Entries(CooPattern(rows, cols, shape), values)
 
 
+def _interleave(band: list[tuple[int, Entries]], filled: int, out: Matrix) -> None:
+    """Write pieces side by side. Each row's end is set to its start, and the pieces advance it."""
+    cursors = out[0]
+    for number, starts in enumerate(
+        [piece.pattern.arrays[0] for _, piece in band] or [cursors[:0]]
+    ):
+        construct.add_row_starts(tasks_for(cursors.size), starts, cursors, -1 if number else filled)
+    for left, piece in band:
+        construct.append_rows(tasks_for(piece.nnz + cursors.size), piece.arrays(), left, out)
+
+
 def joined(
     grid: Sequence[Sequence[Entries | None]], heights: Sequence[int], widths: Sequence[int]
 ) -> Entries:
@@ -99,14 +116,13 @@ def joined(
     result = target.allocate(sum(piece.nnz for piece in pieces))
     (indptr, cols, values), top, filled = result.arrays(), 0, 0
     for rows, band in zip(heights, bands, strict=True):
-        # Each row's end in `indptr` is set to its start, and the pieces then advance it.
-        cursors = indptr[top + 1 : top + rows + 1]
-        starts = [piece.pattern.arrays[0] for _, piece in band] or [indptr[:0]]
-        for number, own_starts in enumerate(starts):
-            construct.add_row_starts(tasks_for(rows), own_starts, cursors, -1 if number else filled)
-        for left, piece in band:
-            out = cursors, cols, values
-            construct.append_rows(tasks_for(piece.nnz + rows), piece.arrays(), left, out)
-            filled += piece.nnz
+        out = indptr[top + 1 : top + rows + 1], cols, values
+        if len(band) == 1 and not band[0][0]:
+            construct.append_matrix(
+                tasks_for(band[0][1].nnz + rows), band[0][1].arrays(), filled, out
+            )
+        else:
+            _interleave(band, filled, out)
+        filled += sum(piece.nnz for _, piece in band)
         top += rows
     return result

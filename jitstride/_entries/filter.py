@@ -16,17 +16,9 @@ from jitstride._entries.pattern import CooPattern
 from jitstride._entries.scatter import span_starts
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import filter as rules
-from jitstride._kernels.sparse.filter import EQUAL, GREATER, LESS, UNORDERED, Rule, filter_kernel
+from jitstride._kernels.sparse.filter import Rule, filter_kernel
 
 Comparison = Callable[[Any, Any], Any]
-_OUTCOMES: dict[Comparison, int] = {
-    operator.lt: LESS,
-    operator.le: LESS | EQUAL,
-    operator.gt: GREATER,
-    operator.ge: GREATER | EQUAL,
-    operator.eq: EQUAL,
-    operator.ne: LESS | GREATER | UNORDERED,
-}
 
 
 def run_filter(
@@ -65,7 +57,7 @@ def keep(matrix: Entries, rule: Rule, settings: Any, tested: Array | None = None
 def keep_nonzero(matrix: Entries, tested: Array) -> Entries:
     """Return the entries for which `tested` holds anything but zeros."""
     tested = tested if tested.ndim == 1 else holds_nonzero(tested, 1)
-    return keep(matrix, rules.compares, _settings(tested.dtype, operator.ne, 0), tested)
+    return keep(matrix, rules.compares(operator.ne), _threshold(tested.dtype, 0), tested)
 
 
 def without_zeros(matrix: Entries) -> Entries:
@@ -74,24 +66,24 @@ def without_zeros(matrix: Entries) -> Entries:
     return keep_nonzero(matrix, matrix.values)
 
 
-def _settings(dtype: DType, comparison: Comparison, number: Any) -> tuple[Any, int]:
+def _threshold(dtype: DType, number: Any) -> Any:
     """Return a number that a kernel compares with such values as NumPy compares `number`."""
     if dtype.kind in "biu" and isinstance(number, int | np.integer | np.bool_):
         kind = np.uint8 if dtype.kind == "b" else dtype.type
         limits, number = np.iinfo(kind), int(number)
         beyond = math.inf if number > 0 else -math.inf
-        return kind(number) if limits.min <= number <= limits.max else beyond, _OUTCOMES[comparison]
+        return kind(number) if limits.min <= number <= limits.max else beyond
     with np.errstate(over="ignore"):
         number = np.result_type(dtype, number).type(number)  # a Python float rounds to float32
-    return (complex if np.iscomplexobj(number) else float)(number), _OUTCOMES[comparison]
+    return (complex if np.iscomplexobj(number) else float)(number)
 
 
 def where_true(matrix: Entries, comparison: Comparison, number: Any) -> Entries:
     """Return True at each value for which a comparison holds. It must not hold for 0."""
     matrix = convert.canonical_csr(matrix)
     target = Target(matrix.shape, np.dtype(bool), common_index_dtypes(matrix))
-    settings = _settings(matrix.dtype, comparison, number)
-    return run_filter(matrix, rules.compares, settings, target, matrix.values)
+    threshold = _threshold(matrix.dtype, number)
+    return run_filter(matrix, rules.compares(comparison), threshold, target, matrix.values)
 
 
 def band(matrix: Entries, lowest: float, highest: float) -> Entries:

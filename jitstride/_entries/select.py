@@ -46,7 +46,9 @@ def _take_cols(matrix: Entries, cols: Picks) -> Entries:
         start, step = _stepping(cols)
         if step == 1:
             return run_filter(matrix, rules.in_range, (start, start + len(cols)), target)
-        return run_filter(matrix, rules.in_stepped_range, (start, step, len(cols)), target)
+        if matrix.shape[1] > matrix.nnz:  # else a table is quicker than dividing
+            return run_filter(matrix, rules.in_stepped_range, (start, step, len(cols)), target)
+        cols = np.arange(len(cols)) * step + start
 
     keys, slots, link_dtype = _NONE_LISTED, matrix.shape[1], index_dtype(cols.size)
     if slots > matrix.nnz + matrix.shape[0] + 8 * cols.size:  # a table would dwarf the matrix
@@ -56,7 +58,7 @@ def _take_cols(matrix: Entries, cols: Picks) -> Entries:
         table, has_repeats = _link(cols, slots, np.empty(0, link_dtype))
         if not has_repeats:
             return run_filter(matrix, rules.in_table, table, target)
-    links = np.empty(2 * cols.size, link_dtype)
+    links = np.zeros(2 + 2 * cols.size, link_dtype)
     source = matrix.raw_arrays(), keys, _link(cols, slots, links)[0], links
     indptr = matrix.pattern.arrays[0]
     return count_then_fill(take.take_linked_cols, source, target, matrix.nnz, indptr, raw_items)

@@ -2,6 +2,7 @@
 
 import io
 import re
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -125,5 +126,6 @@ def write_market(file: Any, matrix: Entries | Array) -> None:
         return
     if isinstance(matrix, Entries):
         source = to_scipy(matrix.with_values(source).triplets(), copy=False)
-    comment = remark[1:].decode()
-    require("scipy.io", "io").mmwrite(file, source, comment=comment, symmetry="general")
+    # SciPy would seek if it could, which bzip2 and pipes refuse.
+    stream, comment = SimpleNamespace(write=file.write, flush=file.flush), remark[1:].decode()
+    require("scipy.io", "io").mmwrite(stream, source, comment=comment, symmetry="general")

@@ -19,7 +19,7 @@ LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n)")
 
 def excerpt(line: bytes) -> str:
     """Return the start of a line, quoted for a message, with invisible characters spelt out."""
-    return repr(bytes(line[:60]).strip().decode(errors="backslashreplace"))
+    return repr(bytes(line[:60]).strip(b" \t").decode(errors="backslashreplace"))
 
 
 class Header(NamedTuple):

@@ -47,7 +47,15 @@ def set_num_threads(n: int) -> None:
 
 
 def threads(n: int) -> contextlib.AbstractContextManager[None]:
-    """Return a context manager that sets the thread count for the calling thread alone."""
+    """Return a context manager that sets the thread count for the calling thread alone.
+
+    Raises:
+        ValueError: `n` is not a positive integer.
+
+    >>> with js.threads(1):
+    ...     js.get_num_threads()
+    1
+    """
     return _thread_count_scope(_checked(n))
 
 

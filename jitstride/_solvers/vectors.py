@@ -1,7 +1,7 @@
 """Dot products, norms and scaled sums, with the same bits for every thread count."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,9 +28,8 @@ from jitstride._kernels import Array, vector
 from jitstride._operator import Operator, Partition
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.threads import tasks_for
-from jitstride._strided.copying import assign
+from jitstride._strided.copying import Out, assign
 
-Out = TypeVar("Out", bound=ArrayLike)
 _ITEMS_PER_WORK = 2
 _SAFE_SQUARES = 1e-250, 1e300  # a sum of squares in this range lost nothing to under- or overflow
 _RESCALE = 2.0**600

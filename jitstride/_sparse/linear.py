@@ -1,6 +1,6 @@
 """What every public sparse class offers: its products with dense arrays, through one operator."""
 
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +15,9 @@ from jitstride._exchange.scipy import from_scipy, is_scipy_sparse
 from jitstride._kernels import Array
 from jitstride._operator import HoldsOperator, Operator
 from jitstride._sparse.products import like, product, times_block, times_vector
+from jitstride._strided.copying import Out
 from jitstride._strided.protocols import TakesTensors
 from jitstride._strided.tensor import Tensor
-
-Out = TypeVar("Out", bound=ArrayLike)
 
 
 def either(name: str, value: Any, other_name: str, other: Any) -> Any:

@@ -27,9 +27,9 @@ from jitstride._formats.format import Format
 from jitstride._kernels import Array
 from jitstride._operator import Operator
 from jitstride._sparse import arithmetic, indexing
-from jitstride._sparse.linear import LinearMap, Out, entries_of, is_sparse
+from jitstride._sparse.linear import LinearMap, entries_of, is_sparse
 from jitstride._sparse.reductions import Axis, optional_dtype, reduced
-from jitstride._strided.copying import assign
+from jitstride._strided.copying import Out, assign
 from jitstride._strided.tensor import Tensor
 from jitstride._strided.tensor import wrap as wrap_dense
 

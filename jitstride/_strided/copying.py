@@ -1,14 +1,16 @@
 """Copies between plain arrays, with NumPy's rules for broadcasting and casting."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from jitstride._arrays import as_ndarray, checked_output, fixed_size_dtype, writable_output
 from jitstride._copy import copy_into, gathered
 from jitstride._kernels import Array
 from jitstride._strided.layout import MismatchError
 
+Out = TypeVar("Out", bound=ArrayLike)
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 
@@ -27,8 +29,23 @@ def assign(target: Array, source: Array, casting: Casting = "unsafe") -> None:
     copy_into(target, source)
 
 
-def copyto(dst: Any, src: Any, casting: Casting = "same_kind") -> None:
-    """Copy `src` into `dst` as `numpy.copyto` does, on all threads. The two may overlap."""
+def copyto(dst: ArrayLike, src: ArrayLike, casting: Casting = "same_kind") -> None:
+    """Copy `src` into `dst` as `numpy.copyto` does, on all threads. The two may overlap.
+
+    Args:
+        dst: A writable array or tensor, of any strides.
+        src: Anything that broadcasts to its shape.
+        casting: The casts that are allowed, by NumPy's names.
+
+    Raises:
+        ValueError: `src` does not broadcast, or `dst` is read-only.
+        TypeError: The cast is not allowed, or `dst` hands NumPy only a copy of its data.
+
+    >>> square = np.array([[1, 2], [3, 4]])
+    >>> js.copyto(square, square.T)
+    >>> square.tolist()
+    [[1, 3], [2, 4]]
+    """
     target = writable_output(dst, "dst")
     if casting not in _CASTINGS:
         raise ValueError(f"casting must be one of {_CASTINGS}, got {casting!r}")
@@ -40,10 +57,23 @@ def copyto(dst: Any, src: Any, casting: Casting = "same_kind") -> None:
     assign(target, source, casting)
 
 
+@overload
+def ascontiguousarray(
+    a: ArrayLike, dtype: DTypeLike | None = None, *, out: None = None
+) -> Array: ...
+@overload
+def ascontiguousarray(a: ArrayLike, dtype: DTypeLike | None = None, *, out: Out) -> Out: ...
 def ascontiguousarray(a: Any, dtype: Any = None, *, out: Any = None) -> Any:
     """Return a C-contiguous ndarray as `numpy.ascontiguousarray` does, copying on all threads.
 
     With `out`, the values are written there and `out` is returned.
+
+    Raises:
+        ValueError: `out` has another shape, or is read-only.
+        TypeError: `out` cannot hold the dtype.
+
+    >>> js.ascontiguousarray(np.eye(2, 3).T).flags.c_contiguous
+    True
     """
     array = as_ndarray(a, "a", dtype)
     if dtype is None and out is None and not array.flags.c_contiguous:

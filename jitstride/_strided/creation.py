@@ -4,28 +4,47 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from jitstride._arrays import as_ndarray, check_torch_storage, fixed_size_dtype, integers
 from jitstride._strided.layout import check_shape
 from jitstride._strided.storage import has_whole_strides
-from jitstride._strided.tensor import Tensor, row_major, wrap
+from jitstride._strided.tensor import Extents, Tensor, row_major, wrap
 
 _OVERLAP_SEARCH_STEPS: Any = 10**6  # the exact question is NP-complete
 
 
-def tensor(data: Any, dtype: Any = None) -> Tensor:
-    """Return a tensor that holds a copy of any array-like."""
+def tensor(data: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+    """Return a tensor that holds a copy of any array-like.
+
+    Args:
+        data: An ndarray, a tensor, a CPU DLPack exporter, a list or a number.
+        dtype: By default, that of `data`.
+
+    Raises:
+        TypeError: `data` is a masked array, or holds objects.
+
+    >>> js.tensor([[1, 2]], "f4")
+    tensor([[1., 2.]], dtype=float32)
+    """
     return Tensor(data, dtype)
 
 
 def from_numpy(array: np.ndarray[Any, Any]) -> Tensor:
-    """Return a tensor that shares an ndarray's memory."""
+    """Return a tensor that shares an ndarray's memory.
+
+    Raises:
+        ValueError: Its strides are not whole numbers of elements.
+
+    >>> js.from_numpy(np.zeros((2, 3)).T).stride()
+    (1, 3)
+    """
     if not isinstance(array, np.ndarray):
         raise TypeError(f"array must be an ndarray, got {type(array).__name__}: use as_tensor")
     return wrap(as_ndarray(array, "array"))
 
 
-def as_tensor(data: Any, dtype: Any = None) -> Tensor:
+def as_tensor(data: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     """Return a tensor that shares the memory of `data` if it can, and else holds a copy."""
     if not isinstance(data, Tensor):
         array = as_ndarray(data, "data", dtype)
@@ -46,7 +65,9 @@ def from_dlpack(exporter: Any) -> Tensor:
     return wrap(np.from_dlpack(exporter))
 
 
-def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
+def arange(
+    start: Any, stop: Any = None, step: Any = None, dtype: DTypeLike | None = None
+) -> Tensor:
     """Return evenly spaced values, given `stop`, `start, stop` or `start, stop, step`."""
     if step == 0:
         raise ValueError("the step of arange must not be 0")
@@ -62,29 +83,40 @@ def _allocate(allocator: Any, extents: Sequence[Any], dtype: Any) -> Tensor:
     return row_major(allocator(shape, fixed_size_dtype(dtype)), shape)
 
 
-def empty(*shape: Any, dtype: Any = None) -> Tensor:
+def empty(*shape: Extents | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
     """Return an uninitialised tensor; float64 by default."""
     return _allocate(np.empty, shape, dtype)
 
 
-def zeros(*shape: Any, dtype: Any = None) -> Tensor:
-    """Return a tensor of zeros; float64 by default."""
+def zeros(*shape: Extents | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
+    """Return a tensor of zeros; float64 by default.
+
+    >>> js.zeros(1, 2, dtype=int)
+    tensor([[0, 0]], dtype=int64)
+    """
     return _allocate(np.zeros, shape, dtype)
 
 
-def ones(*shape: Any, dtype: Any = None) -> Tensor:
+def ones(*shape: Extents | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
     """Return a tensor of ones; float64 by default."""
     return empty(*shape, dtype=dtype).fill_(1)
 
 
-def full(shape: int | Sequence[int], fill_value: Any, dtype: Any = None) -> Tensor:
+def full(
+    shape: int | Sequence[int], fill_value: ArrayLike, dtype: DTypeLike | None = None
+) -> Tensor:
     """Return a tensor filled with one value, whose dtype is the default."""
     value = as_ndarray(fill_value, "fill_value", dtype)
     return empty(shape, dtype=value.dtype if dtype is None else dtype).copy_(value)
 
 
-def shares_memory(a: Any, b: Any) -> bool:
-    """Return whether two tensors or arrays have a byte in common; True if too hard to decide."""
+def shares_memory(a: ArrayLike, b: ArrayLike) -> bool:
+    """Return whether two tensors or arrays have a byte in common; True if too hard to decide.
+
+    >>> t = js.arange(4)
+    >>> js.shares_memory(t, t[1:]), js.shares_memory(t[::2], t[1::2])
+    (True, False)
+    """
     first, second = as_ndarray(a, "a"), as_ndarray(b, "b")
     try:
         return np.shares_memory(first, second, max_work=_OVERLAP_SEARCH_STEPS)

@@ -90,7 +90,14 @@ def explain(layout: Layout, new_shape: Sequence[Any]) -> str:
 def infer_view_strides(
     shape: Sequence[int], strides: Sequence[int], new_shape: Sequence[int]
 ) -> Ints | None:
-    """Return the strides that read a layout in `new_shape`, or None if that takes a copy."""
+    """Return the strides that read a layout in `new_shape`, or None if that takes a copy.
+
+    Raises:
+        ValueError: The element counts differ, or the strides do not match the shape.
+
+    >>> js.infer_view_strides((4, 3), (1, 4), (2, 2, 3))
+    (2, 1, 4)
+    """
     shape, strides = integers(shape, "shape"), integers(strides, "strides")
     check_layout(shape, strides)
     (_, new_strides, _), verdict = try_view((shape, strides, 0), integers(new_shape, "new_shape"))

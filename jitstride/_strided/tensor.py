@@ -3,9 +3,11 @@
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, overload
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from jitstride._arrays import as_ndarray, fixed_size_dtype, integers, writable_output
 from jitstride._copy import gathered
@@ -20,6 +22,11 @@ from jitstride._strided.protocols import ArrayProtocols, refuse_repeated_items
 from jitstride._strided.reshaping import try_view
 from jitstride._strided.storage import has_whole_strides, ndarray_of, storage_and_layout
 
+if TYPE_CHECKING:
+    from jitstride._sparse.matrices import COOTensor, CSRTensor
+
+BasicKey = int | np.integer[Any] | slice | EllipsisType | None
+Extents = SupportsIndex | Sequence[SupportsIndex]
 _new = object.__new__
 
 
@@ -43,7 +50,7 @@ class Tensor(ArrayProtocols):
     _dtype: np.dtype[Any]
     _layout: Layout
 
-    def __init__(self, data: Any, dtype: Any = None) -> None:
+    def __init__(self, data: ArrayLike, dtype: DTypeLike | None = None) -> None:
         array = as_ndarray(data, "data", dtype)
         if dtype is not None:
             array = array.astype(fixed_size_dtype(dtype), copy=False)
@@ -118,7 +125,17 @@ class Tensor(ArrayProtocols):
         return layouts.is_contiguous(self._layout, memory_format)
 
     def view(self, *shape: Any) -> "Tensor":
-        """Return the same memory in a new shape, or as another dtype. Never copy."""
+        """Return the same memory in a new shape, or as another dtype. Never copy.
+
+        Args:
+            shape: Extents, one of which may be -1; a tuple of them; or a dtype.
+
+        Raises:
+            RuntimeError: The element count differs, or two dimensions cannot merge.
+
+        >>> js.arange(6).view(2, -1).stride()
+        (3, 1)
+        """
         if len(shape) == 1 and type(shape[0]) is not int:
             if isinstance(shape[0], np.dtype | type | str):
                 dtype = fixed_size_dtype(shape[0])
@@ -131,8 +148,15 @@ class Tensor(ArrayProtocols):
             raise reshaping.no_view_error(self._layout, verdict)
         return self._view(layout)
 
-    def reshape(self, *shape: Any, copy: bool | None = None) -> "Tensor":
-        """Return a view in a new shape if there is one, else a copy. `copy` insists on either."""
+    def reshape(self, *shape: Extents, copy: bool | None = None) -> "Tensor":
+        """Return a view in a new shape if there is one, else a copy. `copy` insists on either.
+
+        Raises:
+            RuntimeError: The element count differs, or `copy` is False and there is no view.
+
+        >>> js.arange(6).view(2, 3).T.reshape(-1).tolist()
+        [0, 3, 1, 4, 2, 5]
+        """
         layout, verdict = try_view(self._layout, _extents(shape))
         if verdict == VIEWABLE and not copy:
             return self._view(layout)
@@ -148,12 +172,20 @@ class Tensor(ArrayProtocols):
         """Return `reshape(other.shape)`."""
         return self.reshape(tuple(other.shape))
 
-    def explain_view(self, *shape: Any) -> str:
-        """Say whether `reshape(*shape)` shares or copies, its strides, and what blocks a view."""
+    def explain_view(self, *shape: Extents) -> str:
+        """Say whether `reshape(*shape)` shares or copies, its strides, and what blocks a view.
+
+        >>> js.zeros(2, 3).explain_view(6)
+        'view: shape (6,) with strides (1,), in the same memory'
+        """
         return reshaping.explain(self._layout, _extents(shape))
 
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> "Tensor":
-        """Merge a range of dimensions, copying only if that is needed."""
+        """Merge a range of dimensions, copying only if that is needed.
+
+        >>> js.zeros(2, 3, 4).flatten(1).shape
+        (2, 12)
+        """
         shape = self.shape
         first, last = (layouts.wrap_dim(dim, len(shape)) for dim in (start_dim, end_dim))
         if first > last:
@@ -173,13 +205,27 @@ class Tensor(ArrayProtocols):
         return self.view(*shape[:dim], *parts, *shape[dim + 1 :])
 
     def contiguous(self, memory_format: MemoryFormat = contiguous_format) -> "Tensor":
-        """Return `self` if it is contiguous in the memory format, else a copy that is."""
+        """Return `self` if it is contiguous in the memory format, else a copy that is.
+
+        Args:
+            memory_format: `contiguous_format`, `channels_last` or `channels_last_3d`.
+
+        Raises:
+            RuntimeError: The format needs another number of dimensions.
+
+        >>> js.zeros(2, 3).T.contiguous().stride()
+        (2, 1)
+        """
         if layouts.is_contiguous(self._layout, memory_format):
             return self
         return self.clone(memory_format)
 
     def clone(self, memory_format: MemoryFormat | None = None) -> "Tensor":
-        """Return a dense copy, by default with its dimensions in the same order in memory."""
+        """Return a dense copy, by default with its dimensions in the same order in memory.
+
+        >>> js.zeros(2, 3).T.clone().stride()
+        (1, 3)
+        """
         shape, strides, _ = self._layout
         if memory_format is contiguous_format:
             return row_major(gathered(self.numpy()), shape)
@@ -187,7 +233,7 @@ class Tensor(ArrayProtocols):
             return self._copy(layouts.preserved_strides(shape, strides))
         return self._copy(layouts.format_strides(shape, memory_format))
 
-    def astype(self, dtype: Any, copy: bool = True) -> "Tensor":
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> "Tensor":
         """Return the values cast as NumPy casts them; `self` if they need no cast and no copy."""
         if fixed_size_dtype(dtype) == self._dtype:
             return self.clone() if copy else self
@@ -221,16 +267,31 @@ class Tensor(ArrayProtocols):
         return self.T
 
     def transpose(self, dim0: int, dim1: int) -> "Tensor":
-        """Return the view with two dimensions swapped."""
+        """Return the view with two dimensions swapped.
+
+        Raises:
+            IndexError: A dimension is out of range.
+
+        >>> js.zeros(2, 3, 4).transpose(0, -1).shape
+        (4, 3, 2)
+        """
         return self._view(views.transpose(self._layout, dim0, dim1))
 
     def swapaxes(self, axis0: int, axis1: int) -> "Tensor":
         """Return `transpose(axis0, axis1)`."""
         return self.transpose(axis0, axis1)
 
-    def permute(self, *dims: Any) -> "Tensor":
-        """Return the view with its dimensions in the given order."""
-        return self._view(views.permute(self._layout, _extents(dims) if len(dims) == 1 else dims))
+    def permute(self, *dims: Extents) -> "Tensor":
+        """Return the view with its dimensions in the given order.
+
+        Raises:
+            RuntimeError: `dims` does not name each dimension once.
+
+        >>> js.zeros(2, 3, 4).permute(2, 0, 1).stride()
+        (1, 12, 4)
+        """
+        order: Sequence[Any] = _extents(dims) if len(dims) == 1 else dims
+        return self._view(views.permute(self._layout, order))
 
     def movedim(self, source: int | Sequence[int], destination: int | Sequence[int]) -> "Tensor":
         """Return the view with some dimensions moved and the rest in their order."""
@@ -244,8 +305,15 @@ class Tensor(ArrayProtocols):
         """Return the view with a new dimension of extent 1."""
         return self._view(views.unsqueeze(self._layout, dim))
 
-    def expand(self, *sizes: Any) -> "Tensor":
-        """Return the view broadcast to a shape, in which -1 keeps an extent."""
+    def expand(self, *sizes: Extents) -> "Tensor":
+        """Return the view broadcast to a shape, in which -1 keeps an extent.
+
+        Raises:
+            RuntimeError: An extent other than 1 would change.
+
+        >>> js.arange(3).expand(2, -1).stride()
+        (0, 1)
+        """
         return self._view(views.expand(self._layout, integers(_extents(sizes), "sizes")))
 
     def expand_as(self, other: Any) -> "Tensor":
@@ -315,6 +383,10 @@ class Tensor(ArrayProtocols):
     def imag(self, value: Any) -> None:
         self.imag[...] = value
 
+    @overload
+    def __getitem__(self, key: BasicKey | tuple[BasicKey, ...]) -> "Tensor": ...  # type: ignore[overload-overlap]
+    @overload
+    def __getitem__(self, key: ArrayLike | tuple[BasicKey | ArrayLike, ...]) -> Array: ...
     def __getitem__(self, key: Any) -> Any:
         layout = index_layout(self._layout, key)
         return self.numpy()[numpy_key(key)] if layout is None else self._view(layout)
@@ -334,14 +406,21 @@ class Tensor(ArrayProtocols):
         else:
             assign(target, source)
 
-    def copy_(self, src: Any) -> "Tensor":
-        """Write `src`, broadcast and cast, to this tensor, and return it. The two may overlap."""
+    def copy_(self, src: ArrayLike) -> "Tensor":
+        """Write `src`, broadcast and cast, to this tensor, and return it. The two may overlap.
+
+        Raises:
+            ValueError: `src` does not broadcast, or this tensor is read-only or expanded.
+
+        >>> js.zeros(2, 2).copy_([1, 2]).tolist()
+        [[1.0, 2.0], [1.0, 2.0]]
+        """
         target = self.numpy()
         refuse_repeated_items(target)
         assign(writable_output(target, "the tensor"), as_ndarray(src, "src", self._dtype))
         return self
 
-    def fill_(self, value: Any) -> "Tensor":
+    def fill_(self, value: ArrayLike) -> "Tensor":
         """Set every element to a scalar, and return this tensor."""
         scalar = as_ndarray(value, "value", self._dtype)
         if scalar.ndim:
@@ -353,13 +432,13 @@ class Tensor(ArrayProtocols):
         """Return an ndarray that shares this tensor's memory."""
         return ndarray_of(self._storage, self._dtype, self._layout)
 
-    def to_sparse_csr(self) -> Any:
+    def to_sparse_csr(self) -> "CSRTensor":
         """Return the non-zero elements as a `CSRTensor`."""
         from jitstride._sparse.matrices import CSRTensor  # that layer imports this one
 
         return CSRTensor.from_dense(self)
 
-    def to_sparse_coo(self) -> Any:
+    def to_sparse_coo(self) -> "COOTensor":
         """Return the non-zero elements of a matrix as a `COOTensor`."""
         from jitstride._sparse.matrices import COOTensor
 

@@ -1,5 +1,8 @@
 import os
 import pickle
+import tempfile
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,12 +11,19 @@ import scipy.sparse as sp
 from matplotlib.figure import Figure
 
 import jitstride as js
-from support import VALUE_DTYPES, assert_matches_scipy, assert_same, random_bits, random_entries
+from support import (
+    VALUE_DTYPES,
+    assert_matches_scipy,
+    assert_same,
+    assert_same_bits,
+    random_bits,
+    random_entries,
+)
 
 DATA = random_entries((6, 8), 40)
 
 
-@pytest.mark.parametrize("suffix", [".mtx", ".MTX.gz", ".npz"])
+@pytest.mark.parametrize("suffix", [".mtx", ".MTX.gz", ".mtx.bz2", ".npz"])
 @pytest.mark.parametrize("dtype", VALUE_DTYPES)
 def test_values_round_trip_exactly(tmp_path, suffix, dtype):
     values = np.arange(900) % 3 == 0 if dtype == "?" else random_bits(900, dtype)
@@ -25,6 +35,41 @@ def test_values_round_trip_exactly(tmp_path, suffix, dtype):
     loaded = js.load(str(path))
     assert loaded.shape == (2, 901) and loaded.values.tolist() == values.tolist()
     assert suffix != ".npz" or loaded.dtype == dtype
+    assert dtype[0] != "u" or loaded.dtype.kind == "u"
+
+
+def test_signs_of_zero_round_trip(tmp_path, tasks):
+    real = np.array([[-0.0, 0.0, -1.0], [0.0, -0.0, -0.0]] * 9)
+    for dense in (real, real.reshape(-1, 6).view("c16")):
+        js.save(tmp_path / "a.mtx", dense)
+        assert_same_bits(js.load(tmp_path / "a.mtx"), dense)
+    js.save(tmp_path / "a.mtx", js.CSRTensor([0, 1], [0], [-0.0], (1, 1)))
+    assert_same_bits(js.load(tmp_path / "a.mtx").values, [-0.0])
+
+
+def test_the_largest_indices_round_trip(tmp_path):
+    A = js.CSRTensor([0, 2], [10**18, 2**63 - 2], [1.0, 2.0], (1, 2**63 - 1))
+    js.save(tmp_path / "a.mtx", A)
+    assert js.load(tmp_path / "a.mtx").indices.tolist() == A.indices.tolist()
+
+
+def test_a_matrix_too_tall_for_csr_is_written(tmp_path):
+    tall = js.COOTensor([[2**39, 7]], [1.5], (2**40, 8))
+    for A in (tall, js.CSRTensor([0] * 8 + [1], [2**39], [1.5], (8, 2**40)).T, tall.to_scipy()):
+        js.save(tmp_path / "a.mtx", A)
+        js.save(tmp_path / "a.npz", A)
+        assert tall == scipy.io.mmread(tmp_path / "a.mtx", spmatrix=False)
+        assert tall == sp.load_npz(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("dense", [[[0, 2**63 - 1]], [[0, 0]], [[0, 2**63]]])
+def test_unsigned_values_are_written_as_integers_where_they_fit(tmp_path, dense):
+    dense, path = np.uint64(dense), tmp_path / "a.mtx"
+    for A in (dense, js.CSRTensor.from_dense(dense)):
+        js.save(path, A)
+        assert path.read_text().split()[3] == "unsigned-" * int(dense.max() >> 63) + "integer"
+        loaded = js.load(path)
+        assert_same(loaded if A is dense else loaded.toarray(), dense)
 
 
 def test_scipy_reads_what_we_write(tmp_path):
@@ -116,6 +161,35 @@ def test_save_keeps_permissions_and_links(tmp_path):
     (link := tmp_path / "link.npz").symlink_to(target)
     js.save(link, DATA.csr())
     assert link.is_symlink() and target.stat().st_mode & 0o777 == 0o600 and js.load(target).nnz
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid"), reason="needs POSIX users")
+def test_save_respects_owners():
+    nobody, is_root = 65534, os.geteuid() == 0
+    with tempfile.TemporaryDirectory() as folder:
+        js.save(path := Path(folder, "a.npz"), DATA.csr())
+        if is_root:
+            os.chown(folder, nobody, nobody)
+            os.chown(path, nobody, nobody)
+            js.save(path, DATA.csr())
+            assert (path.stat().st_uid, path.stat().st_gid) == (nobody, nobody)
+        path.chmod(0o444)
+        before, matrix = path.read_bytes(), js.sparse.eye_array(2)
+        os.seteuid(nobody if is_root else os.geteuid())
+        try:
+            with pytest.raises(PermissionError, match=r"a\.npz"):
+                js.save(path, matrix)
+        finally:
+            os.seteuid(0 if is_root else os.geteuid())
+        assert path.read_bytes() == before and os.listdir(folder) == ["a.npz"]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_written_and_read(tmp_path):
+    os.mkfifo(path := tmp_path / "a.mtx.gz")
+    writer = threading.Thread(target=js.save, args=(path, DATA.csr()), daemon=True)
+    writer.start()
+    assert js.load(path) == DATA.csr() and path.is_fifo()
 
 
 def test_bad_paths_and_arguments(tmp_path):

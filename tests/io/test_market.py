@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import io
 
 import numpy as np
 import pytest
@@ -40,6 +42,11 @@ def load(tmp_path):
         CLEAN.replace(" ", "   ").replace("\n", " \t\n\n  "),
         CLEAN.replace("\n", "\n% caf\xe9, 1 2 3\n").encode("latin-1"),
         CLEAN.replace("1.5", "1.5 % remark"),
+        CLEAN.replace("1.5", "1.5%c").replace("2 2 2", "2 2 2%c"),
+        bz2.compress(CLEAN.encode()),
+        CLEAN.replace(" ", "\xa0"),
+        CLEAN.replace("1 1 ", "1\xa0 1 ").encode("latin-1"),
+        CLEAN.replace("1.5", "1.5" + "0" * 9000) + "%" * 50_000,
         CLEAN.replace("real", "double"),
         CLEAN.replace("1 1 1.5", "+1 01 +1.5"),
         CLEAN.replace("1.5", "0.015D+02").replace("-2", "-20.d-1"),
@@ -101,6 +108,13 @@ def test_fields_and_symmetries(load, text, expected):
             CLEAN.replace("real", "integer").replace("1.5", "1\n%").replace("-2", "9" * 20),
             "line 5.*range",
         ),
+        (CLEAN.replace("1 1 ", "1\u200b 1 "), r"line 3.*'1\\u200b' is not an integer"),
+        (CLEAN.replace("-2", "-2\f"), r"line 4.*\\x0c"),
+        (CLEAN.replace("1.5", "1\xa0000"), "line 3.*4 numbers"),
+        pytest.param(CLEAN.replace("1.5", "1" * 9000 + "x"), "not a number", id="long"),
+        pytest.param(CLEAN.replace("1.5", "1" * 20_000 + "x"), "limit is 10000", id="too long"),
+        pytest.param(CLEAN.replace("1.5", "1" * 20_000), "limit is 10000", id="too many digits"),
+        (bz2.compress(CLEAN.encode())[:-9], "bzip2"),
         (CLEAN[:-7], "promises 2 entries, the file has 1.*truncated"),
         (CLEAN[:-3], "line 4.*2 numbers"),
         (CLEAN + "2 2 1\n", "the file has 3"),
@@ -137,6 +151,17 @@ def test_a_value_is_read_as_python_reads_it_or_refused(load, text):
             load(content)
     else:
         assert_same(load(content)[0, 0], expected)
+
+
+def test_open_files(tmp_path):
+    (path := tmp_path / "data").write_bytes(b"junk" + gzip.compress(CLEAN.encode()))
+    with path.open("rb") as file:
+        file.read(4)
+        for source in (file, io.BytesIO(CLEAN.encode()), io.StringIO(CLEAN)):
+            assert_same(js.load(source).toarray(), [[1.5, 0], [-2, 0]])
+            assert not source.closed
+    with pytest.raises(ValueError, match="the open file: line 4"):
+        js.load(io.StringIO(CLEAN.replace("-2", "x")))
 
 
 def test_a_large_file(tmp_path):

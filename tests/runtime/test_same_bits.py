@@ -20,6 +20,11 @@ OPERATIONS = {
     "sum": lambda: (DATA.csr() + DATA.csr().T).to_tuple()[:3],
     "sparse product": lambda: (DATA.csr()[:50] @ DATA.csr()).to_tuple()[:3],
     "selection": lambda: DATA.csr()[::-2, [5, 1, 5]].to_tuple()[:3],
+    "reductions": lambda: [
+        f(axis) for m in DATA.both() for f in (m.sum, m.var) for axis in (0, 1, None)
+    ],
+    "ufuncs": lambda: [np.tanh(m * VECTOR).values for m in DATA.both()],
+    "softmax": lambda: [DATA.csr().softmax().values],
     "axpby": lambda: [js.linalg.axpby(0.3, DATA.values, 0.7, np.ones(70_000))],
 }
 

@@ -22,11 +22,11 @@ def _rows_of_chunk(chunk: int, chunks: int, rows: int, balance: Array) -> tuple[
     return even_share(chunk, chunks, rows)
 
 
-def row_builder(count_row: Callable[..., Any], fill_row: Callable[..., Any]) -> kernel:
-    """Return the kernel for `count_then_fill`, given two inline functions.
+def chunk_builder(walk_rows: Callable[..., Any]) -> kernel:
+    """Return the kernel for `count_then_fill`, given an inline function.
 
-    `count_row(source, row)` returns the number of entries. `fill_row(source, row, out, at, limit)`
-    writes them from `at` on, and returns where they end. It may scribble below `limit`.
+    `walk_rows(source, top, bottom, out, at, limit)` returns `at` plus the entries of those rows. If
+    `at < limit` it also writes them and their `indptr`, and may scribble below `limit`.
     """
 
     @kernel
@@ -47,19 +47,38 @@ def row_builder(count_row: Callable[..., Any], fill_row: Callable[..., Any]) -> 
             first, stop = row_share(task, tasks, ends, chunk_cost)
         for chunk in range(first, stop):
             top, bottom = _rows_of_chunk(chunk, chunks, rows, balance)
-            if chunk_cost:
-                at, limit = get(ends, chunk), get(ends, chunk + 1)
+            at, limit = (get(ends, chunk), get(ends, chunk + 1)) if chunk_cost else (0, 0)
+            if chunk_cost and at == limit:
                 for row in range(top, bottom):
-                    if at < limit:
-                        at = fill_row(source, row, out, at, limit)
                     put(out[0], row + 1, at)
-            else:
-                count = 0
-                for row in range(top, bottom):
-                    count += count_row(source, row)
-                put(ends, chunk + 1, count)
+                continue
+            at = walk_rows(source, top, bottom, out, at, limit)
+            if not chunk_cost:
+                put(ends, chunk + 1, at)
 
     return build_rows
+
+
+def row_builder(count_row: Callable[..., Any], fill_row: Callable[..., Any]) -> kernel:
+    """Return the kernel for `count_then_fill`, given two inline functions of one row.
+
+    `count_row(source, row)` returns the number of entries. `fill_row(source, row, out, at, limit)`
+    writes them from `at` on, and returns where they end.
+    """
+
+    @inline
+    def each_row(source: Any, top: int, bottom: int, out: Matrix, at: int, limit: int) -> int:
+        if at == limit:
+            for row in range(top, bottom):
+                at += count_row(source, row)
+            return at
+        for row in range(top, bottom):
+            if at < limit:
+                at = fill_row(source, row, out, at, limit)
+            put(out[0], row + 1, at)
+        return at
+
+    return chunk_builder(each_row)
 
 
 @inline

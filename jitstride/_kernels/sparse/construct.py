@@ -132,3 +132,15 @@ def append_rows(task: int, tasks: int, piece: Matrix, left: int, out: Matrix) ->
         for k in range(end - start):
             put_entry(out, at + k, left + offset(cols, start + k), get(values, start + k))
         put(out[0], row, at + end - start)
+
+
+@kernel
+def append_matrix(task: int, tasks: int, piece: Matrix, at: int, out: Matrix) -> None:
+    """Write all entries from `at` on, and the ends of their rows."""
+    indptr, cols, values = piece
+    first, stop = even_share(task, tasks, out[0].size)
+    for row in range(first, stop):
+        put(out[0], row, at + offset(indptr, row + 1))
+    first, stop = even_share(task, tasks, cols.size)
+    for k in range(first, stop):
+        put_entry(out, at + k, get(cols, k), get(values, k))

@@ -7,14 +7,16 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from jitstride._kernels import Array
-from jitstride._kernels.simd.scalars import get, offset
-from jitstride._kernels.sparse.build import Matrix, put_entry, row_builder, row_range
+from jitstride._kernels.simd.scalars import count_ones, get, offset, put, stack_array
+from jitstride._kernels.sparse.build import Matrix, chunk_builder, put_entry
 from jitstride._kernels.sparse.order import is_less
 from jitstride._runtime.jit import inline, kernel
 
 Rule = Callable[..., Any]
-LESS, EQUAL, GREATER, UNORDERED = 1, 2, 4, 8
+_BATCH = 32  # entries, each with a bit in a mask; branching on each would mispredict
 
 
 @functools.cache
@@ -23,30 +25,49 @@ def filter_kernel(rule: Rule, is_compressed: bool) -> kernel:
 
     If it is not compressed, `indptr` delimits any runs of entries, and `rows` has their rows.
     """
+    goes_by_rows = is_compressed and rule in (in_band, locate_diagonal)
 
     @inline
-    def count_kept(source: Any, row: int) -> int:
+    def mark(source: Any, start: int, stop: int, row: int, new_cols: Array) -> int:
         indptr, rows, cols, tested, _, settings = source
-        start, stop = row_range(indptr, row)
-        count = 0
-        for k in range(start, stop):
-            own_row = row if is_compressed else offset(rows, k)
-            count += rule(settings, own_row, offset(cols, k), tested, k) >= 0
-        return count
+        mask, i = 0, 0
+        if goes_by_rows:
+            while start + i < stop:
+                end = min(offset(indptr, row + 1), stop)
+                while start + i < end:
+                    col = rule(settings, row, offset(cols, start + i), tested, start + i)
+                    put(new_cols, i, col)
+                    mask |= (col >= 0) << i
+                    i += 1
+                row += 1
+            return mask
+        for i in range(stop - start):
+            own_row = 0 if is_compressed else offset(rows, start + i)
+            col = rule(settings, own_row, offset(cols, start + i), tested, start + i)
+            put(new_cols, i, col)
+            mask |= (col >= 0) << i
+        return mask
 
     @inline
-    def fill_kept(source: Any, row: int, out: Matrix, at: int, limit: int) -> int:
-        indptr, rows, cols, tested, payload, settings = source
-        k, stop = row_range(indptr, row)
-        while (k < stop) & (at < limit):
-            own_row = row if is_compressed else offset(rows, k)
-            col = rule(settings, own_row, offset(cols, k), tested, k)
-            put_entry(out, at, col, get(payload, k))  # no branch: the next one overwrites a reject
-            at += col >= 0
-            k += 1
+    def walk_kept(source: Any, row: int, bottom: int, out: Matrix, at: int, limit: int) -> int:
+        indptr, payload, is_filling = source[0], source[4], at < limit
+        new_cols, last = stack_array(_BATCH, np.intp), offset(indptr, bottom)
+        for start in range(offset(indptr, row), last, _BATCH):
+            stop = min(start + _BATCH, last)
+            mask = mark(source, start, stop, row, new_cols)
+            while (is_filling | goes_by_rows) and row < bottom and offset(indptr, row + 1) <= stop:
+                row += 1
+                if is_filling:
+                    put(out[0], row, at + count_ones(mask & ~(-1 << offset(indptr, row) - start)))
+            while is_filling & (mask != 0):
+                i = count_ones(~mask & (mask - 1))
+                put_entry(out, at, get(new_cols, i), get(payload, start + i))
+                at += 1
+                mask &= mask - 1
+            at += count_ones(mask)
         return at
 
-    return row_builder(count_kept, fill_kept)
+    return chunk_builder(walk_kept)
 
 
 @inline
@@ -83,11 +104,17 @@ def locate_diagonal(shift: int, row: int, col: int, _tested: Array, k: int) -> i
     return k if col - row == shift else -1
 
 
-@inline
-def compares(settings: Any, _row: int, col: int, tested: Array, k: int) -> int:
-    """Keep the values whose comparison with a number has one of the `wanted` outcomes."""
-    number, wanted = settings
-    value = get(tested, k)
-    outcome = is_less(value, number) * LESS | is_less(number, value) * GREATER
-    outcome |= (value == number) * EQUAL
-    return col if (outcome | (outcome == 0) * UNORDERED) & wanted else -1
+@functools.cache
+def compares(comparison: Callable[[Any, Any], Any]) -> Rule:
+    """Return the rule that keeps the values for which a comparison with a number holds."""
+    takes_less, takes_equal, takes_greater = (comparison(value, 0) for value in (-1, 0, 1))
+
+    @inline
+    def holds(number: Any, _row: int, col: int, tested: Array, k: int) -> int:
+        value = get(tested, k)
+        is_kept = (takes_less & is_less(value, number)) | (takes_greater & is_less(number, value))
+        if takes_less and takes_greater:  # which NaN passes too
+            is_kept = value != number
+        return col if is_kept | (takes_equal & (value == number)) else -1
+
+    return holds

@@ -5,6 +5,8 @@ from jitstride._kernels.simd.scalars import offset, put
 from jitstride._kernels.split import ROW_COST, row_share
 from jitstride._runtime.jit import kernel, serial
 
+_STRIDE = 16
+
 
 @serial
 def accumulate(lengths: Array) -> int:
@@ -21,6 +23,13 @@ def accumulate(lengths: Array) -> int:
 def number_segments(task: int, tasks: int, indptr: Array, out: Array) -> None:
     """Fill segment i with i."""
     first, stop = row_share(task, tasks, indptr, ROW_COST)
+    limit = offset(indptr, stop)
     for i in range(first, stop):
-        for k in range(offset(indptr, i), offset(indptr, i + 1)):
+        k, end = offset(indptr, i), offset(indptr, i + 1)
+        while (k < end) & (k + _STRIDE <= limit):  # the next segments overwrite any excess
+            for lane in range(_STRIDE):
+                put(out, k + lane, i)
+            k += _STRIDE
+        while k < end:
             put(out, k, i)
+            k += 1

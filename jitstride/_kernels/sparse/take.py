@@ -50,7 +50,8 @@ def link_picks(
 ) -> None:
     """Set `firsts[col]` to where a column is first picked, or -1. Each task owns some columns.
 
-    `links[i]` gets where it is picked next, and how often from i on; `repeats[task]`, if ever.
+    Pair i + 1 of `links` gets where it is picked next, and how often from i on; pair 0 is zeros.
+    `repeats[task]` gets whether any is picked twice.
     """
     low, high = even_share(task, tasks, firsts.size)
     for col in range(low, high):
@@ -63,12 +64,8 @@ def link_picks(
             put(firsts, col, i)
             has_repeats |= following >= 0
             if links.size:
-                put(links, 2 * i, following)
-                put(
-                    links,
-                    2 * i + 1,
-                    1 + (offset(links, 2 * following + 1) if following >= 0 else 0),
-                )
+                put(links, 2 * i + 2, following)
+                put(links, 2 * i + 3, 1 + offset(links, 2 * following + 3))
     put(repeats, task, has_repeats)
 
 
@@ -88,9 +85,7 @@ def _count_repeats(source: Any, row: int) -> int:
     start, stop = row_range(source[0][0], row)
     count = 0
     for k in range(start, stop):
-        pick = _first_pick(source, k)
-        if pick >= 0:
-            count += offset(source[3], 2 * pick + 1)
+        count += offset(source[3], 2 * _first_pick(source, k) + 3)
     return count
 
 
@@ -103,7 +98,7 @@ def _fill_repeats(source: Any, row: int, out: Matrix, at: int, _limit: int) -> i
         while pick >= 0:
             put_entry(out, at, pick, get(values, k))
             at += 1
-            pick = offset(links, 2 * pick)
+            pick = offset(links, 2 * pick + 2)
     return at
 
 

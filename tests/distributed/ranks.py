@@ -2,6 +2,7 @@
 
 import sys
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from mpi4py import MPI
 
 import jitstride as js
 from jitstride import _gallery as cases
+from jitstride._distributed.communicator import private_copy
 from jitstride.mpi import DistributedCSR
 from support import assert_same, noise, random_entries, small_numbers
 
@@ -85,6 +87,7 @@ def check_only_ghost_entries_travel():
             self.Irecv, self._real, self.sent = real.Irecv, real, {}
 
         def Isend(self, message, rank, tag):
+            assert message[1].size == message[0].itemsize  # a count of bytes would overflow sooner
             self.sent[rank] = message[0].nbytes
             return self._real.Isend(message, rank, tag)
 
@@ -141,6 +144,38 @@ def check_bad_input_on_one_rank_raises_on_all():
             DistributedCSR(rows[:, is_last:], comm)
         with pytest.raises(ValueError, match="must agree"):
             js.linalg.cg(spread, np.ones(4), maxiter=5 + is_last)
+
+
+def check_preconditioners_must_agree():
+    matrix = cases.grid_operator(4)
+    A, B = (DistributedCSR.scatter(matrix, comm) for _ in range(2))
+    n = len(A.row_range)
+    b, local = np.ones(n), DistributedCSR(js.sparse.eye_array(n), MPI.COMM_SELF)
+    for M in (B, local, np.eye(n) if is_last else "jacobi", lambda r: r):
+        assert js.linalg.cg(A, b, M=M)[1] == 0
+    if comm.size > 1:
+        for M in (np.eye(n), B, None, local):
+            with pytest.raises(ValueError, match="must agree"):
+                js.linalg.cg(A, b, M=M if is_last else A)
+        with pytest.raises(ValueError, match="must agree"):
+            js.linalg.cg(B if is_last else A, b)
+        with pytest.raises(ValueError, match="must agree"):
+            js.linalg.cg(np.eye(n), b, M=A)
+        with pytest.raises(ValueError, match="product of M"):
+            js.linalg.cg(A, b, M=lambda r: r[is_last:])
+
+
+def check_the_communicator_may_be_freed():
+    matrix = random_entries((30, 30), 300).csr()
+    spread = DistributedCSR.scatter(matrix, own := comm.Dup())
+    own.Free()
+    check_products(matrix, spread)
+    private = private_copy(own := comm.Dup())
+    assert private_copy(own) is private
+    watched = weakref.ref(private)
+    del private
+    own.Free()
+    assert watched() is None  # or a program that makes many would run out of them
 
 
 def check_mixed_dtypes_of_x_are_refused():

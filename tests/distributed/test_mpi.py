@@ -12,10 +12,10 @@ TESTS = Path(__file__).parents[1]
 def test_jobs(tmp_path, ranks):
     folder = os.environ.get("JITSTRIDE_MATRICES")
     files = sorted(Path(folder).resolve().glob("*.mtx")) if folder else []
-    script = (TESTS / "mpi" / "ranks.py").read_text()
+    script = (TESTS / "distributed" / "ranks.py").read_text()
     assert (
         finish(start_ranks(ranks, script, tmp_path, *files, PYTHONPATH=TESTS))
-        == "9 checks passed\n"
+        == "11 checks passed\n"
     )
 
 

@@ -21,7 +21,7 @@ LAYOUTS = {
     "20 axes shuffled": (
         (2,) * 20,
         lambda a: a.transpose([*range(1, 19, 2), *range(0, 20, 2), 19]),
-        "copy_",
+        "copy_rows_items",
     ),
     "pixels to planes": ((2, 53, 211, 3), lambda a: a.transpose(0, 3, 1, 2), "copy_to_planes"),
     "BGR to planes": ((53, 211, 3), lambda a: a[..., ::-1].transpose(2, 0, 1), "copy_to_planes"),
@@ -29,12 +29,13 @@ LAYOUTS = {
     "swapped channels": ((53, 211, 3), lambda a: a[..., ::-1], "copy_rows_items"),
     "short runs": ((40, 30, 11), lambda a: a.transpose(1, 0, 2), "copy_rows_items"),
     "long runs": ((9, 40_001), lambda a: a[::-1, 3:], "copy_rows_run"),
-    "flipped": ((70, 333), lambda a: a[:, ::-1], "copy_rows"),
-    "every second": ((70, 333), lambda a: a[::2, ::2], "copy_rows"),
-    "every third": ((100_001,), lambda a: a[::3], "copy_rows"),
+    "flipped": ((70, 333), lambda a: a[:, ::-1], "copy_rows_packed"),
+    "every second": ((70, 333), lambda a: a[::2, ::2], "copy_rows_packed"),
+    "every third": ((100_001,), lambda a: a[::3], "copy_rows_packed"),
     "every seventh": ((200, 333), lambda a: a[:, ::-7], "copy_rows_any_steps"),
-    "broadcast column": ((90, 1), lambda a: np.broadcast_to(a, (90, 131)), "copy_rows"),
-    "broadcast row": ((131,), lambda a: np.broadcast_to(a, (90, 131)), "copy_rows"),
+    "broadcast column": ((90, 1), lambda a: np.broadcast_to(a, (90, 131)), "copy_rows_repeated"),
+    "broadcast row": ((61,), lambda a: np.broadcast_to(a, (90, 61)), "copy_rows_items"),
+    "long broadcast row": ((1031,), lambda a: np.broadcast_to(a, (9, 1031)), "copy_rows_run"),
 }
 
 
@@ -54,6 +55,8 @@ def test_layouts_take_their_kernel(name, dtype, always_planned):
     view = make_view(random_bits(shape, dtype))
     check_copy(view)
     plan = plan_copy(view.shape, view.copy().strides, view.strides, view.itemsize)
+    if view.itemsize == 16 and kernel.endswith(("packed", "repeated")):
+        kernel = "copy_rows_any_steps"  # two such items fill a register
     assert plan.run.body.py_func.__qualname__.startswith(kernel)
 
 

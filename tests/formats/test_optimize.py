@@ -1,4 +1,6 @@
 import functools
+import pickle
+import types
 
 import numpy as np
 import pytest
@@ -8,11 +10,11 @@ from hypothesis import given
 import jitstride as js
 from jitstride import _gallery as cases
 from jitstride._dtypes import INT16, INT32
-from jitstride._entries.convert import canonical_csr
 from jitstride._entries.entries import Entries
-from jitstride._entries.pattern import CooPattern
-from jitstride._formats import blocks, diagonals, tiles
-from jitstride._formats.model import Matrix
+from jitstride._formats import blocks, choice, diagonals, tiles
+from jitstride._formats.format import Format
+from jitstride._formats.model import Matrix, Proposal
+from jitstride._formats.plain import Plain
 from jitstride._runtime.threads import forced_tasks
 from support import (
     assert_same,
@@ -83,6 +85,7 @@ def as_blocks(size, dtype, matrix):
 
 
 BUILDERS = {
+    "csr": lambda matrix: Plain(Entries(matrix.pattern, matrix.values)),
     "diagonals": lambda matrix: diagonals.Diagonals(matrix, diagonals._inspect(matrix, 1)[1]),
     "narrow rows": functools.partial(as_blocks, 1, INT16),
     "blocks": functools.partial(as_blocks, 3, INT32),
@@ -90,27 +93,69 @@ BUILDERS = {
 }
 
 
+def assert_within(actual, expected, bound):
+    is_finite = np.isfinite(expected)
+    np.testing.assert_array_equal(actual[~is_finite], expected[~is_finite])
+    assert (abs(actual[is_finite] - expected[is_finite]) <= bound[is_finite]).all()
+
+
 def check_format(name, csr, x):
     """Build a format whether or not the model would choose it."""
     built, theirs = BUILDERS[name](Matrix(csr._pattern, csr.values)), csr.to_scipy()
     y, check_guards = guarded(csr.shape[0], x.dtype)
-    finite = np.isfinite(x)
-    scale = (
-        np.abs(csr.values).max() * 1e-5
-        if csr.dtype.kind != "b" and np.isfinite(csr.values).all()
-        else 0
+    tame = np.where(np.isfinite(x), x, 1)
+    # Rows differ in size by many orders of magnitude, so each has its own bound.
+    bound = (
+        200 * np.finfo(x.dtype).eps * (np.nan_to_num(abs(theirs) @ abs(tame), posinf=0) + 1e-300)
     )
-    built.multiply(x, y, 1.0, 0.0)
-    np.testing.assert_allclose(y, theirs @ x, rtol=0, atol=scale)
-    y[:] = 1
-    built.multiply(np.where(finite, x, 1), y, 2.0, -3.0)
-    np.testing.assert_allclose(y, 2 * (theirs @ np.where(finite, x, 1)) - 3, rtol=0, atol=scale)
+    built.apply(x, y, 1.0, 0.0)
+    assert_within(y, theirs @ x, bound)
+    y[:] = start = bound / np.finfo(x.dtype).eps / 200
+    built.apply(tame, y, 2.0, -3.0)
+    assert_within(y, 2 * (theirs @ tame) - 3 * start, 5 * bound)
     check_guards()
-    rows, cols, values = built.triplets()
-    pattern, decoded = canonical_csr(Entries(CooPattern.checked(rows, cols, csr.shape), values))
+    pattern, decoded = built.entries()
     np.testing.assert_array_equal(pattern.indptr, csr.indptr)
     np.testing.assert_array_equal(pattern.cols, csr.indices)
     assert_same(decoded, csr.values)
+    assert built.transposed().transposed() is built
+    assert_same(built.transposed().diagonal(-1), theirs.diagonal(1))
+
+
+def test_every_format_is_under_test():
+    matrix = Matrix(*cases.grid_operator(5, True, 3)._entries)
+    kinds = {type(build(matrix)) for build in BUILDERS.values()}
+    assert kinds == set(Format.__subclasses__())
+    assert {kind.__module__ for kind in kinds - {Plain}} == {p.__module__ for p in choice.REGISTRY}
+
+
+def test_the_runner_up_wins_if_the_best_is_too_large(monkeypatch):
+    def propose(matrix, to_beat):
+        return Proposal(0, lambda: types.SimpleNamespace(nbytes=2 * matrix.nbytes))
+
+    monkeypatch.setattr(choice, "REGISTRY", (propose, *choice.REGISTRY))
+    assert cases.grid_operator(21).optimize().format.startswith("diagonals")
+
+
+@pytest.mark.parametrize("side", [4, 12])
+def test_the_operator_is_a_matrix(side):
+    grid = cases.grid_operator(side)
+    matrix = grid.with_values(small_numbers(grid.nnz, "c16"))
+    op, x = matrix.optimize(), small_numbers(matrix.shape[0], "c16")
+    size = op.nbytes
+    assert op.nnz == matrix.nnz and pickle.loads(pickle.dumps(op)) == matrix
+    js.linalg.cg(grid_op := grid.optimize(), x.real, maxiter=1, M="jacobi")
+    op.to_csr().values[:] = 0
+    assert_same(op.diagonal(), matrix.diagonal())
+    assert op.nbytes == size and grid_op.nbytes <= grid.nbytes
+    for ours, plain in (
+        (op.T, matrix.T),
+        (op.H, matrix.H),
+        (op.H.T, matrix.conj()),
+        (op.T.T, matrix),
+    ):
+        assert ours.to_csr() == plain == pickle.loads(pickle.dumps(ours))
+        assert_same(ours @ x, plain.to_scipy() @ x)
 
 
 @pytest.mark.parametrize("name", BUILDERS)

@@ -1,0 +1,89 @@
+"""One short check of each family of kernels, for the platforms on which the whole suite is not run.
+
+All work is cut into several tasks, so that the threads run too.
+"""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import jitstride as js
+from jitstride import _gallery
+from jitstride._formats import blocks, diagonals, tiles
+from jitstride._formats.model import Matrix
+from jitstride._runtime.threads import forced_tasks
+from support import assert_same, assert_same_bits, random_bits, random_entries, small_numbers
+
+DATA = random_entries((300, 300), 70_000)
+DENSE, X = DATA.dense(), small_numbers(300)
+# Canonical CSR that took no kernel to sort.
+CANONICAL = sp.csr_array(DENSE)
+
+
+@pytest.fixture(autouse=True)
+def several_tasks():
+    with forced_tasks(3):
+        yield
+
+
+@pytest.fixture
+def A(several_tasks):
+    return js.from_scipy(CANONICAL, copy=False)
+
+
+def test_views_and_copies():
+    pixels, plane = random_bits((99, 211, 3), "u1"), random_bits((301, 277), "f4")
+    assert js.from_numpy(plane).view(7, 43, -1).stride() == (43 * 277, 277, 1)
+    for view in (plane.T, plane[:, ::2], pixels.transpose(2, 0, 1), pixels[..., ::-1]):
+        assert_same_bits(js.ascontiguousarray(view), view)
+
+
+def test_products(A):
+    block = small_numbers((300, 4))
+    for matrix, dense, x in ((A, DENSE, X), (A.T, DENSE.T, X), (A, DENSE, block)):
+        assert_same(matrix @ x, dense @ x)
+
+
+def test_conversions():
+    assert_same(DATA.coo().to_csr().toarray(), DENSE)
+
+
+def test_selection_and_construction(A):
+    assert_same(A[::-2, 5:].toarray(), DENSE[::-2, 5:])
+    assert_same(js.sparse.vstack([A, A]).toarray(), np.vstack([DENSE, DENSE]))
+
+
+def test_algebra(A):
+    assert_same((A + A.T).toarray(), DENSE + DENSE.T)
+    assert_same((A @ A).toarray(), DENSE @ DENSE)
+    assert_same((A * X).values, CANONICAL.data * X[CANONICAL.indices])
+    assert_same(A.sum(0, False), DENSE.sum(0))
+
+
+def test_float16():
+    halves = js.CSRTensor(
+        CANONICAL.indptr, CANONICAL.indices, CANONICAL.data.astype("f2"), (300, 300)
+    )
+    assert_same(halves.toarray(), DENSE.astype("f2"))
+
+
+@pytest.mark.parametrize("family", ["diagonals", "blocks", "tiles"])
+def test_formats(family):
+    nodes = sp.diags_array([1.0, 2.0, 3.0], offsets=[-1, 0, 1], shape=(100, 100))
+    theirs = sp.kron(nodes, np.arange(1.0, 10).reshape(3, 3), "csr")
+    matrix = Matrix(*js.from_scipy(theirs, copy=False)._entries)
+    propose = {"diagonals": diagonals.propose, "blocks": blocks.propose}.get(family)
+    built = propose(matrix, np.inf).build() if propose else tiles.Tiles(matrix, True)
+    built.apply(X, y := np.empty(300), 1.0, 0.0)
+    assert_same(y, theirs @ X)
+
+
+def test_solver():
+    matrix = _gallery.grid_operator(12)
+    x, info = js.linalg.cg(matrix, b := np.ones(12**3), rtol=1e-10)
+    assert info == 0 and np.allclose(matrix.to_scipy() @ x, b)
+
+
+def test_files(A, tmp_path):
+    js.save(tmp_path / "a.mtx", A)
+    assert_same(js.load(tmp_path / "a.mtx").values, CANONICAL.data)
