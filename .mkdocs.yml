@@ -11,24 +11,8 @@ nav:
   - Threads and compiled code: threads.md
   - Clusters: clusters.md
   - Coming from other libraries: migrating.md
+  - Upgrading: upgrading.md
   - Performance: performance.md
   - API reference: api.md
   - Architecture: architecture.md
-markdown_extensions:
-  - pymdownx.superfences
-  - pymdownx.snippets:
-      base_path: docs
-      check_paths: true
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          options:
-            inherited_members: true
-            show_bases: false
-            show_source: false
-            show_root_heading: true
-            heading_level: 3
-            merge_init_into_class: true
-            filters: ["!^_"]
+exclude_docs: make_api.py

@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import jitstride as js
 from support import assert_same
@@ -20,10 +21,16 @@ def test_exported_names():
     public = {name for name in vars(js) if not name.startswith("_")} - {"mpi"}
     assert public == set(js.__all__) == set(NAMES.split())
     assert js.linalg.__all__ == ["axpby", "bicgstab", "cg", "dot", "norm"]
+    assert " ".join(js.sparse.__all__) == (
+        "block_array diags_array eye_array hstack kron norm tril triu vstack"
+    )
 
 
-def test_pickles_of_version_0_1_still_load():
-    stored = pickle.loads((Path(__file__).parent / "data" / "stored_by_0.1.pickle").read_bytes())
+@pytest.mark.parametrize("version", ["0.1", "0.2"])
+def test_released_pickles_still_load(version):
+    content = (Path(__file__).parent / "data" / f"stored_by_{version}.pickle").read_bytes()
+    assert b"jitstride._" not in content
+    stored = pickle.loads(content)
     dense = np.array([[1j, 0], [2, 3]])
     expected = dict.fromkeys(("tensor", "csr", "coo", "optimized"), dense)
     for name, matrix in {**expected, "transposed": dense.T, "adjoint": dense.T.conj()}.items():

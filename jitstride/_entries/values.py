@@ -32,7 +32,7 @@ class _Loop(NamedTuple):
     data: int
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=256, typed=True)
 def _find_loop(ufunc: np.ufunc, *kinds: Any) -> _Loop:
     """Return the inner loop for operands of these dtypes, or of these Python types."""
     *inputs, result = ufunc.resolve_dtypes((*kinds, None))

@@ -3,6 +3,7 @@
 They are thin: a method checks its arguments, calls a function on `Entries`, and wraps the result.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from types import EllipsisType
@@ -113,7 +114,7 @@ class SparseMatrix(LinearMap):
     @property
     def size(self) -> int:
         """The number of items in `values`."""
-        return self._values.size
+        return self.nnz * math.prod(self._shape[2:])
 
     @overload
     def __getitem__(self, key: tuple[int, int]) -> Array: ...  # type: ignore[overload-overlap]
