@@ -72,9 +72,7 @@ def eye_array(
 
 def _read_diagonals(diagonals: Any, offsets: Any) -> tuple[list[Array], tuple[int, ...]]:
     shifts = integers(offsets, "offsets")
-    if np.ndim(offsets) == 0 and (
-        np.isscalar(diagonals) or not len(diagonals) or np.ndim(diagonals[0]) == 0
-    ):
+    if np.ndim(offsets) == 0 and np.ndim(diagonals) < 2:
         diagonals = [diagonals]
     arrays = [np.atleast_1d(as_ndarray(items, "a diagonal")) for items in diagonals]
     if len(arrays) != len(shifts):

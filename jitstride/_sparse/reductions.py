@@ -33,6 +33,10 @@ def reduced(
 ) -> Any:
     """Run a reduction. One axis is kept unless `keepdims` is False; both, only if it is True."""
     axes = _axes(axis)
+    # NumPy has `dtype` in this place, and `var` might be given `ddof`. `sum` always took 0 and 1.
+    kinds = (bool, np.bool_, int, np.integer) if reduction is reduce.sums else (bool, np.bool_)
+    if keepdims is not None and not isinstance(keepdims, kinds):
+        raise TypeError(f"keepdims is {keepdims!r}, expected True or False: name other arguments")
     result: Any
     if len(axes) == 2:
         result = reduction(matrix, None, *options)

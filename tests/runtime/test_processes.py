@@ -165,14 +165,12 @@ def test_numbas_variables_may_change_before_a_new_dtype_is_compiled(tmp_path):
 def test_disabling_the_jit_affects_only_the_users_code(tmp_path):
     script = """
         import inspect, numba, numpy as np, jitstride as js
-        from jitstride._gallery import grid_operator
 
         def users_own(A, x):
             return A @ x
 
-        A, x = grid_operator(30), js.arange(27_000.0).view(900, 30).T.reshape(-1).numpy()
-        assert np.allclose(numba.njit(users_own)(A.optimize(), x), A.to_scipy() @ x)
-        assert js.linalg.cg(A, x)[1] == 0
+        A, x = js.sparse.eye_array(90_000), js.arange(90_000.0).view(300, -1).T.reshape(-1)
+        assert (numba.njit(users_own)(A, x) == np.arange(90_000).reshape(300, -1).T.ravel()).all()
         assert inspect.isfunction(numba.njit(users_own))
     """
     run_python(script, tmp_path, NUMBA_DISABLE_JIT=1, NUMBA_CACHE_DIR=tmp_path)

@@ -18,6 +18,9 @@ def test_shapes_and_numpys_functions():
     assert_same((A * 0.6).sum(dtype=int), np.int64(0))
     with pytest.raises(np.exceptions.AxisError):
         A.max(2)
+    for misplaced in (lambda: A.sum(0, np.float32), lambda: A.var(0, 1)):
+        with pytest.raises(TypeError, match="keepdims"):
+            misplaced()
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "f2", "c8"])

@@ -85,3 +85,9 @@ def test_one_compilation_serves_every_rank():
 def test_impossible_layouts_are_refused(arguments, message):
     with pytest.raises(RuntimeError, match=message):
         js.infer_view_strides(*arguments)
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 3), (1, 2, 3), (2, 1, 1, 3)])
+def test_the_stride_of_an_extent_of_one_blocks_nothing(shape):
+    strides = [{1: 99, 2: 3, 3: 1}[extent] for extent in shape]
+    assert js.infer_view_strides(shape, strides, (6,)) == (1,)
