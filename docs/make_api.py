@@ -41,7 +41,10 @@ def sections():
     return {
         "Making tensors": top(
             "tensor from_numpy as_tensor from_dlpack arange zeros ones empty full shares_memory "
-            "infer_view_strides ascontiguousarray copyto"
+            "empty_like zeros_like view_as_real view_as_complex infer_view_strides"
+        ),
+        "Copies and arithmetic": top(
+            "ascontiguousarray asfortranarray copyto cat stack elementwise"
         ),
         "Tensor": top("Tensor") | members(js.Tensor, "t"),
         "Making sparse matrices": top("CSRTensor COOTensor from_scipy from_torch AssemblyPlan")

@@ -10,19 +10,26 @@ from jitstride._runtime.threads import get_num_threads, set_num_threads, threads
 from jitstride._setup import show_config, warmup
 from jitstride._sparse.assembly import AssemblyPlan
 from jitstride._sparse.matrices import COOTensor, CSRTensor
-from jitstride._strided.copying import ascontiguousarray, copyto
+from jitstride._strided.copying import ascontiguousarray, asfortranarray, copyto
 from jitstride._strided.creation import (
     arange,
     as_tensor,
+    cat,
     empty,
+    empty_like,
     from_dlpack,
     from_numpy,
     full,
     ones,
     shares_memory,
+    stack,
     tensor,
+    view_as_complex,
+    view_as_real,
     zeros,
+    zeros_like,
 )
+from jitstride._strided.elementwise import elementwise
 from jitstride._strided.layout import channels_last, channels_last_3d, contiguous_format
 from jitstride._strided.reshaping import infer_view_strides
 from jitstride._strided.tensor import Tensor
@@ -36,11 +43,15 @@ __all__ = [
     "arange",
     "as_tensor",
     "ascontiguousarray",
+    "asfortranarray",
+    "cat",
     "channels_last",
     "channels_last_3d",
     "contiguous_format",
     "copyto",
+    "elementwise",
     "empty",
+    "empty_like",
     "from_dlpack",
     "from_numpy",
     "from_scipy",
@@ -57,8 +68,12 @@ __all__ = [
     "show_config",
     "sparse",
     "spy",
+    "stack",
     "tensor",
     "threads",
+    "view_as_complex",
+    "view_as_real",
     "warmup",
     "zeros",
+    "zeros_like",
 ]

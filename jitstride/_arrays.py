@@ -1,14 +1,26 @@
 """Array-likes in, arrays that kernels can take out."""
 
 import contextlib
+import importlib
 import operator
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from jitstride._copy import gathered
+from jitstride._copy import converted, gathered
 from jitstride._kernels import Array
+
+_DEVICES = "cpu", "cuda", "mps", "xpu", "meta"
+
+
+class HoldsArray:
+    """The base of our dense class, whose ndarray is found sooner than NumPy would find it."""
+
+    __slots__ = ()
+
+    def numpy(self) -> Array:
+        raise NotImplementedError
 
 
 def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
@@ -17,6 +29,8 @@ def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
     `dtype` only guides how Python lists and scalars are read; arrays keep their own.
     """
     if type(data) is not np.ndarray:
+        if isinstance(data, HoldsArray):
+            return data.numpy()
         if isinstance(data, np.ndarray) and isinstance(data, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, whose mask would be ignored: use .filled()")
         if hasattr(data, "tocsr") and not hasattr(data, "to_scipy"):
@@ -29,7 +43,7 @@ def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
         elif hasattr(data, "__dlpack__"):
             data = np.from_dlpack(data)
         else:
-            data = np.asarray(data, dtype)
+            data = np.asarray(data, dtype if dtype is None else fixed_size_dtype(dtype))
     if data.dtype.hasobject:
         raise TypeError(
             f"{name} has dtype {data.dtype}: expected a dense array of fixed-size items"
@@ -48,8 +62,35 @@ def check_torch_storage(tensor: Any, name: str) -> None:
         raise ValueError(f"{name} spans {needed} bytes, but its storage holds only {held}")
 
 
+def is_dtype(value: Any) -> bool:
+    """Return whether an argument that might be something else names a dtype."""
+    kind = type(value)
+    is_torchs = (kind.__module__, kind.__name__) == ("torch", "dtype")
+    return is_torchs or isinstance(value, np.dtype | type | str)
+
+
+def is_device(value: Any) -> bool:
+    """Return whether an argument that might be a dtype names a device instead."""
+    is_named = isinstance(value, str) and value.partition(":")[0] in _DEVICES
+    return is_named or (type(value).__module__, type(value).__name__) == ("torch", "device")
+
+
+def _torch_dtype_name(dtype: Any) -> str:
+    name = str(dtype).removeprefix("torch.")
+    if name not in np.sctypeDict:
+        with contextlib.suppress(ImportError):
+            importlib.import_module("ml_dtypes")  # teaches NumPy bfloat16 and the float8 types
+    if name not in np.sctypeDict:
+        raise TypeError(
+            f"{dtype} has no NumPy dtype; installing ml_dtypes adds bfloat16 and float8"
+        )
+    return name
+
+
 def fixed_size_dtype(dtype: Any) -> np.dtype[Any]:
     """Return `dtype` as NumPy's, refusing those that cannot be moved as raw bytes."""
+    if type(dtype).__module__ == "torch":
+        dtype = _torch_dtype_name(dtype)
     result: np.dtype[Any] = np.dtype(dtype)
     if result.hasobject or result.shape:
         raise TypeError(f"dtype {result} is not supported: expected one of fixed-size scalars")
@@ -79,7 +120,11 @@ def _own_memory(out: Any, name: str) -> Array:
 
 def writable_output(out: Any, name: str = "out") -> Array:
     """Return the ndarray through which a destination is written."""
-    array = as_ndarray(out, name) if isinstance(out, np.ndarray) else _own_memory(out, name)
+    array = (
+        as_ndarray(out, name)
+        if isinstance(out, np.ndarray | HoldsArray)
+        else _own_memory(out, name)
+    )
     if not array.flags.writeable:
         raise ValueError(f"{name} is read-only")
     return array
@@ -121,7 +166,7 @@ def for_kernel(array: Array, dtype: np.dtype[Any]) -> Array:
     A read-only array gets a writable alias, which kernels only read: it saves a compilation.
     """
     if array.dtype != dtype:
-        return array.astype(dtype, order="C")
+        return converted(array, dtype)
     flags = array.flags
     if flags.carray:
         return array

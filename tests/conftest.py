@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-import jitstride._copy
-from jitstride._copy import plan
+from jitstride._copy import casting, moving, plan
 from jitstride._runtime.threads import forced_tasks
 
 _MATRICES = os.environ.get("JITSTRIDE_MATRICES", "")
@@ -26,7 +25,8 @@ def tasks(request):
 @pytest.fixture
 def always_planned(monkeypatch):
     """Send even the smallest copy through the compiled kernels."""
-    monkeypatch.setattr(jitstride._copy, "_PLANNED_FROM_BYTES", 1)
+    monkeypatch.setattr(moving, "_PLANNED_FROM_BYTES", 1)
+    monkeypatch.setattr(casting, "PASS_FROM_ITEMS", 1)
     monkeypatch.setattr(plan, "_KERNEL_START_NS", 0)
     plan.plan_copy.cache_clear()
 

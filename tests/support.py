@@ -199,3 +199,13 @@ def finish(process):
 
 def run_python(script, folder, *arguments, **options):
     return finish(start_python(script, folder, *arguments, **options))
+
+
+@st.composite
+def strided(draw, shape, dtype, fill):
+    """Draw an array, and a function that views it in this shape, permuted and stepped."""
+    steps = [draw(st.sampled_from([1, 1, 1, -1, 2, -3])) for _ in shape]
+    order = draw(st.permutations(range(len(shape))))
+    base = fill([shape[dim] * abs(steps[dim]) for dim in order], dtype)
+    key = tuple(slice(None, None, step) for step in steps)
+    return base, lambda a: a.transpose(np.argsort(order))[(*key, ...)]

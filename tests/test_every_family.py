@@ -3,6 +3,9 @@
 All work is cut into several tasks, so that the threads run too.
 """
 
+import sys
+
+import ml_dtypes
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -87,3 +90,23 @@ def test_solver():
 def test_files(A, tmp_path):
     js.save(tmp_path / "a.mtx", A)
     assert_same(js.load(tmp_path / "a.mtx").values, CANONICAL.data)
+
+
+def test_strided_pass():
+    plane = small_numbers((301, 277))
+    assert_same(js.ascontiguousarray(plane.T, "f2"), plane.T.astype("f2"))
+    assert_same(js.elementwise(lambda a, b: a - b, plane.T, 1), plane.T - 1)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["f4", "M8[s]", ml_dtypes.float8_e5m2, [("a", "u1"), ("b", "f8")]]
+)
+def test_protocols_keep_the_dtype(dtype):
+    array = random_bits((4, 6), dtype)[::-1, ::2]
+    exported = np.asarray(t := js.from_numpy(array))
+    assert_same_bits(exported, array)
+    assert np.shares_memory(exported, array)
+    if dtype == "f4":
+        assert t.__array_interface__ == array.__array_interface__
+        if sys.version_info >= (3, 12):
+            assert memoryview(t).strides == array.strides and bytearray(t) == array.tobytes()

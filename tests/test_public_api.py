@@ -14,6 +14,7 @@ NAMES = """
     channels_last_3d contiguous_format copyto empty from_dlpack from_numpy from_scipy from_torch
     full get_num_threads infer_view_strides linalg load ones save set_num_threads shares_memory
     show_config sparse spy tensor threads warmup zeros
+    asfortranarray cat elementwise empty_like stack view_as_complex view_as_real zeros_like
 """
 
 

@@ -2,15 +2,17 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from jitstride._copy.windows import find_windows
 from jitstride._kernels import Array
 from jitstride._kernels.copy import gather, transpose, walk
 from jitstride._kernels.copy.walk import MAX_GROUP, REGISTER_BYTES, TILE_BLOCK_BYTES
+from jitstride._kernels.simd.shuffles import WINDOW, byte_lookup
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.machine import LINE_BYTES
 
@@ -19,7 +21,10 @@ _LONG_ROW = 16  # items that pay for starting a stepped loop
 _ROW_BLOCK_BYTES = 32 * 1024  # small enough to share out, large enough to hide a block's set-up
 _TILE_ROW_BYTES, _FAR_TILE_ROW_BYTES = 2048, 512
 _FEW_ROWS = 64
+_FEW_ITEMS = 32  # not worth compiling another kernel for
 _SCATTERED_BYTES = 8 << 20  # rows spread this far find nothing of their pages in cache
+_WHOLE_SIZES = 1, 2, 4, 8, 16  # items that one instruction moves
+_PICKED_ROW_BYTES = 512, 256  # the shorter has room for more windows
 _MAX_CHANNELS = 8
 _MIN_PIXELS = 64
 _VECTOR_STEPS = range(-1, 5)  # wider steps gain nothing from loading whole vectors
@@ -28,6 +33,7 @@ _THREADED_BYTES = 768 * 1024
 _KERNEL_START_NS, _ROW_NS, _ITEM_NS = 2500, 6, 0.25
 _PLANS_KEPT = 256  # of about 8 KiB each
 _TARGET, _SOURCE = range(2)
+Ints = tuple[int, ...]
 
 
 class Plan(NamedTuple):
@@ -63,17 +69,22 @@ class _Group:
         self.size *= axis.chunk
         self.is_open = axis.chunk == axis.extent and 2 * self.size <= self.limit
 
-    def offsets(self, side: int) -> Array:
+    def offsets(self, side: int, most: int = MAX_GROUP) -> Array:
         """Return where the items lie; of a long row, whose kernels need only its step, a part."""
         offsets = np.zeros(1, np.intp)
         for axis in self.axes:
-            steps = np.arange(min(axis.chunk, MAX_GROUP)) * axis.strides[side]
+            steps = np.arange(min(axis.chunk, most)) * axis.strides[side]
             offsets = (steps[:, None] + offsets).ravel()
         return offsets
 
 
 class _Planner:
-    def __init__(self, axes: list[_Axis], itemsize: int) -> None:
+    def __init__(
+        self, shape: Ints, target: Ints, source: Ints, itemsize: int, into_cache: bool = False
+    ) -> None:
+        dims = zip(shape, target, source, strict=True)
+        axes = [_Axis(extent, strides) for extent, *strides in dims if extent > 1]
+        self.into_cache = into_cache
         self.starts = [0, 0]
         self.axes: list[_Axis] = []
         self.size = self.itemsize = itemsize
@@ -93,19 +104,27 @@ class _Planner:
             self.axes.insert(0, _Axis(self.size, [1, 1]))
             self.size = 1
             return self._finish(gather.runs_kernel(), *self._rows())
-        if self.size in (1, 2, 4, 8, 16):
-            first = self.axes[0]
-            is_transposed = first.strides[_SOURCE] != 0 and self._closest(_SOURCE) is not first
-            methods: list[Callable[[], Plan | None]] = [self._stepped]
-            if is_transposed:
-                methods = [functools.partial(self._channels, side) for side in (_SOURCE, _TARGET)]
-                methods.append(self._tiles)
-            for method in methods:
-                if plan := method():
-                    return plan
-                for axis in self.axes:
-                    axis.chunk = 0
+        for method in self._methods():
+            if plan := method():
+                return plan
+            for axis in self.axes:
+                axis.chunk = 0
         return self._items()
+
+    def _methods(self) -> Iterator[Callable[[], Plan | None]]:
+        if math.prod(axis.extent for axis in self.axes) < _FEW_ITEMS:
+            return
+        is_whole, first = self.size in _WHOLE_SIZES, self.axes[0]
+        is_transposed = first.strides[_SOURCE] != 0 and self._closest(_SOURCE) is not first
+        if is_whole and is_transposed:
+            yield from (functools.partial(self._channels, side) for side in (_SOURCE, _TARGET))
+            yield self._tiles
+        elif is_whole:
+            yield self._packed
+        if self.size < WINDOW:
+            yield from (functools.partial(self._picks, size) for size in _PICKED_ROW_BYTES)
+        if is_whole and not is_transposed:
+            yield self._stepped
 
     def loop_overhead(self) -> float:
         """Estimate the nanoseconds by which NumPy's row-by-row loop is slower than a plain copy."""
@@ -148,16 +167,17 @@ class _Planner:
         inner.add(self.axes[0], LINE_BYTES)
         return inner, self._filled(_TARGET, min(MAX_GROUP, inner.limit // inner.size))
 
-    def _stepped(self) -> Plan | None:
-        if self.axes[0].extent < _LONG_ROW:
-            return None
-        inner, across = self._rows()
+    def _packed(self) -> Plan | None:
         target_step, source_step = self.axes[0].strides
         step, remainder = divmod(source_step, self.size)
-        is_packed = target_step == self.size < 16 and inner.size * self.size >= REGISTER_BYTES
-        if is_packed and not remainder and step in _VECTOR_STEPS:
-            return self._finish(gather.packing_kernel(self.size, step), inner, across)
-        return self._finish(gather.stepped_kernel(self.size), inner, across)
+        is_long = self.axes[0].extent >= max(_LONG_ROW, REGISTER_BYTES // self.size)
+        if is_long and target_step == self.size < 16 and not remainder and step in _VECTOR_STEPS:
+            return self._finish(gather.packing_kernel(self.size, step), *self._rows())
+        return None
+
+    def _stepped(self) -> Plan | None:
+        is_long = self.axes[0].extent >= _LONG_ROW
+        return self._finish(gather.stepped_kernel(self.size), *self._rows()) if is_long else None
 
     def _channels(self, packed_side: int) -> Plan | None:
         """Convert between pixels of a few channels on one side and planes on the other."""
@@ -186,6 +206,8 @@ class _Planner:
         row_bytes = _FAR_TILE_ROW_BYTES if is_far else _TILE_ROW_BYTES
         inner = _Group(min(MAX_GROUP, row_bytes // self.size))
         across = _Group(TILE_BLOCK_BYTES // (inner.limit * self.size))
+        if self.into_cache:
+            inner, across = _Group(MAX_GROUP), _Group(MAX_GROUP)
         while inner.is_open or across.is_open:
             if inner.is_open and (inner.size <= across.size or not across.is_open):
                 self._extend(inner, _TARGET, side)
@@ -198,8 +220,30 @@ class _Planner:
             return None
         spread = sum(abs(axis.strides[_TARGET]) * (axis.chunk - 1) for axis in across.axes)
         is_scattered = spread >= _SCATTERED_BYTES and inner.size * self.size >= 4 * LINE_BYTES
+        if self.into_cache:
+            return self._finish(transpose.direct_tiles_kernel(self.size, side), inner, across)
         run = transpose.tiles_kernel(self.size, side, is_scattered)
         return self._finish(run, inner, across, is_scattered)
+
+    def _picks(self, row_bytes: int) -> Plan | None:
+        """Gather small items with byte shuffles, if that takes fewer steps than moving each."""
+        inner = _Group(row_bytes // self.size)
+        while inner.is_open:
+            self._extend(inner, _TARGET, WINDOW)
+        if inner.size * self.size < WINDOW or not byte_lookup():
+            return None
+        sources = (inner.offsets(_SOURCE, inner.size)[:, None] + np.arange(self.size)).ravel()
+        moves = WINDOW // self.size * (1 if self.size in _WHOLE_SIZES else 2)
+        most = min(moves // 2 + (self.size > 1), MAX_GROUP * 8 // row_bytes)
+        if not (found := find_windows(sources, most)):
+            return None
+        starts, masks = found
+        across = self._filled(_SOURCE, _ROW_BLOCK_BYTES // row_bytes)
+        run = gather.picking_kernel(starts.shape[1])
+        plan = self._finish(run, _Group(1, size=sources.size), across)
+        plan.table[walk.INNER_FROM :][: starts.size] = starts.ravel()
+        plan.table[walk.INNER_TO :].view(np.uint8)[: masks.size] = masks.ravel()
+        return plan
 
     def _items(self) -> Plan:
         limit = 64 if self.size <= 4 else 32 if self.size <= 32 else 16
@@ -227,7 +271,8 @@ class _Planner:
         return Plan(run, table, scattered)
 
 
-def _may_overlap(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
+def may_overlap_itself(shape: Ints, strides: Ints, itemsize: int) -> bool:
+    """Return False if each item of a layout surely has bytes of its own."""
     reach = itemsize
     for stride, extent in sorted(zip(map(abs, strides), shape, strict=True)):
         if extent > 1 and stride < reach:
@@ -237,20 +282,20 @@ def _may_overlap(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int
 
 
 @functools.lru_cache(maxsize=_PLANS_KEPT)
-def plan_copy(
-    shape: tuple[int, ...], target: tuple[int, ...] | None, source: tuple[int, ...], itemsize: int
-) -> Plan | None:
+def plan_copy(shape: Ints, target: Ints | None, source: Ints, itemsize: int) -> Plan | None:
     """Plan a copy between non-empty layouts, given byte strides; a `target` of None is row-major.
 
     Return None to leave the copy to NumPy: if that is quicker, or if target items may overlap.
     """
     if target is None:
         target = tuple(itemsize * math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
-    elif _may_overlap(shape, target, itemsize):
+    elif may_overlap_itself(shape, target, itemsize):
         return None
-    dims = zip(shape, target, source, strict=True)
-    planner = _Planner(
-        [_Axis(extent, strides) for extent, *strides in dims if extent > 1], itemsize
-    )
+    planner = _Planner(shape, target, source, itemsize)
     is_small = math.prod(shape) * itemsize < _THREADED_BYTES
     return None if is_small and planner.loop_overhead() < _KERNEL_START_NS else planner.plan()
+
+
+def plan_move(shape: Ints, target: Ints, source: Ints, itemsize: int, into_cache: bool) -> Plan:
+    """Plan the copy of one tile. `into_cache` says that the target is a buffer."""
+    return _Planner(shape, target, source, itemsize, into_cache).plan()

@@ -21,8 +21,8 @@ _OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_
 
 
 @contextlib.contextmanager
-def _jit_enabled() -> Iterator[None]:
-    """Look past NUMBA_DISABLE_JIT, which is for the user's own code: ours cannot be interpreted."""
+def compiling() -> Iterator[None]:
+    """Lock the compiler, and look past NUMBA_DISABLE_JIT: our code cannot be interpreted."""
     with global_compiler_lock:
         config.reload_config()  # or the compiler would, and undo this
         was_disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
@@ -32,14 +32,23 @@ def _jit_enabled() -> Iterator[None]:
             config.DISABLE_JIT = was_disabled
 
 
+def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    with compiling() if config.DISABLE_JIT else contextlib.nullcontext():
+        dispatcher = numba.njit(**(_OPTIONS | options))(function)
+    dispatcher.compile = compiling()(dispatcher.compile)
+    return dispatcher
+
+
 def serial(function: Callable[..., Any], release_gil: bool = True) -> Callable[..., Any]:
     """Compile a function that Python calls on one thread."""
     name_variant(function)
-    with _jit_enabled() if config.DISABLE_JIT else contextlib.nullcontext():
-        dispatcher = numba.njit(nogil=release_gil, **_OPTIONS)(function)
-    dispatcher.compile = _jit_enabled()(dispatcher.compile)
-    cache.attach(dispatcher)
+    cache.attach(dispatcher := _dispatcher(function, nogil=release_gil))
     return dispatcher
+
+
+def foreign(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a user's function, or one that calls it: it may allocate, and is never saved."""
+    return _dispatcher(function, _nrt=True, **options)
 
 
 def brief(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,10 +11,11 @@ from jitstride._runtime.threads import get_num_threads
 __all__ = ["brief", "inline", "kernel", "serial", "subroutine"]
 
 
-def _launcher(body: Callable[..., None]) -> Callable[..., None]:
-    def launch(run_job: int, team: int, threads: int, tasks: int, arguments: Any) -> None:
+def _new_launcher(body: Callable[..., None]) -> Callable[..., int]:
+    def launch(run_job: int, team: int, threads: int, tasks: int, arguments: Any) -> int:
         entry = entry_point(body, arguments)
         reraise(call(run_job, (team, threads, tasks, entry, on_stack(arguments))))
+        return entry
 
     return serial(launch)
 
@@ -28,12 +29,19 @@ class kernel:
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.body = serial(function)
-        self._launch: Callable[..., None] | None = None
+        self._launch: Callable[..., int] | None = None
 
     def __call__(self, tasks: int, *arguments: Any) -> None:
         if tasks == 1:
             self.body(0, 1, *arguments)
             return
-        launch = self._launch = self._launch or _launcher(self.body)
         run_job, team = pool.addresses()
-        launch(run_job, team, get_num_threads(), tasks, arguments)
+        self._launcher()(run_job, team, get_num_threads(), tasks, arguments)
+
+    def address(self, *like: Any) -> int:
+        """Return a C function of `(task, tasks, &arguments)`, for arguments of these types."""
+        return self._launcher()(*pool.addresses(), 1, 0, like)
+
+    def _launcher(self) -> Callable[..., int]:
+        self._launch = self._launch or _new_launcher(self.body)
+        return self._launch

@@ -13,7 +13,9 @@ from jitstride._arrays import (
     for_kernel,
     writable_output,
 )
-from jitstride._copy import gathered
+from jitstride._copy import arithmetic, copy_into, gathered
+from jitstride._copy.moving import overlaps
+from jitstride._copy.plan import may_overlap_itself
 from jitstride._dtypes import (
     DType,
     Number,
@@ -28,7 +30,7 @@ from jitstride._kernels import Array, vector
 from jitstride._operator import Operator, Partition
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.threads import tasks_for
-from jitstride._strided.copying import Out, assign
+from jitstride._strided.copying import Out
 
 _ITEMS_PER_WORK = 2
 _SAFE_SQUARES = 1e-250, 1e300  # a sum of squares in this range lost nothing to under- or overflow
@@ -128,7 +130,7 @@ def norm(x: ArrayLike) -> np.floating[Any]:
 
 
 def axpby(a: Number, x: ArrayLike, b: Number, y: Out) -> Out:
-    """Set `y = a * x + b * y` and return `y`, which is not read if `b` is 0.
+    """Set `y = a * x + b * y` and return `y`, which is not read if `b` is 0. Any layouts are fast.
 
     Raises:
         ValueError: The shapes differ, or `y` is read-only.
@@ -143,12 +145,15 @@ def axpby(a: Number, x: ArrayLike, b: Number, y: Out) -> Out:
     if b != 0:
         dtype = scaled(b, np.empty(0, dtype)).dtype
     checked_output(target, source.shape, dtype, "y")
-    if target.dtype == dtype and dtype.char in "fdFD" and target.flags.carray:
-        source = for_kernel(source, dtype)
-        source = gathered(source) if np.may_share_memory(source, target) else source
+    if dtype.kind in "fc":
         a, b = kernel_scalars(dtype, a, b)
-        vector.scale_and_add(vector_tasks(target.size), a, source.ravel(), b, target.ravel())
     else:
-        result = scaled(a, source.astype(dtype))
-        assign(target, np.asarray(result if b == 0 else result + scaled(b, target)))
+        a, b = dtype.type(a), dtype.type(b)
+    is_plain = source.dtype == target.dtype == dtype and dtype.char in "fdFD"
+    if is_plain and target.flags.carray and source.flags.carray and not overlaps(target, source):
+        vector.scale_and_add(vector_tasks(target.size), a, source.ravel(), b, target.ravel())
+    elif may_overlap_itself(target.shape, target.strides, target.itemsize):
+        copy_into(target, axpby(a, source, b, gathered(target)))
+    else:
+        arithmetic.scale_and_add(a, source, b, target, dtype)
     return y

@@ -6,36 +6,49 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from jitstride._arrays import as_ndarray, checked_output, fixed_size_dtype, writable_output
-from jitstride._copy import copy_into, gathered
+from jitstride._copy import cast_into, converted, gathered
 from jitstride._kernels import Array
 from jitstride._strided.layout import MismatchError
 
 Out = TypeVar("Out", bound=ArrayLike)
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
+_CAST_FIRST_ITEMS = 8192  # so that a broadcast does not cast each of them again and again
 
 
-def assign(target: Array, source: Array, casting: Casting = "unsafe") -> None:
+def _broadcast(array: Array, shape: tuple[int, ...], name: str) -> Array:
+    if array.shape == shape:
+        return array
+    extra = max(0, array.ndim - len(shape))
+    try:
+        return np.broadcast_to(array.reshape(array.shape[extra:]), shape)
+    except ValueError:
+        message = f"cannot broadcast {name} of shape {array.shape} to shape {shape}"
+        raise MismatchError(message) from None
+
+
+def assign(
+    target: Array, source: Array, casting: Casting = "unsafe", where: Array | None = None
+) -> None:
     """Broadcast, cast and copy. Nothing is written unless all of it can be."""
     if source.dtype != target.dtype:
-        source = source.astype(target.dtype, casting=casting)
-    if source.shape != target.shape:
-        extra = max(0, source.ndim - target.ndim)
-        try:
-            source = np.broadcast_to(source.reshape(source.shape[extra:]), target.shape)
-        except ValueError:
-            message = f"cannot broadcast a source of shape {source.shape} to shape {target.shape}"
-            raise MismatchError(message) from None
-    copy_into(target, source)
+        if source.size < _CAST_FIRST_ITEMS and where is None:
+            source = source.astype(target.dtype, casting=casting)
+        elif not np.can_cast(source.dtype, target.dtype, casting):
+            raise TypeError(f"cannot cast {source.dtype} to {target.dtype} by the rule {casting!r}")
+    cast_into(target, _broadcast(source, target.shape, "a source"), where)
 
 
-def copyto(dst: ArrayLike, src: ArrayLike, casting: Casting = "same_kind") -> None:
+def copyto(
+    dst: ArrayLike, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True
+) -> None:
     """Copy `src` into `dst` as `numpy.copyto` does, on all threads. The two may overlap.
 
     Args:
         dst: A writable array or tensor, of any strides.
         src: Anything that broadcasts to its shape.
         casting: The casts that are allowed, by NumPy's names.
+        where: Booleans that broadcast to its shape. Items where they are false keep their values.
 
     Raises:
         ValueError: `src` does not broadcast, or `dst` is read-only.
@@ -54,7 +67,11 @@ def copyto(dst: ArrayLike, src: ArrayLike, casting: Casting = "same_kind") -> No
         np.copyto(source, src, casting)
     else:
         source = as_ndarray(src, "src")
-    assign(target, source, casting)
+    if where is True:
+        return assign(target, source, casting)
+    if (mask := as_ndarray(where, "where", bool)).dtype != bool:
+        raise TypeError(f"where has dtype {mask.dtype}, expected bool")
+    return assign(target, source, casting, _broadcast(mask, target.shape, "where"))
 
 
 @overload
@@ -80,9 +97,23 @@ def ascontiguousarray(a: Any, dtype: Any = None, *, out: Any = None) -> Any:
         return gathered(array)
     if not array.ndim:
         array = array.reshape(1)
-    if dtype is not None:
-        array = array.astype(fixed_size_dtype(dtype), copy=False)
+    dtype = array.dtype if dtype is None else fixed_size_dtype(dtype)
     if out is None:
-        return array if array.flags.c_contiguous else gathered(array)
-    assign(checked_output(out, array.shape, array.dtype), array)
+        return (
+            array if array.flags.c_contiguous and dtype == array.dtype else converted(array, dtype)
+        )
+    target = checked_output(out, array.shape, dtype)
+    assign(target, array if dtype in (array.dtype, target.dtype) else converted(array, dtype))
     return out
+
+
+def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+    """Return a column-major ndarray as `numpy.asfortranarray` does, copying on all threads.
+
+    >>> js.asfortranarray([[1, 2], [3, 4]], "f4").strides
+    (4, 8)
+    """
+    array = as_ndarray(a, "a", dtype)
+    transposed = array.T
+    result = ascontiguousarray(transposed, dtype)
+    return array if result is transposed else result.T

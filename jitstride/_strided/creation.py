@@ -1,15 +1,18 @@
 """Functions that make tensors."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from jitstride._arrays import as_ndarray, check_torch_storage, fixed_size_dtype, integers
-from jitstride._strided.layout import check_shape
+from jitstride._arrays import as_ndarray, check_torch_storage, fixed_size_dtype, integers, is_dtype
+from jitstride._strided import reshaping
+from jitstride._strided.copying import Out
+from jitstride._strided.joining import concatenated, stacked
+from jitstride._strided.layout import MemoryFormat, check_shape, copy_strides
 from jitstride._strided.storage import has_whole_strides
-from jitstride._strided.tensor import Extents, Tensor, row_major, wrap
+from jitstride._strided.tensor import Extents, Tensor, from_parts, row_major, wrap
 
 _OVERLAP_SEARCH_STEPS: Any = 10**6  # the exact question is NP-complete
 
@@ -71,12 +74,13 @@ def arange(
     """Return evenly spaced values, given `stop`, `start, stop` or `start, stop, step`."""
     if step == 0:
         raise ValueError("the step of arange must not be 0")
+    dtype = None if dtype is None else fixed_size_dtype(dtype)
     values = as_ndarray(np.arange(start, stop, step, dtype=dtype), "the range")
     return row_major(values, values.shape)
 
 
 def _allocate(allocator: Any, extents: Sequence[Any], dtype: Any) -> Tensor:
-    if dtype is None and len(extents) == 2 and isinstance(extents[1], np.dtype | type | str):
+    if dtype is None and len(extents) == 2 and is_dtype(extents[1]):
         extents, dtype = extents[:1], extents[1]  # NumPy's way: `zeros((2, 3), np.float32)`
     shape = integers(extents[0] if len(extents) == 1 else extents, "the extents of a shape")
     check_shape(shape)
@@ -108,6 +112,91 @@ def full(
     """Return a tensor filled with one value, whose dtype is the default."""
     value = as_ndarray(fill_value, "fill_value", dtype)
     return empty(shape, dtype=value.dtype if dtype is None else dtype).copy_(value)
+
+
+def _allocate_like(allocator: Any, data: Any, dtype: Any, memory_format: Any) -> Tensor:
+    model = as_tensor(data)
+    strides = copy_strides(model._layout, memory_format)
+    storage = allocator(model.shape, model.dtype if dtype is None else fixed_size_dtype(dtype))
+    return from_parts(storage, storage.dtype, (model.shape, strides, 0))
+
+
+def empty_like(
+    input: ArrayLike, dtype: DTypeLike | None = None, *, memory_format: MemoryFormat | None = None
+) -> Tensor:
+    """Return an uninitialised tensor with the shape, dtype and order in memory of another."""
+    return _allocate_like(np.empty, input, dtype, memory_format)
+
+
+def zeros_like(
+    input: ArrayLike, dtype: DTypeLike | None = None, *, memory_format: MemoryFormat | None = None
+) -> Tensor:
+    """Return a tensor of zeros with the shape, dtype and order in memory of another.
+
+    >>> js.zeros_like(js.ones(2, 3).T).stride()
+    (1, 3)
+    """
+    return _allocate_like(np.zeros, input, dtype, memory_format)
+
+
+def view_as_real(input: ArrayLike) -> Tensor:
+    """Return the view of a complex tensor whose new last dimension holds the two parts.
+
+    Raises:
+        RuntimeError: The dtype is not complex.
+
+    >>> js.view_as_real(js.tensor([1 + 2j])).tolist()
+    [[1.0, 2.0]]
+    """
+    if (source := as_tensor(input)).dtype.kind != "c":
+        raise RuntimeError(f"view_as_real needs a complex dtype, got {source.dtype}")
+    return from_parts(source._storage, source.real.dtype, reshaping.as_pairs(source._layout))
+
+
+def view_as_complex(input: ArrayLike) -> Tensor:
+    """Return the complex view of a float tensor whose last dimension holds the two parts.
+
+    Raises:
+        RuntimeError: The dtype has no complex twin, or the parts are not adjacent, aligned pairs.
+    """
+    if (source := as_tensor(input)).dtype.char not in "fdg":
+        raise RuntimeError(f"view_as_complex needs float32 or float64, got {source.dtype}")
+    dtype = np.dtype(source.dtype.char.upper()).newbyteorder(source.dtype.byteorder)
+    return from_parts(source._storage, dtype, reshaping.from_pairs(source._layout))
+
+
+@overload
+def cat(tensors: Iterable[ArrayLike], dim: int = 0, *, out: None = None) -> Tensor: ...
+@overload
+def cat(tensors: Iterable[ArrayLike], dim: int = 0, *, out: Out) -> Out: ...
+def cat(tensors: Any, dim: int = 0, *, out: Any = None) -> Any:
+    """Join arrays of any layouts along a dimension, into a contiguous tensor or into `out`.
+
+    Raises:
+        RuntimeError: There are none, or their other extents differ.
+
+    >>> js.cat([[1, 2], [3.5]]).tolist()
+    [1.0, 2.0, 3.5]
+    """
+    result = concatenated(tensors, dim, out)
+    return row_major(result, result.shape) if out is None else out
+
+
+@overload
+def stack(tensors: Iterable[ArrayLike], dim: int = 0, *, out: None = None) -> Tensor: ...
+@overload
+def stack(tensors: Iterable[ArrayLike], dim: int = 0, *, out: Out) -> Out: ...
+def stack(tensors: Any, dim: int = 0, *, out: Any = None) -> Any:
+    """Join arrays of one shape along a new dimension, into a contiguous tensor or into `out`.
+
+    Raises:
+        RuntimeError: There are none, or their shapes differ.
+
+    >>> js.stack([[1, 2], [3, 4]], dim=1).tolist()
+    [[1, 3], [2, 4]]
+    """
+    result = stacked(tensors, dim, out)
+    return row_major(result, result.shape) if out is None else out
 
 
 def shares_memory(a: ArrayLike, b: ArrayLike) -> bool:

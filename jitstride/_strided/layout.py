@@ -80,15 +80,34 @@ def contiguous_strides(shape: Ints) -> Ints:
 
 
 def _order(memory_format: MemoryFormat) -> Ints | None:
-    if not isinstance(memory_format, MemoryFormat):
+    if isinstance(memory_format, MemoryFormat):
+        return memory_format.value
+    if (name := _torch_name(memory_format)) not in MemoryFormat.__members__:
         raise TypeError(
-            "memory_format must be jitstride.contiguous_format, channels_last or "
-            f"channels_last_3d, got {memory_format!r}"
+            "memory_format must be contiguous_format, channels_last or channels_last_3d, of "
+            f"jitstride or of PyTorch, got {memory_format!r}"
         )
-    return memory_format.value
+    return MemoryFormat[name].value
 
 
-def format_strides(shape: Ints, memory_format: MemoryFormat) -> Ints:
+def _torch_name(value: object) -> str:
+    return str(value).removeprefix("torch.") if type(value).__module__ == "torch" else ""
+
+
+def is_preserving(memory_format: MemoryFormat | None) -> bool:
+    """Return whether an argument asks to keep the order of dimensions in memory."""
+    return memory_format is None or _torch_name(memory_format) == "preserve_format"
+
+
+def copy_strides(layout: Layout, memory_format: MemoryFormat | None) -> Ints:
+    """Return the strides of a copy: those of a memory format, or by default in the same order."""
+    shape, strides, _ = layout
+    if is_preserving(memory_format):
+        return preserved_strides(shape, strides)
+    return format_strides(shape, memory_format)
+
+
+def format_strides(shape: Ints, memory_format: Any) -> Ints:
     """Return the strides of a new tensor in a memory format."""
     order = _order(memory_format)
     if order is None:

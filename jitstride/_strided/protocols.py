@@ -3,15 +3,17 @@
 import ctypes
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jitstride._arrays import has_repeated_items, writable_output
+from jitstride._arrays import HoldsArray, as_ndarray, has_repeated_items, writable_output
 from jitstride._copy import gathered
+from jitstride._copy.arithmetic import UFUNCS, try_update
 from jitstride._kernels import Array
 from jitstride._strided.layout import MismatchError
 
+_USER_DEFINED = 2  # as bfloat16 is
 _DLPACK_CPU = (1, 0)
 _DLPACK_FLAGS_OFFSET, _DLPACK_IS_COPIED = 24, 2  # in a DLManagedTensorVersioned
 
@@ -60,6 +62,14 @@ def _mark_as_copied(capsule: Any) -> None:
     ctypes.c_uint64.from_address(address + _DLPACK_FLAGS_OFFSET).value |= _DLPACK_IS_COPIED
 
 
+def _exported(array: Array, error: type[Exception]) -> Array:
+    """NumPy prefers other protocols to `__array__`, so they must refuse what they would garble."""
+    dtype = array.dtype
+    if dtype.kind == "V" or dtype.isbuiltin == _USER_DEFINED or dtype.metadata:
+        raise error(f"a tensor of dtype {dtype} is only exported by `numpy()` and `__array__`")
+    return array
+
+
 Operator = Callable[[Any, Any], Array]
 
 
@@ -79,6 +89,14 @@ def _forward(operation: Callable[[Any, Any], Any], ufunc: np.ufunc) -> Operator:
     return method
 
 
+def _is_updated(ufunc: np.ufunc, array: Array, other: Any) -> bool:
+    """Update an array on all threads, if the operation and the operand allow it."""
+    is_plain = type(other) in (np.ndarray, np.memmap, int, float, complex, bool)
+    if ufunc not in UFUNCS or not (is_plain or isinstance(other, np.generic)):
+        return False
+    return array.flags.writeable and try_update(ufunc, array, other)
+
+
 def _arithmetic(name: str, ufunc: np.ufunc) -> tuple[Operator, Operator, Callable[..., Any]]:
     """Return the forward, reflected and in-place forms of an operator."""
     operation, updating = (getattr(operator, f"__{form}__") for form in (name, f"i{name}"))
@@ -89,22 +107,20 @@ def _arithmetic(name: str, ufunc: np.ufunc) -> tuple[Operator, Operator, Callabl
     def in_place(self: "ArrayProtocols", other: Any) -> Any:
         refuse_repeated_items(array := self.numpy())
         if _needs_ufunc(other):
-            ufunc(array, other, out=array)
+            other = as_ndarray(other, "the operand")
+        if _is_updated(ufunc, array, other := unwrap(other)):
             return self
-        result = updating(array, unwrap(other))
+        result = updating(array, other)
         return self if result is array else result
 
     return _forward(operation, ufunc), reflected, in_place
 
 
-class ArrayProtocols:
+class ArrayProtocols(HoldsArray):
     """Arithmetic and NumPy's functions run on the ndarray view, and return what NumPy does."""
 
     __slots__ = ()
     __hash__ = object.__hash__
-
-    def numpy(self) -> Array:
-        raise NotImplementedError
 
     def asnumpy(self) -> Array:
         """Return an ndarray that shares this tensor's memory; MindSpore's name for `numpy`."""
@@ -123,6 +139,15 @@ class ArrayProtocols:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        return _exported(self.numpy(), AttributeError).__array_interface__
+
+    if not TYPE_CHECKING:  # as a Buffer, a Tensor would match every overload for array-likes
+
+        def __buffer__(self, flags: int) -> memoryview:
+            return memoryview(_exported(self.numpy(), BufferError))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         outputs = options.get("out", ())

@@ -143,3 +143,19 @@ def check_within(layout: Layout, capacity: int) -> None:
             f"shape {shape} with strides {strides} at offset {offset} is out of bounds: it spans "
             f"elements {offset + lowest} to {offset + highest} of a storage of {capacity}"
         )
+
+
+def as_pairs(layout: Layout) -> Layout:
+    """Return the layout of the parts of complex items, along a new last dimension."""
+    shape, strides, offset = layout
+    check_shape((*shape, 2))
+    return (*shape, 2), (*(2 * stride for stride in strides), 1), 2 * offset
+
+
+def from_pairs(layout: Layout) -> Layout:
+    """Return the layout of the complex items whose parts lie along the last dimension."""
+    shape, strides, _ = layout
+    if shape[-1:] != (2,):
+        raise MismatchError(f"the last extent must be 2, got shape {shape}")
+    shape, strides, offset = with_itemsize(layout, 1, 2)
+    return shape[:-1], strides[:-1], offset

@@ -9,8 +9,16 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from jitstride._arrays import as_ndarray, fixed_size_dtype, integers, writable_output
-from jitstride._copy import gathered
+from jitstride._arrays import (
+    as_ndarray,
+    fixed_size_dtype,
+    integers,
+    is_device,
+    is_dtype,
+    writable_output,
+)
+from jitstride._copy import converted, gathered
+from jitstride._copy.arithmetic import conjugated
 from jitstride._kernels import Array
 from jitstride._kernels.strides import VIEWABLE
 from jitstride._strided import layout as layouts
@@ -18,6 +26,7 @@ from jitstride._strided import reshaping, views
 from jitstride._strided.copying import assign
 from jitstride._strided.indexing import index_layout, is_field_key, numpy_key
 from jitstride._strided.layout import Ints, Layout, MemoryFormat, MismatchError, contiguous_format
+from jitstride._strided.namespace import Namespace
 from jitstride._strided.protocols import ArrayProtocols, refuse_repeated_items
 from jitstride._strided.reshaping import try_view
 from jitstride._strided.storage import has_whole_strides, ndarray_of, storage_and_layout
@@ -38,6 +47,13 @@ def _extents(arguments: tuple[Any, ...]) -> Sequence[Any]:
     return arguments
 
 
+def _given(arguments: tuple[Any, ...], keyword: Any, name: str) -> tuple[int, ...]:
+    """Return integers that came as arguments or by PyTorch's keyword."""
+    if arguments and keyword is not None:
+        raise TypeError(f"{name} was given twice: as {arguments} and as {name}={keyword}")
+    return integers(_extents(arguments) if keyword is None else keyword, name)
+
+
 class Tensor(ArrayProtocols):
     """A strided view of memory, with PyTorch's rules for shapes, strides and sharing.
 
@@ -52,12 +68,11 @@ class Tensor(ArrayProtocols):
 
     def __init__(self, data: ArrayLike, dtype: DTypeLike | None = None) -> None:
         array = as_ndarray(data, "data", dtype)
-        if dtype is not None:
-            array = array.astype(fixed_size_dtype(dtype), copy=False)
+        dtype = array.dtype if dtype is None else fixed_size_dtype(dtype)
         if has_whole_strides(array) and not isinstance(data, list | tuple | range):
-            copy = wrap(array).clone()
+            copy = wrap(array)._copy(None, dtype)
         else:
-            copy = row_major(gathered(array), array.shape)
+            copy = row_major(converted(array, dtype), array.shape)
         self._storage, self._dtype, self._layout = copy._storage, copy._dtype, copy._layout
 
     def _view(self, layout: Layout) -> "Tensor":
@@ -67,10 +82,13 @@ class Tensor(ArrayProtocols):
         view._layout = layout
         return view
 
-    def _copy(self, strides: Ints) -> "Tensor":
+    def _copy(
+        self, memory_format: MemoryFormat | None, dtype: np.dtype[Any], make: Any = converted
+    ) -> "Tensor":
+        strides = layouts.copy_strides(self._layout, memory_format)
         order = sorted(range(self.ndim), key=lambda dim: -strides[dim])
-        storage = gathered(self.numpy().transpose(order))
-        return from_parts(storage, self._dtype, (self.shape, strides, 0))
+        storage = make(self.numpy().transpose(order), dtype)
+        return from_parts(storage, storage.dtype, (self.shape, strides, 0))
 
     @property
     def shape(self) -> Ints:
@@ -116,6 +134,19 @@ class Tensor(ArrayProtocols):
         """Return the number of elements."""
         return math.prod(self._layout[0])
 
+    def dim(self) -> int:
+        """Return the number of dimensions."""
+        return len(self._layout[0])
+
+    def element_size(self) -> int:
+        """Return the bytes of one element."""
+        return self._dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The number of elements times their size."""
+        return self.numel() * self._dtype.itemsize
+
     def data_ptr(self) -> int:
         """Return the address of the first element."""
         return self._storage.ctypes.data + self._layout[2] * self._dtype.itemsize
@@ -124,7 +155,7 @@ class Tensor(ArrayProtocols):
         """Return whether the elements lie without gaps in the order of a memory format."""
         return layouts.is_contiguous(self._layout, memory_format)
 
-    def view(self, *shape: Any) -> "Tensor":
+    def view(self, *shape: Any, size: Extents | None = None, dtype: Any = None) -> "Tensor":
         """Return the same memory in a new shape, or as another dtype. Never copy.
 
         Args:
@@ -136,8 +167,12 @@ class Tensor(ArrayProtocols):
         >>> js.arange(6).view(2, -1).stride()
         (3, 1)
         """
+        if size is not None or dtype is not None:
+            if shape or (size is not None and dtype is not None):
+                raise TypeError("view takes either a shape or a dtype, once")
+            shape = (fixed_size_dtype(dtype) if size is None else size,)
         if len(shape) == 1 and type(shape[0]) is not int:
-            if isinstance(shape[0], np.dtype | type | str):
+            if type(shape[0]) is not tuple and is_dtype(shape[0]):
                 dtype = fixed_size_dtype(shape[0])
                 layout = reshaping.with_itemsize(self._layout, self._dtype.itemsize, dtype.itemsize)
                 return from_parts(self._storage, dtype, layout)
@@ -148,7 +183,9 @@ class Tensor(ArrayProtocols):
             raise reshaping.no_view_error(self._layout, verdict)
         return self._view(layout)
 
-    def reshape(self, *shape: Extents, copy: bool | None = None) -> "Tensor":
+    def reshape(
+        self, *extents: Extents, shape: Extents | None = None, copy: bool | None = None
+    ) -> "Tensor":
         """Return a view in a new shape if there is one, else a copy. `copy` insists on either.
 
         Raises:
@@ -157,7 +194,8 @@ class Tensor(ArrayProtocols):
         >>> js.arange(6).view(2, 3).T.reshape(-1).tolist()
         [0, 3, 1, 4, 2, 5]
         """
-        layout, verdict = try_view(self._layout, _extents(shape))
+        new_shape = _extents(extents) if shape is None else _given(extents, shape, "shape")
+        layout, verdict = try_view(self._layout, new_shape)
         if verdict == VIEWABLE and not copy:
             return self._view(layout)
         if not copy and copy is not None:
@@ -194,6 +232,10 @@ class Tensor(ArrayProtocols):
             return self
         return self.reshape(*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
 
+    def ravel(self) -> "Tensor":
+        """Return the elements as a contiguous vector, copying only if that is needed."""
+        return self.contiguous().view(-1)
+
     def unflatten(self, dim: int, sizes: Sequence[int]) -> "Tensor":
         """Split one dimension into several; one of `sizes` may be -1."""
         shape, sizes = self.shape, integers(sizes, "sizes")
@@ -226,18 +268,71 @@ class Tensor(ArrayProtocols):
         >>> js.zeros(2, 3).T.clone().stride()
         (1, 3)
         """
-        shape, strides, _ = self._layout
         if memory_format is contiguous_format:
-            return row_major(gathered(self.numpy()), shape)
-        if memory_format is None:
-            return self._copy(layouts.preserved_strides(shape, strides))
-        return self._copy(layouts.format_strides(shape, memory_format))
+            return row_major(gathered(self.numpy()), self._layout[0])
+        return self._copy(memory_format, self._dtype)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Tensor":
         """Return the values cast as NumPy casts them; `self` if they need no cast and no copy."""
-        if fixed_size_dtype(dtype) == self._dtype:
-            return self.clone() if copy else self
-        return wrap(self.numpy().astype(dtype))
+        dtype = fixed_size_dtype(dtype)
+        return self._copy(None, dtype) if copy or dtype != self._dtype else self
+
+    def to(
+        self,
+        *targets: Any,
+        dtype: Any = None,
+        device: Any = "cpu",
+        copy: bool = False,
+        non_blocking: bool = False,
+        memory_format: Any = None,
+    ) -> "Tensor":
+        """Return `self` if it has the dtype and the memory format, else a copy made in one pass.
+
+        Args:
+            targets: A dtype, an array whose dtype is meant, or the device "cpu".
+            copy: Whether to copy in any case.
+
+        Raises:
+            ValueError: The device is not the CPU.
+
+        >>> js.zeros(1, 3, 2, 2).to("f4", memory_format=js.channels_last).stride()
+        (12, 1, 6, 3)
+        """
+        for target in targets:
+            if is_device(target):
+                device = target
+            else:
+                dtype = target if is_dtype(target) else target.dtype
+        if device is not None and str(device).partition(":")[0] != "cpu":
+            raise ValueError(f"the device is {device}, but a Tensor is always on the CPU")
+        dtype = self._dtype if dtype is None else fixed_size_dtype(dtype)
+        is_ordered = layouts.is_preserving(memory_format) or self.is_contiguous(memory_format)
+        is_ready = is_ordered and dtype == self._dtype and not copy
+        return self if is_ready else self._copy(memory_format, dtype)
+
+    def flip(self, *axes: Extents, dims: Extents | None = None) -> "Tensor":
+        """Return a copy with some dimensions reversed. A slice with a step of -1 is a view.
+
+        >>> js.arange(4).view(2, 2).flip(1).tolist()
+        [[1, 0], [3, 2]]
+        """
+        return self._view(views.flip(self._layout, _given(axes, dims, "dims"))).clone()
+
+    def conj(self) -> "Tensor":
+        """Return a copy with the complex conjugates; `self` unless the dtype is complex."""
+        return self._copy(None, self._dtype, conjugated) if self._dtype.kind == "c" else self
+
+    @property
+    def H(self) -> "Tensor":
+        """The conjugate transpose of a matrix: a copy if it is complex, else a view."""
+        if self.ndim not in (0, 2):
+            raise RuntimeError(f"H needs a matrix, got shape {self.shape}: use mH for a batch")
+        return self.T.conj()
+
+    @property
+    def mH(self) -> "Tensor":
+        """The conjugate of `mT`: a copy if it is complex, else a view."""
+        return self.mT.conj()
 
     @property
     def T(self) -> "Tensor":
@@ -266,8 +361,8 @@ class Tensor(ArrayProtocols):
             raise RuntimeError(f"t() needs at most 2 dimensions, got shape {self.shape}")
         return self.T
 
-    def transpose(self, dim0: int, dim1: int) -> "Tensor":
-        """Return the view with two dimensions swapped.
+    def transpose(self, dim0: int | None = None, dim1: int | None = None) -> "Tensor":
+        """Return the view with two dimensions swapped; with no arguments, all are reversed.
 
         Raises:
             IndexError: A dimension is out of range.
@@ -275,13 +370,21 @@ class Tensor(ArrayProtocols):
         >>> js.zeros(2, 3, 4).transpose(0, -1).shape
         (4, 3, 2)
         """
-        return self._view(views.transpose(self._layout, dim0, dim1))
+        if dim0 is not None and dim1 is not None:
+            return self._view(views.transpose(self._layout, dim0, dim1))
+        if dim0 is None and dim1 is None:
+            return self.T
+        raise TypeError("transpose takes two dimensions or none: use permute for a whole order")
+
+    def swapdims(self, dim0: int, dim1: int) -> "Tensor":
+        """Return `transpose(dim0, dim1)`."""
+        return self.transpose(dim0, dim1)
 
     def swapaxes(self, axis0: int, axis1: int) -> "Tensor":
         """Return `transpose(axis0, axis1)`."""
         return self.transpose(axis0, axis1)
 
-    def permute(self, *dims: Extents) -> "Tensor":
+    def permute(self, *axes: Extents, dims: Extents | None = None) -> "Tensor":
         """Return the view with its dimensions in the given order.
 
         Raises:
@@ -290,22 +393,28 @@ class Tensor(ArrayProtocols):
         >>> js.zeros(2, 3, 4).permute(2, 0, 1).stride()
         (1, 12, 4)
         """
-        order: Sequence[Any] = _extents(dims) if len(dims) == 1 else dims
+        order: Sequence[Any] = _extents(axes) if len(axes) == 1 else axes
+        if dims is not None:
+            order = _given(axes, dims, "dims")
         return self._view(views.permute(self._layout, order))
 
     def movedim(self, source: int | Sequence[int], destination: int | Sequence[int]) -> "Tensor":
         """Return the view with some dimensions moved and the rest in their order."""
         return self._view(views.movedim(self._layout, source, destination))
 
-    def squeeze(self, dim: int | Sequence[int] | None = None) -> "Tensor":
+    def moveaxis(self, source: int | Sequence[int], destination: int | Sequence[int]) -> "Tensor":
+        """Return `movedim(source, destination)`."""
+        return self.movedim(source, destination)
+
+    def squeeze(self, dim: int | Sequence[int] | None = None, *more: int) -> "Tensor":
         """Return the view without the dimensions of extent 1, or without those among `dim`."""
-        return self._view(views.squeeze(self._layout, dim))
+        return self._view(views.squeeze(self._layout, (dim, *more) if more else dim))
 
     def unsqueeze(self, dim: int) -> "Tensor":
         """Return the view with a new dimension of extent 1."""
         return self._view(views.unsqueeze(self._layout, dim))
 
-    def expand(self, *sizes: Extents) -> "Tensor":
+    def expand(self, *sizes: Extents, size: Extents | None = None) -> "Tensor":
         """Return the view broadcast to a shape, in which -1 keeps an extent.
 
         Raises:
@@ -314,7 +423,11 @@ class Tensor(ArrayProtocols):
         >>> js.arange(3).expand(2, -1).stride()
         (0, 1)
         """
-        return self._view(views.expand(self._layout, integers(_extents(sizes), "sizes")))
+        return self._view(views.expand(self._layout, _given(sizes, size, "size")))
+
+    def broadcast_to(self, *sizes: Extents, size: Extents | None = None) -> "Tensor":
+        """Return `expand(size)`."""
+        return self.expand(*sizes, size=size)
 
     def expand_as(self, other: Any) -> "Tensor":
         """Return `expand(other.shape)`."""
@@ -343,6 +456,14 @@ class Tensor(ArrayProtocols):
     def chunk(self, chunks: int, dim: int = 0) -> tuple["Tensor", ...]:
         """Return views of at most `chunks` pieces of one size, the last maybe shorter."""
         return tuple(map(self._view, views.chunk(self._layout, chunks, dim)))
+
+    def tensor_split(self, indices_or_sections: ArrayLike, dim: int = 0) -> tuple["Tensor", ...]:
+        """Return views of a number of near-equal pieces, or of those between listed positions.
+
+        >>> [piece.tolist() for piece in js.arange(5).tensor_split(3)]
+        [[0, 1], [2, 3], [4]]
+        """
+        return tuple(map(self._view, views.tensor_split(self._layout, indices_or_sections, dim)))
 
     def unbind(self, dim: int = 0) -> tuple["Tensor", ...]:
         """Return the view at each index of a dimension."""
@@ -402,7 +523,9 @@ class Tensor(ArrayProtocols):
         if source.ndim:
             refuse_repeated_items(target)
         if is_advanced:
-            target[numpy_key(key)] = source.astype(self._dtype)  # a copy, in case the two overlap
+            target[numpy_key(key)] = converted(
+                source, self._dtype
+            )  # a copy, in case the two overlap
         else:
             assign(target, source)
 
@@ -452,6 +575,9 @@ class Tensor(ArrayProtocols):
     def __iter__(self) -> Iterator["Tensor"]:
         return (self.select(0, index) for index in range(len(self)))
 
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return _NAMESPACE
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Tensor, (self.numpy(),)
 
@@ -474,3 +600,6 @@ def wrap(array: Array) -> Tensor:
     """Return a tensor that shares the memory of a plain ndarray."""
     storage, layout = storage_and_layout(array)
     return from_parts(storage, array.dtype, layout)
+
+
+_NAMESPACE = Namespace(lambda x: x if isinstance(x, Tensor) else wrap(as_ndarray(x, "x")))

@@ -1,5 +1,6 @@
 """Views that always exist: pure functions from a layout to a layout."""
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -202,6 +203,29 @@ def chunk(layout: Layout, chunks: int, dim: int) -> list[Layout]:
         raise RuntimeError(f"chunks must be positive, got {chunks}")
     extent = layout[0][_real_dim(layout, dim, "chunk", RuntimeError)]
     return split(layout, -(-extent // chunks) if extent else [0] * chunks, dim)
+
+
+def tensor_split(layout: Layout, cuts: Any, dim: int) -> list[Layout]:
+    """Cut a dimension into a number of near-equal pieces, or at the listed positions."""
+    dim = _real_dim(layout, dim, "tensor_split", RuntimeError)
+    extent, positions = layout[0][dim], integers(cuts, "indices_or_sections")
+    if np.ndim(cuts) == 0:
+        if (count := positions[0]) < 1:
+            raise RuntimeError(f"the number of sections must be positive, got {count}")
+        size, longer = divmod(extent, count)
+        positions = tuple(i * size + min(i, longer) for i in range(1, count))
+    spans = (range(extent)[start:stop] for start, stop in itertools.pairwise((0, *positions, None)))
+    return [narrow(layout, dim, span.start, len(span)) for span in spans]
+
+
+def flip(layout: Layout, dims: Any) -> Layout:
+    """Reverse some dimensions."""
+    shape, strides, offset = layout
+    for dim in _distinct_dims(dims, len(shape), "dims"):
+        if shape and shape[dim] > 1:
+            offset += (shape[dim] - 1) * strides[dim]
+            strides = _replace(strides, dim, -strides[dim])
+    return shape, strides, offset
 
 
 def unbind(layout: Layout, dim: int) -> list[Layout]:

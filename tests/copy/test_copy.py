@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import jitstride as js
 from jitstride._copy.plan import plan_copy
 from jitstride._runtime.threads import forced_tasks
-from support import GUARD, assert_same, assert_same_bits, guarded, random_bits
+from support import GUARD, assert_same, assert_same_bits, guarded, random_bits, strided
 
 SIZES = ["u1", "f2", "f4", "f8", "c16"]
 LAYOUTS = {
@@ -92,15 +92,6 @@ def test_any_fixed_size_dtype_moves_bit_for_bit(dtype, shape):
 
 def test_unaligned_arrays():
     check_copy(random_bits(8 * 90 * 70 + 1, "u1")[1:].view("f8").reshape(90, 70).T)
-
-
-@st.composite
-def strided(draw, shape, dtype, fill):
-    steps = [draw(st.sampled_from([1, 1, 1, -1, 2, -3])) for _ in shape]
-    order = draw(st.permutations(range(len(shape))))
-    base = fill([shape[dim] * abs(steps[dim]) for dim in order], dtype)
-    key = tuple(slice(None, None, step) for step in steps)
-    return base, lambda a: a.transpose(np.argsort(order))[key]
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u4", "u8", "S3"])

@@ -77,7 +77,10 @@ class Twins(RuleBasedStateMachine):
             shape[data.draw(st.integers(0, len(shape) - 1))] = -1
         self.call(name, shape)
 
-    @rule(name=st.sampled_from(["view", "reshape", "expand"]), shape=st.lists(sizes, max_size=4))
+    @rule(
+        name=st.sampled_from(["view", "reshape", "expand", "broadcast_to"]),
+        shape=st.lists(sizes, max_size=4),
+    )
     def any_shape(self, name, shape):
         self.call(name, shape)
 
@@ -89,11 +92,29 @@ class Twins(RuleBasedStateMachine):
     def permute(self, data):
         self.call("permute", data.draw(st.permutations(range(self.ours.ndim)) | st.lists(dims)))
 
-    @rule(name=st.sampled_from(["T", "mT", "real", "imag"]))
+    @rule(name=st.sampled_from(["T", "mT", "H", "mH", "real", "imag"]))
     def attribute(self, name):
-        self.apply(lambda t, _: getattr(t, name))
+        if not (name.endswith("H") and self.theirs.is_complex()):  # ours copies, theirs is lazy
+            self.apply(lambda t, _: getattr(t, name))
 
-    @rule(name=st.sampled_from(["t", "squeeze", "flatten", "clone", "contiguous"]))
+    @rule(name=st.sampled_from(["view_as_real", "view_as_complex", "zeros_like"]))
+    def function(self, name):
+        if name != "view_as_complex" or self.ours.dtype == "f8":
+            self.apply(lambda t, lib: getattr(lib, name)(t))
+
+    @rule(
+        dtype=st.sampled_from([None, "complex128"]),
+        name=st.sampled_from([*FORMATS, "preserve_format"]),
+    )
+    def to(self, dtype, name):
+        dtype = getattr(torch, dtype) if dtype else self.theirs.dtype
+        self.apply(lambda t, _: t.to(dtype, memory_format=getattr(torch, name), copy=True))
+
+    @rule(axes=st.lists(dims, max_size=2))
+    def flip(self, axes):
+        self.apply(lambda t, _: t.flip(axes).contiguous().view(-1))
+
+    @rule(name=st.sampled_from(["t", "squeeze", "flatten", "ravel", "clone", "contiguous"]))
     def no_arguments(self, name):
         self.call(name)
 
@@ -105,7 +126,13 @@ class Twins(RuleBasedStateMachine):
     def one_dim(self, name, dim, pick):
         self.call(name, dim, pick=pick)
 
-    @rule(name=st.sampled_from(["transpose", "swapaxes", "movedim", "flatten"]), a=dims, b=dims)
+    @rule(
+        name=st.sampled_from(
+            ["transpose", "swapaxes", "swapdims", "movedim", "moveaxis", "flatten"]
+        ),
+        a=dims,
+        b=dims,
+    )
     def two_dims(self, name, a, b):
         self.call(name, a, b)
 
@@ -135,6 +162,8 @@ class Twins(RuleBasedStateMachine):
         self.call("chunk", size, dim, pick=pick)
         self.call("split", size, dim, pick=pick)
         self.call("split", parts, dim, pick=pick)
+        self.call("tensor_split", size, dim, pick=pick)
+        self.call("tensor_split", parts, dim, pick=pick)
 
     @rule(key=st.lists(slices | small | st.none(), max_size=4), ellipsis=st.none() | small)
     def index(self, key, ellipsis):
@@ -153,6 +182,41 @@ class Twins(RuleBasedStateMachine):
 
 TestTwins = Twins.TestCase
 TestTwins.settings = settings(max_examples=4 * settings().max_examples, stateful_step_count=20)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda t: t.view(size=(3, -1)),
+        lambda t: t.view(dtype=torch.int32),
+        lambda t: t.reshape(shape=(-1,)),
+        lambda t: t.permute(dims=(2, 0, 1, 3)),
+        lambda t: t.expand(size=(4, 2, 5, 3)),
+        lambda t: t.squeeze(0, 2),
+        lambda t: t.flip(1, 3),
+        lambda t: t.flip(dims=(1,)),
+        lambda t: t.to("cpu", torch.float16),
+        lambda t: t.to(torch.ones(1, dtype=torch.bool)),
+        lambda t: t.to(device=torch.device("cpu"), dtype=torch.int8),
+        lambda t: t.contiguous(memory_format=torch.channels_last),
+    ],
+)
+def test_keywords_dtypes_and_formats(call):
+    theirs = torch.arange(6.0).view(1, 2, 1, 3)
+    ours, theirs = call(js.tensor(theirs)), call(theirs)
+    assert_same(ours, theirs.numpy())
+    assert ours.stride() == theirs.stride()
+    assert (ours.dim(), ours.nbytes, ours.element_size()) == (
+        theirs.dim(),
+        theirs.nbytes,
+        theirs.element_size(),
+    )
+
+
+def test_its_dtypes_make_tensors():
+    for make in (js.zeros, js.arange, js.tensor, lambda n, dtype: js.full(n, 1, dtype)):
+        assert make(2, dtype=torch.float32).dtype == "f4"
+    assert js.ones((2,), torch.bfloat16).dtype.name == "bfloat16"
 
 
 def test_exchange_shares_memory():

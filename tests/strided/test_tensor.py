@@ -261,3 +261,28 @@ def test_dlpack_export(a):
 
 def test_repr():
     assert repr(js.arange(3)) == "tensor([0, 1, 2], dtype=int64)"
+
+
+@pytest.mark.parametrize("side", [3, 301])
+def test_conjugates_are_copies_only_if_complex(side):
+    z = np.arange(side**2).reshape(side, side) * (1 + 2j)
+    t = js.from_numpy(z)
+    for ours, expected in ((t.conj(), z.conj()), (t.H, z.conj().T), (t[None].mH[0], z.conj().T)):
+        assert_same(ours, expected)
+        assert not js.shares_memory(ours, t)
+    assert js.shares_memory(t.real.H, t)
+
+
+def test_to_and_transpose():
+    t = js.zeros(2, 3, 4)
+    assert t.to("f8") is t and t.to("cpu") is t and t.to(copy=True) is not t
+    assert t.transpose().stride() == (1, 4, 12)
+    with pytest.raises(ValueError, match="always on the CPU"):
+        t.to("cuda:0")
+    for call in (
+        lambda: t.transpose(1),
+        lambda: t.view(24, size=24),
+        lambda: t.reshape(24, shape=24),
+    ):
+        with pytest.raises(TypeError):
+            call()

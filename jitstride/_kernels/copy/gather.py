@@ -16,9 +16,9 @@ from jitstride._kernels.copy.walk import (
     REGISTER_BYTES,
     block_addresses,
 )
-from jitstride._kernels.simd.memory import memcpy, move, move_repeated, prefetch_address
+from jitstride._kernels.simd.memory import address_of, memcpy, move, move_repeated, prefetch_address
 from jitstride._kernels.simd.scalars import get
-from jitstride._kernels.simd.shuffles import move_stepped
+from jitstride._kernels.simd.shuffles import WINDOW, move_picked, move_stepped
 from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel
 
@@ -28,12 +28,12 @@ _PREFETCHED_ITEM = 8  # for smaller items a prefetch each costs more than it sav
 
 def _row_by_row(copy_row: Callable[[Array, int, int, int, int], None]) -> kernel:
     @kernel
-    def copy_rows(task: int, tasks: int, plan: Array, target_id: int, source_id: int) -> None:
+    def copy_rows(task: int, tasks: int, plan: Array, target_at: int, source_at: int) -> None:
         first, stop = even_share(task, tasks, get(plan, BLOCKS))
-        following = block_addresses(plan, first, target_id, source_id)
+        following = block_addresses(plan, first, target_at, source_at)
         for block in range(first, stop):
             target, source = following
-            following = block_addresses(plan, block + 1, target_id, source_id)
+            following = block_addresses(plan, block + 1, target_at, source_at)
             for j in range(get(plan, ACROSS)):
                 to, at = target + get(plan, ACROSS_TO + j), source + get(plan, ACROSS_FROM + j)
                 prefetch_address(to + following[0] - target)
@@ -92,6 +92,24 @@ def packing_kernel(size: int, step: int) -> kernel:
         move_stepped(target + last * size, source + last * size * step, size, step, width)
 
     return _row_by_row(packed if step else repeated)
+
+
+@functools.cache
+def picking_kernel(windows: int) -> kernel:
+    """Rows are contiguous in the target, and each 16 bytes lie within a few windows of the source.
+
+    INNER is a row's bytes. INNER_FROM has the windows' offsets, and INNER_TO their masks.
+    """
+
+    @inline
+    def picked(plan: Array, target: int, source: int, ahead: int, _row: int) -> None:
+        last, masks = get(plan, INNER) - WINDOW, address_of(plan) + INNER_TO * plan.itemsize
+        for i in range((last + 2 * WINDOW - 1) // WINDOW):
+            place = source, plan, INNER_FROM + i * windows
+            to = target + min(i * WINDOW, last)
+            move_picked(to, place, masks + i * windows * WINDOW, windows)
+
+    return _row_by_row(picked)
 
 
 @functools.cache

@@ -1,6 +1,8 @@
 """Run a copy plan whose source and target are contiguous along different axes."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +18,10 @@ from jitstride._kernels.copy.walk import (
     TILE_BLOCK_BYTES,
     block_addresses,
 )
+from jitstride._kernels.copy.writing import write_cached, write_streamed
 from jitstride._kernels.simd.memory import (
     address_of,
-    memcpy,
-    move,
     prefetch_address,
-    stream_line,
 )
 from jitstride._kernels.simd.scalars import get, put, stack_array
 from jitstride._kernels.simd.shuffles import merge_channels, split_channels, transpose_tile
@@ -33,28 +33,43 @@ from jitstride._runtime.machine import LINE_BYTES
 _STAGE_BYTES = TILE_BLOCK_BYTES + 2 * LINE_BYTES * MAX_GROUP
 
 
-@inline
-def _write_cached(target: int, source: int, size: int, later_target: int) -> None:
-    if size < LINE_BYTES:
-        memcpy(target, source, size)
-        return
-    last = size - LINE_BYTES
-    for offset in range(0, last, LINE_BYTES):
-        prefetch_address(later_target + offset + LINE_BYTES - 1)
-        move(target + offset, source + offset, LINE_BYTES)
-    move(target + last, source + last, LINE_BYTES)
+def _block_transposer(size: int, side: int) -> Callable[..., None]:
+    @inline
+    def transpose_block(plan: Array, target: Any, source: int, following: int) -> None:
+        inner, across = get(plan, INNER), get(plan, ACROSS)
+        base, rows, first_row = target
+        for i_start in range(0, inner, side):
+            i = min(i_start, inner - side)
+            next_source, next_i = source, min(i + side, inner - side)
+            if next_i == i:
+                next_source, next_i = following, 0
+            for j_start in range(0, across, side):
+                j = min(j_start, across - side)
+                if j_start * size % LINE_BYTES == 0:
+                    line = next_source + j_start * size + LINE_BYTES - 1
+                    for k in range(side):
+                        prefetch_address(line + get(plan, INNER_FROM + next_i + k))
+                tile = source + j * size, plan, INNER_FROM + i
+                transpose_tile((base + i * size, rows, first_row + j), tile, size, side)
+
+    return transpose_block
 
 
-@inline
-def _write_streamed(target: int, source: int, size: int, _later_target: int) -> None:
-    head = min(size, -target % LINE_BYTES)
-    tail = size - (size - head) % LINE_BYTES
-    if head:
-        memcpy(target, source, head)
-    for offset in range(head, tail, LINE_BYTES):
-        stream_line(target + offset, source + offset)
-    if tail < size:
-        memcpy(target + tail, source + tail, size - tail)
+@functools.cache
+def direct_tiles_kernel(size: int, side: int) -> kernel:
+    """As `tiles_kernel`, for a target that is itself a buffer."""
+    transpose_block = _block_transposer(size, side)
+
+    @kernel
+    def stage_tiles(task: int, tasks: int, plan: Array, target_at: int, source_at: int) -> None:
+        first, stop = even_share(task, tasks, get(plan, BLOCKS))
+        following = block_addresses(plan, first, target_at, source_at)
+        for block in range(first, stop):
+            target, source = following
+            following = block_addresses(plan, block + 1, target_at, source_at)
+            transpose_block(plan, (target, plan, ACROSS_TO), source, following[1])
+
+    return stage_tiles
 
 
 @functools.cache
@@ -64,10 +79,11 @@ def tiles_kernel(size: int, side: int, streamed: bool) -> kernel:
     A block passes through a buffer, so that both arrays are visited in whole rows: strides that
     are multiples of 4096 bytes would otherwise evict each line before it is used up.
     """
-    write_row = _write_streamed if streamed else _write_cached
+    write_row = write_streamed if streamed else write_cached
+    transpose_block = _block_transposer(size, side)
 
     @kernel
-    def copy_tiles(task: int, tasks: int, plan: Array, target_id: int, source_id: int) -> None:
+    def copy_tiles(task: int, tasks: int, plan: Array, target_at: int, source_at: int) -> None:
         inner, across = get(plan, INNER), get(plan, ACROSS)
         stage = address_of(stack_array(_STAGE_BYTES, np.uint8))
         rows = stack_array(MAX_GROUP, np.intp)
@@ -75,23 +91,11 @@ def tiles_kernel(size: int, side: int, streamed: bool) -> kernel:
         for j in range(across):
             put(rows, j, j * pitch)
         first, stop = even_share(task, tasks, get(plan, BLOCKS))
-        following = block_addresses(plan, first, target_id, source_id)
+        following = block_addresses(plan, first, target_at, source_at)
         for block in range(first, stop):
             target, source = following
-            following = block_addresses(plan, block + 1, target_id, source_id)
-            for i_start in range(0, inner, side):
-                i = min(i_start, inner - side)
-                next_source, next_i = source, min(i + side, inner - side)
-                if next_i == i:
-                    next_source, next_i = following[1], 0
-                for j_start in range(0, across, side):
-                    j = min(j_start, across - side)
-                    if j_start * size % LINE_BYTES == 0:
-                        line = next_source + j_start * size + LINE_BYTES - 1
-                        for k in range(side):
-                            prefetch_address(line + get(plan, INNER_FROM + next_i + k))
-                    tile = source + j * size, plan, INNER_FROM + i
-                    transpose_tile((stage + i * size, rows, j), tile, size, side)
+            following = block_addresses(plan, block + 1, target_at, source_at)
+            transpose_block(plan, (stage, rows, 0), source, following[1])
             for j in range(across):
                 row = target + get(plan, ACROSS_TO + j)
                 later_row = target + get(plan, ACROSS_TO + min(j + 2, across - 1))
@@ -107,11 +111,11 @@ def split_kernel(size: int, channels: int) -> kernel:
     width = REGISTER_BYTES // size
 
     @kernel
-    def copy_to_planes(task: int, tasks: int, plan: Array, target_id: int, source_id: int) -> None:
+    def copy_to_planes(task: int, tasks: int, plan: Array, target_at: int, source_at: int) -> None:
         pixels = get(plan, INNER)
         first, stop = even_share(task, tasks, get(plan, BLOCKS))
         for block in range(first, stop):
-            target, source = block_addresses(plan, block, target_id, source_id)
+            target, source = block_addresses(plan, block, target_at, source_at)
             for start in range(0, pixels, width):
                 offset = min(start, pixels - width) * size
                 planes = target + offset, plan, ACROSS_TO
@@ -127,12 +131,12 @@ def merge_kernel(size: int, channels: int) -> kernel:
 
     @kernel
     def copy_from_planes(
-        task: int, tasks: int, plan: Array, target_id: int, source_id: int
+        task: int, tasks: int, plan: Array, target_at: int, source_at: int
     ) -> None:
         pixels = get(plan, ACROSS)
         first, stop = even_share(task, tasks, get(plan, BLOCKS))
         for block in range(first, stop):
-            target, source = block_addresses(plan, block, target_id, source_id)
+            target, source = block_addresses(plan, block, target_at, source_at)
             for start in range(0, pixels, width):
                 offset = min(start, pixels - width) * size
                 planes = source + offset, plan, INNER_FROM

@@ -6,13 +6,16 @@ so any number of short axes tile as well as two long ones. Where an extent does 
 the last block steps back and overlaps its neighbour: no kernel needs a remainder loop.
 
 A plan is one array of integers, indexed by the names below; all strides and offsets are in bytes.
+Each side comes as the place where its address is kept, so one compilation serves every rank and
+dtype. For an ndarray, that is its `id` plus DATA_FIELD.
 """
 
 from jitstride._kernels import Array
-from jitstride._kernels.simd.memory import array_data
+from jitstride._kernels.simd.memory import word_at
 from jitstride._kernels.simd.scalars import get
 from jitstride._runtime.jit import subroutine
 
+DATA_FIELD = object.__basicsize__  # an ndarray's first field, in NumPy's ABI
 REGISTER_BYTES = 32
 MAX_GROUP = 256  # items in a group that has offset tables
 TILE_BLOCK_BYTES = 64 * 1024  # rows long enough to stream from memory, in a block that fits L2
@@ -24,13 +27,10 @@ _AXIS_FIELDS = 5
 
 
 @subroutine
-def block_addresses(plan: Array, block: int, target_id: int, source_id: int) -> tuple[int, int]:
-    """Return where a block starts in two ndarrays. Blocks run in target order, and wrap around.
-
-    The arrays come as their `id`, so that one compilation serves every rank and dtype.
-    """
-    target = array_data(target_id) + get(plan, TARGET_START)
-    source = array_data(source_id) + get(plan, SOURCE_START)
+def block_addresses(plan: Array, block: int, target_at: int, source_at: int) -> tuple[int, int]:
+    """Return where a block starts on each side. Blocks run in target order, and wrap around."""
+    target = word_at(target_at) + get(plan, TARGET_START)
+    source = word_at(source_at) + get(plan, SOURCE_START)
     axis = OUTER_AXES
     while axis < plan.size:
         pieces = get(plan, axis)

@@ -34,14 +34,9 @@ def write(builder: Any, address: Any, value: Any) -> None:
 
 
 @primitive
-def array_data(identity: Any) -> Any:
-    """Return the data address of the ndarray with this `id`: its first field, in NumPy's ABI."""
-
-    def emit(_: Any, builder: Any, array: Any) -> Any:
-        field = builder.add(array, cgutils.intp_t(object.__basicsize__))
-        return read(builder, field, cgutils.intp_t)
-
-    return types.intp, emit
+def word_at(address: Any) -> Any:
+    """Return the word at an address."""
+    return types.intp, lambda _, builder, at: read(builder, at, cgutils.intp_t)
 
 
 @primitive

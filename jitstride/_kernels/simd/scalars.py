@@ -77,6 +77,12 @@ def zero(array: Any) -> Any:
 
 
 @primitive
+def zero_like(value: Any) -> Any:
+    """Return a zero of a scalar's type."""
+    return value, lambda context, *_: context.get_constant_null(value)
+
+
+@primitive
 def as_item(array: Any, value: Any) -> Any:
     """Return a value in the type that `get` gives."""
     kind = _element(array)

@@ -1,14 +1,17 @@
 """Rearrangements of small tiles in registers. Sizes and counts are compile-time constants."""
 
+import functools
 from typing import Any
 
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 
-from jitstride._kernels.simd.ir_tools import constant, item_pointer, shuffle
+from jitstride._kernels.simd.ir_tools import call_llvm, constant, item_pointer, shuffle
 from jitstride._kernels.simd.memory import lanes_type, read, write
 from jitstride._runtime.decorators import primitive
 
+WINDOW, NOT_PICKED = 16, 0x80
 _WORD = cgutils.intp_t
 _HALF_REGISTER = 16  # x86 shuffles are cheap only within 16-byte halves
 
@@ -130,5 +133,32 @@ def move_stepped(target: Any, source: Any, itemsize: Any, step: Any, count: Any)
         positions = (i * stride - lowest for i in range(length))
         items = (p // length * length + p - starts[p // length] for p in positions)
         write(builder, to, _pick(builder, size, whole, whole, items))
+
+    return types.none, emit
+
+
+@functools.cache
+def byte_lookup() -> str | None:
+    """Return the CPU's instruction that picks bytes by a variable mask, if it has one."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    if triple.startswith(("aarch64", "arm64")):
+        return "llvm.aarch64.neon.tbl1.v16i8"
+    return "llvm.x86.ssse3.pshuf.b.128" if "+ssse3" in features.split(",") else None
+
+
+@primitive
+def move_picked(target: Any, source: Any, masks: Any, count: Any) -> Any:
+    """Write 16 bytes picked from `count` rows of 16, at the place `source`. Each row has a mask of
+    16 bytes, which holds the position of a byte or NOT_PICKED."""
+    rows, bytes_type = constant(count), lanes_type(1, WINDOW)
+
+    def emit(context: Any, builder: Any, to: Any, at: Any, first_mask: Any, _: Any) -> None:
+        result = bytes_type(None)
+        for i, row in enumerate(_table_addresses(context, builder, source, at, rows)):
+            mask = builder.add(first_mask, _WORD(i * WINDOW))
+            operands = (read(builder, address, bytes_type) for address in (row, mask))
+            picked = call_llvm(builder, str(byte_lookup()), bytes_type, *operands)
+            result = builder.or_(result, picked)
+        write(builder, to, result)
 
     return types.none, emit

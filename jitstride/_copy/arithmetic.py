@@ -1,0 +1,64 @@
+"""Arithmetic in place, in one pass over any layouts."""
+
+from typing import Any
+
+import numpy as np
+
+from jitstride._copy import float_errors
+from jitstride._copy.casting import PASS_FROM_ITEMS, DType, chain, is_number, suits_a_pass
+from jitstride._copy.moving import new_array
+from jitstride._copy.passes import run_pass
+from jitstride._kernels import Array
+from jitstride._kernels.copy import loops
+
+_COMPLEX: dict[Any, Any] = {np.multiply: loops.complex_product, np.divide: loops.complex_quotient}
+UFUNCS = np.add, np.subtract, np.multiply, np.divide
+
+
+def _computed_in(dtype: DType) -> DType:
+    return np.dtype(np.float32) if dtype.char == "e" else dtype
+
+
+def try_update(ufunc: np.ufunc, target: Array, other: Any) -> bool:
+    """Do `ufunc(target, other, out=target)` and return True, or leave that, or its error, to NumPy.
+
+    `other` is an ndarray or a number.
+    """
+    is_weak = type(other) in (int, float, complex)
+    if not suits_a_pass(target, target if is_weak else (other := np.asarray(other))):
+        return False
+    try:
+        kinds = target.dtype, type(other) if is_weak else other.dtype, target.dtype
+        dtype = ufunc.resolve_dtypes(kinds, casting="same_kind")[0]
+        other = np.asarray(other, dtype) if is_weak else other
+        if not is_number(dtype) or np.broadcast(target, other).shape != target.shape:
+            return False
+    except (TypeError, ValueError, OverflowError):
+        return False
+    wide, function = _computed_in(dtype), _COMPLEX.get(ufunc) if dtype.kind == "c" else None
+    loads = f"{chain(target.dtype, wide)},{chain(other.dtype, wide)}"
+    loop = loops.loop_address(function or ufunc, loads, chain(wide, target.dtype))
+    float_errors.report(ufunc.__name__, run_pass(loop, target, (target, other), is_watched=True))
+    return True
+
+
+def scale_and_add(a: Any, x: Array, b: Any, y: Array, dtype: DType) -> None:
+    """Set `y = a * x + b * y`, computed in `dtype`. A `b` of 0 and an `a` of 1 are not applied."""
+    wide = _computed_in(dtype)
+    operands = [x] if a == 1 else [np.asarray(a), x]
+    if b != 0:
+        operands += np.asarray(b), y
+    function = (loops.same, loops.times, loops.plus_multiple, loops.sum_of_multiples)[
+        len(operands) - 1
+    ]
+    loads = (chain(v.dtype, wide) if v is x or v is y else chain(v.dtype) for v in operands)
+    run_pass(loops.loop_address(function, ",".join(loads), chain(wide, y.dtype)), y, operands)
+
+
+def conjugated(source: Array, dtype: DType) -> Array:
+    """Return the conjugates of complex numbers, C-contiguous."""
+    if source.size < PASS_FROM_ITEMS or not is_number(dtype):
+        return np.conjugate(source, out=np.empty(source.shape, dtype))
+    loop = loops.loop_address(np.conjugate, chain(source.dtype), chain(dtype))
+    run_pass(loop, result := new_array(source.shape, dtype), [source], is_fresh=True)
+    return result

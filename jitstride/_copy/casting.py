@@ -1,0 +1,91 @@
+"""Copies that convert. Numbers are cast in the same pass that moves them; the rest by NumPy."""
+
+from typing import Any
+
+import numpy as np
+
+from jitstride._copy import float_errors
+from jitstride._copy.moving import copy_into, detached, gathered, new_array, overlaps
+from jitstride._copy.passes import run_pass
+from jitstride._copy.plan import may_overlap_itself
+from jitstride._kernels import Array
+from jitstride._kernels.copy import loops
+
+DType = np.dtype[Any]
+
+PASS_FROM_ITEMS = 32 * 1024  # NumPy finishes fewer before a pass has started
+_BUFFERED_ITEMS = 8192
+
+
+def is_number(dtype: DType) -> bool:
+    """Return whether kernels can cast a dtype."""
+    return dtype.kind in "biufc" and dtype.char in "?bhilqpBHILQPefdFD"
+
+
+def chain(*dtypes: DType) -> str:
+    """Return the name by which a loop knows a series of casts."""
+    return " ".join(dtype.str for dtype in dtypes)
+
+
+def suits_a_pass(target: Array, *operands: Array) -> bool:
+    """Return whether a pass can, and should, take the place of a NumPy call that fills `target`."""
+    return (
+        target.size >= PASS_FROM_ITEMS
+        and all(is_number(array.dtype) for array in (target, *operands))
+        and not may_overlap_itself(target.shape, target.strides, target.itemsize)
+        and not float_errors.may_raise()
+    )
+
+
+def _try_cast(source: Array, dtype: DType) -> None:
+    """Raise whatever casting would, a buffer at a time."""
+    flags: Any = ["buffered", "external_loop", "zerosize_ok"]
+    for piece in np.nditer(source, flags, buffersize=_BUFFERED_ITEMS):
+        np.asarray(piece).astype(dtype)
+
+
+def _may_fail(*dtypes: DType) -> bool:
+    """Return whether a cast can fail for some values only, as parsing does."""
+    return float_errors.may_raise() or any(dtype.kind in "SU" or dtype.names for dtype in dtypes)
+
+
+def _cast_by_pass(target: Array, source: Array, where: Array | None, is_fresh: bool) -> None:
+    np.empty(0, source.dtype).astype(target.dtype)  # warns if imaginary parts are dropped
+    kept = chain(target.dtype)
+    loads, operands = chain(source.dtype, target.dtype), [source]
+    if where is None:
+        loop = loops.loop_address(loops.same, loads, kept)
+    else:
+        loop = loops.loop_address(loops.same_where, f"{loads},?,{kept}", kept)
+        operands += where, target
+    flags = run_pass(loop, target, operands, is_fresh=is_fresh, is_watched=where is None)
+    reported = float_errors.INVALID if target.dtype.kind in "iu" else float_errors.OVERFLOW
+    float_errors.report("cast", flags & reported)
+
+
+def cast_into(target: Array, source: Array, where: Array | None = None) -> None:
+    """Cast an array of the target's shape. Nothing is written unless all of it can be."""
+    if where is None and source.dtype == target.dtype:
+        copy_into(target, source)
+    elif suits_a_pass(target, source):
+        _cast_by_pass(target, source, where, is_fresh=False)
+    elif where is None and target.size < PASS_FROM_ITEMS:
+        copy_into(target, source.astype(target.dtype))
+    else:
+        if source.dtype != target.dtype and _may_fail(source.dtype, target.dtype):
+            _try_cast(source if where is None else source[where], target.dtype)
+        source = detached(source) if overlaps(target, source) else source
+        if where is not None and overlaps(target, where):
+            where = detached(where)
+        np.copyto(target, source, "unsafe", True if where is None else where)
+
+
+def converted(source: Array, dtype: DType) -> Array:
+    """Return a C-contiguous copy in a dtype."""
+    if source.dtype == dtype:
+        return gathered(source)
+    is_large = source.size >= PASS_FROM_ITEMS
+    if not (is_large and is_number(source.dtype) and is_number(dtype)) or float_errors.may_raise():
+        return source.astype(dtype, order="C")
+    _cast_by_pass(target := new_array(source.shape, dtype), source, None, is_fresh=True)
+    return target

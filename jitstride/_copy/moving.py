@@ -1,0 +1,112 @@
+"""The strided copy between ndarrays of one shape and dtype."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from jitstride._copy.plan import Plan, plan_copy
+from jitstride._kernels import Array
+from jitstride._kernels.copy.walk import DATA_FIELD
+from jitstride._kernels.pages import touch_pages
+from jitstride._runtime.machine import LINE_BYTES
+from jitstride._runtime.threads import tasks_for
+
+_PLANNED_FROM_BYTES = 8 * 1024  # NumPy finishes a smaller copy before a plan could be found
+_ALIGNED_FROM_BYTES = 8 << 20
+_OVERLAP_SEARCH_STEPS: Any = 100
+BYTES_PER_WORK = 24  # copying this much takes about as long as multiplying a sparse entry
+
+
+def _run(plan: Plan, target: Array, source: Array) -> None:
+    tasks = tasks_for(target.nbytes // BYTES_PER_WORK, per_thread=1)  # few share a fresh page
+    plan.run(tasks, plan.table, id(target) + DATA_FIELD, id(source) + DATA_FIELD)
+
+
+def _as_raw(array: Array) -> Array:
+    """NumPy would skip the padding between the fields of a record."""
+    return array.view((np.void, array.itemsize))
+
+
+def new_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Return an uninitialised, C-contiguous array."""
+    if (nbytes := math.prod(shape) * dtype.itemsize) < _ALIGNED_FROM_BYTES:
+        return np.empty(shape, dtype)
+    # NumPy's allocator asks for huge pages, but does not align to cache lines.
+    memory = np.empty(nbytes + LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % LINE_BYTES)
+
+
+def touch(fresh: Array) -> None:
+    """Fault in a new array's pages, ahead of work in which several threads write to each."""
+    tasks = tasks_for(fresh.nbytes // BYTES_PER_WORK, per_thread=1)
+    touch_pages(tasks, fresh.reshape(-1).view(np.uint8))
+
+
+def gathered(source: Array) -> Array:
+    """Return a C-contiguous, bit-for-bit copy."""
+    nbytes = source.nbytes
+    if nbytes < _PLANNED_FROM_BYTES or not (
+        plan := plan_copy(source.shape, None, source.strides, source.itemsize)
+    ):
+        dtype = source.dtype
+        return _as_raw(source).copy().view(dtype) if dtype.names else source.copy()
+    target = new_array(source.shape, source.dtype)
+    if plan.is_scattered:
+        touch(target)
+    _run(plan, target, source)
+    return target
+
+
+def detached(source: Array) -> Array:
+    """Return a copy in which the items that a broadcast repeats are still stored once."""
+    once: Any = (slice(None if stride else 1) for stride in source.strides)
+    return np.broadcast_to(gathered(source[(*once, ...)]), source.shape)
+
+
+def overlaps(first: Array, second: Array) -> bool:
+    """Return whether two arrays have a byte in common; True if that is not quick to decide."""
+    try:
+        return np.shares_memory(first, second, max_work=_OVERLAP_SEARCH_STEPS)
+    except np.exceptions.TooHardError:
+        return True
+
+
+def is_same_view(first: Array, second: Array) -> bool:
+    """Return whether each item of one array has the bytes of the other's item at that index."""
+    layouts = ((a.shape, a.strides, a.itemsize, a.ctypes.data) for a in (first, second))
+    return first is second or next(layouts) == next(layouts)
+
+
+@functools.lru_cache(maxsize=64)
+def _has_gaps(dtype: np.dtype[Any]) -> bool:
+    """Return whether some byte of a record belongs to none of its fields."""
+    if dtype.fields is None:
+        return False
+    covered = 0
+    for field, start, *_ in sorted(dtype.fields.values(), key=lambda field: field[1]):
+        if start > covered or _has_gaps(field.base):
+            return True
+        covered = max(covered, start + field.itemsize)
+    return covered < dtype.itemsize
+
+
+def copy_into(target: Array, source: Array) -> None:
+    """Copy bit for bit, as if the whole source were read before the target is written."""
+    if np.may_share_memory(target, source) and overlaps(target, source):
+        if is_same_view(target, source):
+            return
+        source = detached(source)
+    if (names := target.dtype.names) is not None and _has_gaps(target.dtype):
+        for name in names:  # in a view of some fields, the gaps hold the others
+            copy_into(target[name], source[name])
+        return
+    if target.nbytes >= _PLANNED_FROM_BYTES and (
+        plan := plan_copy(target.shape, target.strides, source.strides, target.itemsize)
+    ):
+        _run(plan, target, source)
+    elif names:
+        _as_raw(target)[...] = _as_raw(source)
+    else:
+        target[...] = source

@@ -1,0 +1,198 @@
+"""Plan a pass over several operands from their layouts alone: fuse axes, and cut out tiles."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from jitstride._copy.plan import plan_move
+from jitstride._kernels import Array
+from jitstride._kernels.copy import tiled
+from jitstride._runtime.machine import LINE_BYTES
+
+Ints = tuple[int, ...]
+
+_TILE_ITEMS = 32 * 1024
+_TILE_BYTES = 128 * 1024  # of all staged operands together; the rest of the stage is for padding
+_LONG_RUN = 32  # items that pay for a call of the loop
+_CHUNK_MULTIPLE = 16  # suits every kernel's vectors
+_PREFETCHED_BYTES = 4096  # the hardware follows a longer row by itself
+_STREAMED_BYTES = 16 << 20
+_PASSES_KEPT = 64
+
+
+class _Axis(NamedTuple):
+    extent: int
+    strides: Ints  # in each operand
+
+
+def _fused(shape: Ints, layouts: tuple[Ints, ...]) -> tuple[list[_Axis], list[int]]:
+    """Return the axes in the target's order, ascending there, and where each operand starts."""
+    axes: list[_Axis] = []
+    starts = [0] * len(layouts)
+    unsorted = map(_Axis, shape, zip(*layouts, strict=True))
+    for extent, strides in sorted(unsorted, key=lambda axis: abs(axis.strides[0])):
+        if extent == 1:
+            continue
+        if strides[0] < 0:
+            starts = [at + (extent - 1) * step for at, step in zip(starts, strides, strict=True)]
+            strides = tuple(-stride for stride in strides)
+        if axes and strides == tuple(axes[-1].extent * stride for stride in axes[-1].strides):
+            axes[-1] = _Axis(axes[-1].extent * extent, axes[-1].strides)
+        else:
+            axes.append(_Axis(extent, strides))
+    return axes, starts
+
+
+def _frontier(axes: list[_Axis], chunks: list[int], operand: int) -> tuple[float, int]:
+    """Return the bytes of an operand that a tile visits in order, and the axis that ends them."""
+    used = [dim for dim, axis in enumerate(axes) if axis.strides[operand]]
+    used.sort(key=lambda dim: abs(axes[dim].strides[operand]))
+    visited = min(LINE_BYTES, abs(axes[used[0]].strides[operand])) if used else 0
+    for dim in used:
+        visited *= chunks[dim]
+        if chunks[dim] < axes[dim].extent:
+            return visited, dim
+    return math.inf, 0
+
+
+def _evened(extent: int, limit: int) -> int:
+    """Return a chunk near the limit that leaves no remainder, or else a large one."""
+    fewest = math.ceil(extent / limit)
+    for pieces in range(fewest, min(fewest * 3 // 2, fewest + 64) + 1):
+        if extent % pieces == 0 and (pieces == 1 or extent // pieces % (_CHUNK_MULTIPLE // 2) == 0):
+            return extent // pieces
+    even = math.ceil(extent / fewest)
+    return min(limit, even + -even % _CHUNK_MULTIPLE)
+
+
+def _chunks(axes: list[_Axis], sizes: Ints) -> list[int]:
+    """Grow a tile, always along the operand that it reads in the shortest pieces."""
+    chunks = [1] * len(axes)
+    # An operand that is broadcast along an axis is small enough to be found in cache.
+    leaders = [k for k in range(len(sizes)) if all(axis.strides[k] for axis in axes)]
+    followers = [k for k in range(len(sizes)) if k not in leaders]
+    while True:
+        frontiers = [_frontier(axes, chunks, k) for k in leaders]
+        frontiers += [(8 * n, dim) for n, dim in (_frontier(axes, chunks, k) for k in followers)]
+        visited, dim = min(frontiers)
+        grown = [*chunks]
+        if visited == math.inf:
+            break
+        grown[dim] = min(2 * chunks[dim], axes[dim].extent)
+        if math.prod(grown) > _TILE_ITEMS or _Tile(axes, grown, sizes).stage_bytes > _TILE_BYTES:
+            break
+        chunks = grown
+    return [_evened(axis.extent, chunk) for axis, chunk in zip(axes, chunks, strict=True)]
+
+
+class _Tile:
+    """A box of items, as rows: its first axes make up a run, and the others count the rows."""
+
+    def __init__(self, axes: list[_Axis], chunks: list[int], sizes: Ints) -> None:
+        pairs = zip(axes, chunks, strict=True)
+        self.axes = [_Axis(chunk, axis.strides) for axis, chunk in pairs if chunk > 1]
+        self.sizes = sizes
+        runs = [max(self._run(k, size), self._run(k, 0)) for k, size in enumerate(sizes)]
+        extents = [axis.extent for axis in self.axes]
+        long_runs = (rank for rank in runs if math.prod(extents[:rank]) >= _LONG_RUN)
+        self.run_rank = min(long_runs, default=len(extents))
+        self.run = math.prod(extents[: self.run_rank])
+        self.strip = max(1, tiled.STRIP_BYTES // max(sizes))
+        self.staged = [k for k, size in enumerate(sizes) if self._run(k, size) < self.run_rank]
+        self.stage_bytes = sum(math.prod(self.stage_shape(k)) * sizes[k] for k in self.staged)
+
+    def _run(self, operand: int, step: int) -> int:
+        """Return the number of leading axes along which an operand advances evenly by `step`."""
+        for rank, axis in enumerate(self.axes):
+            if axis.strides[operand] != step:
+                return rank
+            step *= axis.extent
+        return len(self.axes)
+
+    def is_constant(self, operand: int) -> bool:
+        """Return whether an operand is the same along a run. One strip of it then serves."""
+        return self.run_rank > 0 and self._run(operand, 0) >= self.run_rank
+
+    def stage_shape(self, operand: int) -> list[int]:
+        """Return the extents of what is staged of an operand: rows that repeat are left out."""
+        run, rows = self.axes[: self.run_rank], self.axes[self.run_rank :]
+        shape = [axis.extent for axis in run]
+        if self.is_constant(operand):
+            shape = [min(self.run, self.strip)] + [1] * (len(run) - 1)
+        return shape + [axis.extent if axis.strides[operand] else 1 for axis in rows]
+
+    def stage_strides(self, operand: int) -> tuple[Ints, int]:
+        """Return the strides of a staged operand, and the bytes that it takes."""
+        strides, step = [], self.sizes[operand]
+        for dim, extent in enumerate(self.stage_shape(operand)):
+            if dim == self.run_rank and step % (4 * LINE_BYTES) == 0:
+                step += LINE_BYTES  # or a column of the tile would fall into few sets of the cache
+            strides.append(step * (extent > 1))
+            step *= extent
+        return tuple(strides), step + -step % LINE_BYTES
+
+
+def _table(tile: _Tile, outer: list[_Axis], starts: list[int], is_streamed: bool) -> Array:
+    count, row_shape = len(starts), [axis.extent for axis in tile.axes[tile.run_rank :]]
+    fields = np.zeros((count, tiled.FIELDS), np.intp)
+    row_strides = np.zeros((len(row_shape), count), np.intp)
+    plans: list[Array] = []
+    stage, plan_start = 0, tiled.HEADER + fields.size + math.prod(row_shape) * count
+    plan_start += len(outer) * (1 + count)
+    is_streamed &= 0 not in tile.staged and tile.run * tile.sizes[0] >= _PREFETCHED_BYTES
+    for k, size in enumerate(tile.sizes):
+        strides = tuple(axis.strides[k] for axis in tile.axes)
+        fields[k, [tiled.START, tiled.ITEM_STEP]] = starts[k], 0 if tile.is_constant(k) else size
+        if k in tile.staged:
+            in_stage, stage_bytes = tile.stage_strides(k)
+            sides = (in_stage, strides) if k else (strides, in_stage)
+            plan = plan_move(tuple(tile.stage_shape(k)), *sides, size, into_cache=k > 0)
+            mover, plan_end = plan.run.address(plan.table, 0, 0), plan_start + plan.table.size
+            fields[k, tiled.STAGE :] = stage, mover, plan_start, plan_end
+            plans.append(plan.table)
+            stage, plan_start, strides = stage + stage_bytes, plan_end, in_stage
+        elif row_shape and tile.run * size < _PREFETCHED_BYTES and any(strides[tile.run_rank :]):
+            fields[k, tiled.PREFETCHED] = tile.run * size + LINE_BYTES - 1
+        row_strides[:, k] = strides[tile.run_rank :]
+    assert stage <= tiled.STAGE_BYTES
+    offsets = np.zeros((1, count), np.intp)
+    for extent, steps in zip(row_shape, row_strides, strict=True):
+        offsets = (np.arange(extent)[:, None, None] * steps + offsets).reshape(-1, count)
+    tiles = math.prod(axis.extent for axis in outer)
+    header = count, tiles, len(offsets), tile.run, tile.strip, len(outer), is_streamed
+    axes = [word for axis in outer for word in (axis.extent, *axis.strides)]
+    return np.concatenate(
+        [header, fields.ravel(), offsets.ravel(), np.array(axes, np.intp), *plans]
+    )
+
+
+def _parts(axes: list[_Axis], starts: list[int], sizes: Ints, is_streamed: bool) -> list[Array]:
+    """Cover the items with equal tiles, and what is left over along each axis likewise."""
+    chunks = _chunks(axes, sizes)
+    while (tile := _Tile(axes, chunks, sizes)).stage_bytes > _TILE_BYTES:
+        chunks[chunks.index(max(chunks))] //= 2  # evening them out has changed what is staged
+    outer = [
+        _Axis(extent // chunk, tuple(chunk * stride for stride in strides))
+        for (extent, strides), chunk in zip(axes, chunks, strict=True)
+        if extent >= 2 * chunk
+    ]
+    tables, axes = [_table(tile, outer, starts, is_streamed)], [*axes]
+    for dim, ((extent, strides), chunk) in enumerate(zip(axes, chunks, strict=True)):
+        if rest := extent % chunk:
+            moved = [at + (extent - rest) * step for at, step in zip(starts, strides, strict=True)]
+            axes[dim] = _Axis(rest, strides)
+            tables += _parts(axes, moved, sizes, is_streamed)
+            axes[dim] = _Axis(extent - rest, strides)
+    return tables
+
+
+@functools.lru_cache(maxsize=_PASSES_KEPT)
+def plan_pass(shape: Ints, layouts: tuple[Ints, ...], sizes: Ints, is_read: bool) -> list[Array]:
+    """Return the tables that together visit each item once, given byte strides and item sizes.
+
+    The target comes first. `is_read` says that it is in cache by the time that it is written.
+    """
+    is_streamed = not is_read and math.prod(shape) * sizes[0] >= _STREAMED_BYTES
+    return _parts(*_fused(shape, layouts), sizes, is_streamed)

@@ -1,0 +1,92 @@
+"""The loops of a tiled pass, which see contiguous items only, and the functions that they apply.
+
+A loop is a C function of a count and of where its operands' addresses are kept, the target's first.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jitstride._kernels.simd.casts import load_items, load_places, store_item
+from jitstride._kernels.simd.scalars import madd, zero_like
+from jitstride._runtime.calls import entry_point
+from jitstride._runtime.jit import brief, inline, serial
+
+
+def plain_loop(function: Any, loads: str, store: str) -> Callable[[int, int], None]:
+    """Return the loop, not yet compiled, that passes items through chains of casts."""
+
+    def loop(count: int, addresses: int) -> None:
+        places = load_places(addresses, loads)
+        for i in range(count):
+            store_item(places, i, function(*load_items(places, i, loads)), store)
+
+    return loop
+
+
+def plain_locator(loop: Callable[[int, int], None]) -> Callable[[], int]:
+    """Return the function, not yet compiled, that gives the address of a compiled loop."""
+
+    def locate() -> int:
+        return entry_point(loop, ())
+
+    return locate
+
+
+@functools.cache
+def loop_address(function: Any, loads: str, store: str) -> int:
+    """Compile the loop of one of this module's functions."""
+    _kept.append(locate := brief(plain_locator(serial(plain_loop(function, loads, store)))))
+    return int(locate())
+
+
+_kept: list[Any] = []
+
+
+@inline
+def same(a: Any) -> Any:
+    return a
+
+
+@inline
+def same_where(a: Any, is_chosen: bool, otherwise: Any) -> Any:
+    return a if is_chosen else otherwise
+
+
+@inline
+def times(a: Any, x: Any) -> Any:
+    """Return `a * x` in the type of `x`."""
+    return madd(zero_like(x), a, x)
+
+
+@inline
+def plus_multiple(x: Any, b: Any, y: Any) -> Any:
+    return madd(x, b, y)
+
+
+@inline
+def sum_of_multiples(a: Any, x: Any, b: Any, y: Any) -> Any:
+    return madd(times(a, x), b, y)
+
+
+@inline
+def complex_product(a: Any, b: Any) -> Any:
+    """Fused as in NumPy's vector loop."""
+    real = madd(-(a.imag * b.imag), a.real, b.real)
+    return complex(real, madd(a.imag * b.real, a.real, b.imag))
+
+
+@inline
+def complex_quotient(a: Any, b: Any) -> Any:
+    """Smith's method, as in NumPy. Choices come first, so that no unused result raises a flag."""
+    is_wide = abs(b.real) >= abs(b.imag)
+    large, small = (b.real, b.imag) if is_wide else (b.imag, b.real)
+    if large == 0:
+        return complex(a.real / abs(b.real), a.imag / abs(b.imag))
+    first, second = (a.real, a.imag) if is_wide else (a.imag, a.real)
+    ratio = small / large
+    scale = np.reciprocal(large + small * ratio)
+    imag = second - first * ratio if is_wide else first * ratio - second
+    return complex((first + second * ratio) * scale, imag * scale)

@@ -1,0 +1,108 @@
+"""Run a tiled pass: move a tile of each operand into cache, apply a loop to it, and store.
+
+A tile is some rows of one length. An operand whose rows are contiguous is used where it lies; any
+other is *staged* in a buffer, by one of the copy kernels. Those and the loop are called by address,
+so this is compiled once. Operand 0 is the target.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jitstride._kernels import Array
+from jitstride._kernels.copy.writing import write_cached, write_streamed
+from jitstride._kernels.simd.memory import address_of, prefetch_address, word_at
+from jitstride._kernels.simd.scalars import get, put, stack_array
+from jitstride._kernels.split import even_share
+from jitstride._runtime.atomics import fence
+from jitstride._runtime.calls import call, on_stack, reraise
+from jitstride._runtime.jit import inline, kernel
+from jitstride._runtime.machine import LINE_BYTES
+
+MAX_OPERANDS = 64
+STAGE_BYTES = 192 * 1024
+STRIP_BYTES = 2048  # the loop fills a strip, which is then stored: so the target may be an operand
+_ROWS_AHEAD = 2
+
+# A pass is one array of integers. After this header come the fields of each operand; then each
+# row's offset in each operand; then each outer axis, as its tiles and its step in each operand.
+OPERANDS, TILES, ROWS, RUN, STRIP, AXES, IS_STREAMED, HEADER = range(8)
+START, ITEM_STEP, PREFETCHED, STAGE, MOVER, PLAN, PLAN_END, FIELDS = range(8)
+
+
+@inline
+def _field(table: Array, operand: int, field: int) -> Any:
+    return get(table, HEADER + operand * FIELDS + field)
+
+
+@inline
+def _move(table: Array, operand: int, target: int, source: int) -> None:
+    plan = table[_field(table, operand, PLAN) : _field(table, operand, PLAN_END)]
+    arguments = on_stack((plan, on_stack(target), on_stack(source)))
+    reraise(call(_field(table, operand, MOVER), (0, 1, arguments)))
+
+
+@inline
+def _locate(table: Array, tile: int, places: Array, corners: Array) -> None:
+    count = get(table, OPERANDS)
+    for k in range(count):
+        put(corners, k, word_at(get(places, k)) + _field(table, k, START))
+    axis = HEADER + count * (FIELDS + get(table, ROWS))
+    for _ in range(get(table, AXES)):
+        rest = tile // get(table, axis)
+        position = tile - rest * get(table, axis)
+        for k in range(count):
+            put(corners, k, get(corners, k) + position * get(table, axis + 1 + k))
+        tile = rest
+        axis += 1 + count
+
+
+@kernel
+def run_tiles(
+    task: int, tasks: int, table: Array, places: Array, loop: int, is_dry: bool, watch: int
+) -> None:
+    """Nothing is stored if `is_dry`. `watch`, unless 0, reads and clears the floating-point flags.
+
+    `places` says where each operand's address is kept, and then has a slot for each task's flags.
+    """
+    count, rows, run = get(table, OPERANDS), get(table, ROWS), get(table, RUN)
+    stage = address_of(stack_array(STAGE_BYTES, np.uint8))
+    strip = address_of(stack_array(STRIP_BYTES, np.uint8))
+    corners, staged = stack_array(MAX_OPERANDS, np.intp), stack_array(MAX_OPERANDS, np.intp)
+    bases, addresses = stack_array(MAX_OPERANDS, np.intp), stack_array(MAX_OPERANDS, np.intp)
+    offsets, size = HEADER + count * FIELDS, _field(table, 0, ITEM_STEP)
+    if watch:
+        call(watch, ())
+    first, stop = even_share(task, tasks, get(table, TILES))
+    for tile in range(first, stop):
+        _locate(table, tile, places, corners)
+        for k in range(count):
+            corner = get(corners, k)
+            put(bases, k, stage + _field(table, k, STAGE) if _field(table, k, MOVER) else corner)
+            if k and _field(table, k, MOVER) and (tile == first or corner != get(staged, k)):
+                _move(table, k, get(bases, k), corner)
+                put(staged, k, corner)
+        for row in range(rows):
+            later = offsets + min(row + _ROWS_AHEAD, rows - 1) * count
+            for k in range(count):
+                ahead = get(bases, k) + get(table, later + k)
+                for line in range(0, _field(table, k, PREFETCHED), LINE_BYTES):
+                    prefetch_address(ahead + line)
+            for start in range(0, run, get(table, STRIP)):
+                for k in range(count):
+                    at = get(table, offsets + row * count + k) + start * _field(table, k, ITEM_STEP)
+                    put(addresses, k, get(bases, k) + at)
+                target, length = get(addresses, 0), min(get(table, STRIP), run - start)
+                put(addresses, 0, strip)
+                reraise(call(loop, (length, address_of(addresses))))
+                if is_dry:
+                    continue
+                if get(table, IS_STREAMED):
+                    write_streamed(target, strip, length * size, 0)
+                else:
+                    write_cached(target, strip, length * size, target + length * size)
+        if _field(table, 0, MOVER) and not is_dry:
+            _move(table, 0, get(corners, 0), get(bases, 0))
+    fence()
+    if watch:
+        put(places, count + task, get(places, count + task) | call(watch, ()))

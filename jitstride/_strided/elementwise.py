@@ -1,0 +1,99 @@
+"""Any function of scalars over operands of any layouts."""
+
+import math
+from collections.abc import Callable
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from jitstride._arrays import as_ndarray, checked_output, fixed_size_dtype
+from jitstride._copy import cast_into, converted
+from jitstride._copy.casting import is_number
+from jitstride._copy.moving import new_array
+from jitstride._copy.passes import run_pass
+from jitstride._copy.plan import may_overlap_itself
+from jitstride._dtypes import DType
+from jitstride._kernels import Array
+from jitstride._kernels.copy.tiled import MAX_OPERANDS
+from jitstride._runtime.machine import require_memory
+from jitstride._strided import functions
+from jitstride._strided.copying import Out
+from jitstride._strided.layout import MismatchError
+
+
+def _operand(data: Any, name: str) -> Array:
+    array = as_ndarray(data, name)
+    if is_number(array.dtype) or array.dtype.kind in "mM":
+        return array
+    if np.can_cast(array.dtype, np.float32, "safe"):  # such as bfloat16
+        return converted(array, np.dtype(np.float32))
+    raise TypeError(
+        f"{name} has dtype {array.dtype}: expected bool, an integer, float16/32/64, complex64/128 "
+        "or a time. Pass the fields of a record one by one"
+    )
+
+
+def _broadcast_shape(arrays: list[Array]) -> tuple[int, ...]:
+    shapes = [array.shape for array in arrays]
+    if len(set(shapes)) == 1:
+        return shapes[0]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise MismatchError(f"operands of shapes {shapes} do not broadcast") from None
+
+
+def _can_store(result: DType, *casts: DType) -> bool:
+    return all(dtype == result or (is_number(result) and is_number(dtype)) for dtype in casts)
+
+
+@overload
+def elementwise(
+    f: Callable[..., Any], *operands: ArrayLike, out: None = None, dtype: DTypeLike | None = None
+) -> Array: ...
+@overload
+def elementwise(
+    f: Callable[..., Any], *operands: ArrayLike, out: Out, dtype: DTypeLike | None = None
+) -> Out: ...
+def elementwise(f: Any, *operands: Any, out: Any = None, dtype: Any = None) -> Any:
+    """Apply a function of scalars to broadcast operands, in one threaded pass.
+
+    Args:
+        f: A plain or `@njit` function with one argument for each operand.
+        operands: At most 63 arrays or numbers, of any layouts and numeric dtypes.
+        out: Takes the result, and may overlap the operands. By default, a new C-ordered ndarray.
+        dtype: What the result is cast to. By default, the type that `f` returns.
+
+    Raises:
+        TypeError: Numba cannot compile `f`, or `out` cannot hold the result.
+        ValueError: The operands do not broadcast, or `out` has another shape.
+
+    >>> M = np.array([[1, 2], [3, 4]])
+    >>> js.elementwise(lambda a, b: a - b, M, M.T).tolist()
+    [[0, -1], [1, 0]]
+    """
+    if not callable(f):
+        raise TypeError(f"f must be a function, got {type(f).__name__}")
+    if not 0 < len(operands) < MAX_OPERANDS:
+        raise TypeError(f"expected 1 to {MAX_OPERANDS - 1} operands, got {len(operands)}")
+    arrays = [_operand(operand, f"operand {i}") for i, operand in enumerate(operands)]
+    shape = _broadcast_shape(arrays)
+    function = functions.compiled(f, tuple([array.dtype for array in arrays]))
+    dtype = function.dtype if dtype is None else fixed_size_dtype(dtype)
+    if out is not None:
+        target = checked_output(out, shape, dtype)
+        is_distinct = not may_overlap_itself(shape, target.strides, target.itemsize)
+        if is_distinct and _can_store(function.dtype, dtype, target.dtype):
+            loop = function.loop(dtype, target.dtype)
+            run_pass(loop.address, target, arrays, may_fail=loop.may_fail)
+            return out
+    stored = dtype if _can_store(function.dtype, dtype) else function.dtype
+    require_memory(math.prod(shape) * stored.itemsize, f"a result of shape {shape}")
+    result = new_array(shape, stored)
+    run_pass(function.loop(stored, stored).address, result, arrays, is_fresh=True)
+    result = result if stored == dtype else converted(result, dtype)
+    if out is None:
+        return result
+    cast_into(target, result)
+    return out
