@@ -28,6 +28,7 @@ LAYOUTS = {
     "odd transpose": lambda a: _square(a, 1).T,
     "pixels to planes": lambda a: np.resize(a, (a.size // 3 + 1, 3)).T,
     "planes to pixels": lambda a: np.resize(a, (3, a.size // 3 + 1)).T,
+    "BGR to RGB": lambda a: np.resize(a, (a.size // 3 + 1, 3))[:, ::-1],
     "axes of 2": _axes_of_two,
     "swapped middle axes": lambda a: a.reshape(4, -1, 16, 16).transpose(0, 2, 1, 3),
     "stepped": lambda a: _square(np.tile(a, 4))[::2, ::2],
@@ -38,7 +39,8 @@ LAYOUTS = {
 
 
 def make_view(layout, nbytes, dtype):
-    return LAYOUTS[layout](vector(nbytes // np.dtype(dtype).itemsize, dtype))
+    flat = vector(nbytes // np.dtype(dtype).itemsize, dtype)
+    return flat if layout == "plain" else LAYOUTS[layout](flat)
 
 
 class Views:

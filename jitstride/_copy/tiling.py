@@ -149,7 +149,7 @@ def _table(tile: _Tile, outer: list[_Axis], starts: list[int], is_streamed: bool
             in_stage, stage_bytes = tile.stage_strides(k)
             sides = (in_stage, strides) if k else (strides, in_stage)
             plan = plan_move(tuple(tile.stage_shape(k)), *sides, size, into_cache=k > 0)
-            mover, plan_end = plan.run.address(plan.table, 0, 0), plan_start + plan.table.size
+            mover, plan_end = plan.run.address(*tiled.MOVER_TYPES), plan_start + plan.table.size
             fields[k, tiled.STAGE :] = stage, mover, plan_start, plan_end
             plans.append(plan.table)
             stage, plan_start, strides = stage + stage_bytes, plan_end, in_stage

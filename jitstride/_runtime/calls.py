@@ -21,58 +21,75 @@ def on_stack(value: Any) -> Any:
     return types.intp, lambda _, b, item: b.ptrtoint(cgutils.alloca_once_value(b, item), _WORD)
 
 
+def call_address(builder: Any, address: Any, words: Any) -> Any:
+    """Emit the call of a C function."""
+    shape = ir.FunctionType(_WORD, [_WORD] * len(words))
+    return builder.call(builder.inttoptr(address, shape.as_pointer()), words)
+
+
 @primitive
 def call(address: Any, words: Any) -> Any:
     """Call a C function with a tuple of words."""
-
-    def emit(_: Any, builder: Any, function: Any, arguments: Any) -> Any:
-        shape = ir.FunctionType(_WORD, [_WORD] * len(words))
-        pointer = builder.inttoptr(function, shape.as_pointer())
-        return builder.call(pointer, cgutils.unpack_tuple(builder, arguments))
-
-    return types.intp, emit
+    return types.intp, lambda _, b, at, items: call_address(b, at, cgutils.unpack_tuple(b, items))
 
 
-@primitive
-def entry_point(function: Any, rest: Any) -> Any:
-    """Return the address of a C function that calls a `serial` one.
+def propagate(context: Any, builder: Any, exception: Any) -> None:
+    """Emit code that raises what a call by address returned, unless that is 0."""
+    with builder.if_then(cgutils.is_not_null(builder, exception), likely=False):
+        record = builder.inttoptr(exception, callconv.excinfo_ptr_t)
+        status = SimpleNamespace(code=callconv.RETCODE_USEREXC, excinfoptr=record)
+        context.call_conv.return_status_propagate(builder, status)
 
-    It takes the first arguments as words, and the rest, if any, by the address of a tuple like
-    `rest`. It returns the exception, or else the result (0 for None).
-    """
-    count = function.dispatcher.py_func.__code__.co_argcount - len(rest)
-    argument_types = (types.intp,) * count + tuple(rest)
-    function.dispatcher.compile(argument_types)
-    compiled = function.dispatcher.overloads[argument_types]
 
-    def emit(context: Any, caller: Any, _: Any, example: Any) -> Any:
-        context.add_linking_libs([compiled.library])
-        shape = ir.FunctionType(_WORD, [_WORD] * (count + bool(rest)))
-        entry = ir.Function(caller.module, shape, caller.module.get_unique_name("entry"))
-        entry.linkage = "internal"
-        builder, arguments = ir.IRBuilder(entry.append_basic_block()), list(entry.args)
-        if rest:
-            packed = builder.load(builder.inttoptr(arguments.pop(), example.type.as_pointer()))
-            arguments += cgutils.unpack_tuple(builder, packed)
-        status, result = context.call_internal_no_propagate(
-            builder, compiled.fndesc, compiled.signature, arguments
-        )
-        result = result if result.type == _WORD else _WORD(0)
-        exception = builder.ptrtoint(status.excinfoptr, _WORD)
-        builder.ret(builder.select(status.is_error, exception, result))
-        return caller.ptrtoint(entry, _WORD)
+def _outcome(builder: Any, status: Any, result: Any) -> Any:
+    """Return the exception, or else the result (0 for None)."""
+    exception = builder.ptrtoint(status.excinfoptr, _WORD)
+    return builder.select(status.is_error, exception, result if result.type == _WORD else _WORD(0))
 
-    return types.intp, emit
+
+def new_entry(module: Any, words: int) -> tuple[Any, Any]:
+    """Return an empty C function, and a builder for it."""
+    shape = ir.FunctionType(_WORD, [_WORD] * words)
+    function = ir.Function(module, shape, module.get_unique_name("entry"))
+    function.linkage = "internal"
+    return function, ir.IRBuilder(function.append_basic_block())
+
+
+def compiled_address(function: Any, argument_types: tuple[Any, ...]) -> int:
+    """Compile a function that returns None, and return its address for `call_compiled`."""
+    function.compile(argument_types)
+    compiled = function.overloads[argument_types]
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
 @primitive
-def reraise(exception: Any) -> Any:
-    """Raise what an entry point returned, unless that is 0."""
+def call_compiled(address: Any, arguments: Any) -> Any:
+    """Call a function that was compiled for exactly these types."""
+    kinds = [types.unliteral(kind) for kind in arguments]
 
-    def emit(context: Any, builder: Any, address: Any) -> None:
-        with builder.if_then(cgutils.is_not_null(builder, address), likely=False):
-            record = builder.inttoptr(address, callconv.excinfo_ptr_t)
-            status = SimpleNamespace(code=callconv.RETCODE_USEREXC, excinfoptr=record)
+    def emit(context: Any, builder: Any, function: Any, values: Any) -> None:
+        shape = context.call_conv.get_function_type(types.none, kinds)
+        callee = builder.inttoptr(function, shape.as_pointer())
+        values = cgutils.unpack_tuple(builder, values)
+        status, _ = context.call_conv.call_function(builder, callee, types.none, kinds, values)
+        with builder.if_then(status.is_error, likely=False):
             context.call_conv.return_status_propagate(builder, status)
 
     return types.none, emit
+
+
+@primitive
+def entry_point(function: Any) -> Any:
+    """Return the address of a C function that calls a `serial` one, whose arguments are words."""
+    argument_types = (types.intp,) * function.dispatcher.py_func.__code__.co_argcount
+    function.dispatcher.compile(argument_types)
+    compiled = function.dispatcher.overloads[argument_types]
+
+    def emit(context: Any, caller: Any, _: Any) -> Any:
+        context.add_linking_libs([compiled.library])
+        entry, builder = new_entry(caller.module, len(argument_types))
+        called = compiled.fndesc, compiled.signature, entry.args
+        builder.ret(_outcome(builder, *context.call_internal_no_propagate(builder, *called)))
+        return caller.ptrtoint(entry, _WORD)
+
+    return types.intp, emit

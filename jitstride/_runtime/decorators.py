@@ -34,15 +34,15 @@ def compiling() -> Iterator[None]:
 
 def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     with compiling() if config.DISABLE_JIT else contextlib.nullcontext():
-        dispatcher = numba.njit(**(_OPTIONS | options))(function)
+        dispatcher = numba.njit(**(_OPTIONS | {"nogil": True} | options))(function)
     dispatcher.compile = compiling()(dispatcher.compile)
     return dispatcher
 
 
-def serial(function: Callable[..., Any], release_gil: bool = True) -> Callable[..., Any]:
+def serial(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that Python calls on one thread."""
     name_variant(function)
-    cache.attach(dispatcher := _dispatcher(function, nogil=release_gil))
+    cache.attach(dispatcher := _dispatcher(function, **options))
     return dispatcher
 
 
@@ -53,7 +53,7 @@ def foreign(function: Callable[..., Any], **options: Any) -> Any:
 
 def brief(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that always ends sooner than the GIL could change hands."""
-    return serial(function, release_gil=False)
+    return serial(function, nogil=False)
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:

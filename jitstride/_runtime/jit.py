@@ -3,21 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
+from numba import types
+
 from jitstride._runtime import pool
-from jitstride._runtime.calls import call, entry_point, on_stack, reraise
+from jitstride._runtime.calls import (
+    compiled_address,
+)
 from jitstride._runtime.decorators import brief, inline, serial, subroutine
+from jitstride._runtime.launching import THREADS_SHIFT, KernelCompiler
 from jitstride._runtime.threads import get_num_threads
 
 __all__ = ["brief", "inline", "kernel", "serial", "subroutine"]
-
-
-def _new_launcher(body: Callable[..., None]) -> Callable[..., int]:
-    def launch(run_job: int, team: int, threads: int, tasks: int, arguments: Any) -> int:
-        entry = entry_point(body, arguments)
-        reraise(call(run_job, (team, threads, tasks, entry, on_stack(arguments))))
-        return entry
-
-    return serial(launch)
 
 
 class kernel:
@@ -28,20 +24,14 @@ class kernel:
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
-        self.body = serial(function)
-        self._launch: Callable[..., int] | None = None
+        self.body = serial(function, pipeline_class=KernelCompiler)
 
     def __call__(self, tasks: int, *arguments: Any) -> None:
         if tasks == 1:
             self.body(0, 1, *arguments)
-            return
-        run_job, team = pool.addresses()
-        self._launcher()(run_job, team, get_num_threads(), tasks, arguments)
+        else:
+            self.body(-pool.address(), get_num_threads() << THREADS_SHIFT | tasks, *arguments)
 
-    def address(self, *like: Any) -> int:
-        """Return a C function of `(task, tasks, &arguments)`, for arguments of these types."""
-        return self._launcher()(*pool.addresses(), 1, 0, like)
-
-    def _launcher(self) -> Callable[..., int]:
-        self._launch = self._launch or _new_launcher(self.body)
-        return self._launch
+    def address(self, *argument_types: Any) -> int:
+        """Compile the body for Numba's types of the arguments, for `call_compiled`."""
+        return compiled_address(self.body, (types.intp, types.intp, *argument_types))

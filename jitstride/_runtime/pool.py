@@ -9,12 +9,12 @@ from jitstride._runtime.decorators import brief
 from jitstride._runtime.system import MASK_WORDS
 from jitstride._runtime.team import HEADER_BYTES, LINE, SEAT_BYTES, run_job, serve
 
-_started: dict[None, tuple[int, int]] = {}
+_started: dict[None, int] = {}
 
 
 @brief
 def _entry_points() -> tuple[int, int]:
-    return entry_point(run_job, ()), entry_point(serve, ())
+    return entry_point(run_job), entry_point(serve)
 
 
 def _allocate(function: str, *arguments: int) -> int:
@@ -41,7 +41,7 @@ def _new_team(seats: int, fields: dict[int, int]) -> int:
     return address
 
 
-def _start() -> tuple[int, int]:
+def _start() -> int:
     system.link()
     run, worker_entry = _entry_points()
     mask, bits = _allocate("PyMem_RawCalloc", MASK_WORDS, 8), sum(1 << c for c in cores.job_cores())
@@ -51,11 +51,12 @@ def _start() -> tuple[int, int]:
     first, limit = 0, min(cores.thread_limit(), team.MAX_THREADS)
     for callers in range(limit // 2, 0, -1):
         first = _new_team(limit // callers, {team.NEXT_TEAM: first, **shared})
-    return run, first
+    _store(pair := _allocate("PyMem_RawCalloc", 2, 8), {0: run, 8: first})
+    return pair
 
 
-def addresses() -> tuple[int, int]:
-    """Return the addresses of `run_job` and of the first team."""
+def address() -> int:
+    """Return where the addresses of `run_job` and of the first team are kept."""
     # Of threads that race to be first, all but one drop their teams before any worker has started.
     return _started.get(None) or _started.setdefault(None, _start())
 

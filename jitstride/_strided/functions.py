@@ -19,8 +19,9 @@ from numba.np.numpy_support import as_dtype
 
 from jitstride._copy.casting import chain
 from jitstride._dtypes import DType, accumulator_dtype
-from jitstride._kernels.copy.loops import plain_locator, plain_loop
+from jitstride._kernels.copy.loops import LOOP_TYPES, plain_loop
 from jitstride._kernels.simd.casts import scalar_type
+from jitstride._runtime.calls import compiled_address
 from jitstride._runtime.decorators import compiling, foreign
 
 _FUNCTIONS_KEPT = 256
@@ -110,8 +111,8 @@ class Function:
         """Return the loop that casts each result to these dtypes in turn, and stores it."""
         if casts not in self._loops:
             loop = foreign(plain_loop(self._f, self._loads, chain(self.dtype, *casts)))
-            locate = foreign(plain_locator(loop))
-            self._loops[casts] = Loop(locate(), _may_fail(loop), locate)
+            built = Loop(compiled_address(loop, LOOP_TYPES), _may_fail(loop), loop)
+            self._loops.setdefault(casts, built)
         return self._loops[casts]
 
 

@@ -1,6 +1,6 @@
 """The loops of a tiled pass, which see contiguous items only, and the functions that they apply.
 
-A loop is a C function of a count and of where its operands' addresses are kept, the target's first.
+A loop takes a count, and the place where its operands' addresses are kept, the target's first.
 """
 
 import functools
@@ -8,11 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from jitstride._kernels.simd.casts import load_items, load_places, store_item
 from jitstride._kernels.simd.scalars import madd, zero_like
-from jitstride._runtime.calls import entry_point
-from jitstride._runtime.jit import brief, inline, serial
+from jitstride._runtime.calls import compiled_address
+from jitstride._runtime.jit import inline, serial
+
+LOOP_TYPES = types.intp, types.intp
 
 
 def plain_loop(function: Any, loads: str, store: str) -> Callable[[int, int], None]:
@@ -26,23 +29,15 @@ def plain_loop(function: Any, loads: str, store: str) -> Callable[[int, int], No
     return loop
 
 
-def plain_locator(loop: Callable[[int, int], None]) -> Callable[[], int]:
-    """Return the function, not yet compiled, that gives the address of a compiled loop."""
-
-    def locate() -> int:
-        return entry_point(loop, ())
-
-    return locate
-
-
 @functools.cache
+def _compiled(function: Any, loads: str, store: str) -> tuple[int, Any]:
+    loop = serial(plain_loop(function, loads, store))
+    return compiled_address(loop, LOOP_TYPES), loop
+
+
 def loop_address(function: Any, loads: str, store: str) -> int:
-    """Compile the loop of one of this module's functions."""
-    _kept.append(locate := brief(plain_locator(serial(plain_loop(function, loads, store)))))
-    return int(locate())
-
-
-_kept: list[Any] = []
+    """Compile the loop of a ufunc, or of one of this module's functions."""
+    return _compiled(function, loads, store)[0]
 
 
 @inline

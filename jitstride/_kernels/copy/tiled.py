@@ -8,6 +8,7 @@ so this is compiled once. Operand 0 is the target.
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from jitstride._kernels import Array
 from jitstride._kernels.copy.writing import write_cached, write_streamed
@@ -15,13 +16,14 @@ from jitstride._kernels.simd.memory import address_of, prefetch_address, word_at
 from jitstride._kernels.simd.scalars import get, put, stack_array
 from jitstride._kernels.split import even_share
 from jitstride._runtime.atomics import fence
-from jitstride._runtime.calls import call, on_stack, reraise
+from jitstride._runtime.calls import call, call_compiled, on_stack
 from jitstride._runtime.jit import inline, kernel
 from jitstride._runtime.machine import LINE_BYTES
 
 MAX_OPERANDS = 64
 STAGE_BYTES = 192 * 1024
 STRIP_BYTES = 2048  # the loop fills a strip, which is then stored: so the target may be an operand
+MOVER_TYPES = types.intp[::1], types.intp, types.intp
 _ROWS_AHEAD = 2
 
 # A pass is one array of integers. After this header come the fields of each operand; then each
@@ -38,8 +40,8 @@ def _field(table: Array, operand: int, field: int) -> Any:
 @inline
 def _move(table: Array, operand: int, target: int, source: int) -> None:
     plan = table[_field(table, operand, PLAN) : _field(table, operand, PLAN_END)]
-    arguments = on_stack((plan, on_stack(target), on_stack(source)))
-    reraise(call(_field(table, operand, MOVER), (0, 1, arguments)))
+    arguments = 0, 1, plan, on_stack(target), on_stack(source)
+    call_compiled(_field(table, operand, MOVER), arguments)
 
 
 @inline
@@ -94,7 +96,7 @@ def run_tiles(
                     put(addresses, k, get(bases, k) + at)
                 target, length = get(addresses, 0), min(get(table, STRIP), run - start)
                 put(addresses, 0, strip)
-                reraise(call(loop, (length, address_of(addresses))))
+                call_compiled(loop, (length, address_of(addresses)))
                 if is_dry:
                     continue
                 if get(table, IS_STREAMED):

@@ -20,6 +20,7 @@ from jitstride._kernels.simd.ir_tools import (
 )
 from jitstride._runtime.decorators import primitive
 
+_LARGE_STACK_BYTES = 64 * 1024
 _HALF_POINTER = ir.IntType(16).as_pointer()
 
 
@@ -143,16 +144,19 @@ def count_ones(word: Any) -> Any:
 def stack_array(length: Any, dtype: Any) -> Any:
     """Return an uninitialised array that lives until the calling function returns.
 
-    `dtype` is a scalar type, or an array of the wanted dtype.
+    `dtype` is a scalar type, or an array of the wanted dtype. Make large ones outside any loop.
     """
     array_type = types.Array(dtype.dtype, 1, "C")
     count = constant(length)
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         item = context.get_data_type(array_type.dtype)
-        data = cgutils.alloca_once(builder, item, size=count)
-        data.align = 64
         size = cgutils.intp_t(context.get_abi_sizeof(item))
+        if count * size.constant < _LARGE_STACK_BYTES:
+            data = cgutils.alloca_once(builder, item, size=count)
+        else:  # not at the function's entry, which a kernel passes twice when it launches itself
+            data = builder.alloca(item, size=count)
+        data.align = 64
         array = context.make_array(array_type)(context, builder)
         populate_array(array, data, [cgutils.intp_t(count)], [size], size, meminfo=None)
         return array._getvalue()
