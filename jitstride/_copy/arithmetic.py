@@ -6,7 +6,7 @@ import numpy as np
 
 from jitstride._copy import float_errors
 from jitstride._copy.casting import PASS_FROM_ITEMS, DType, chain, is_number, suits_a_pass
-from jitstride._copy.moving import new_array
+from jitstride._copy.moving import apart, new_array
 from jitstride._copy.passes import run_pass
 from jitstride._kernels import Array
 from jitstride._kernels.copy import loops
@@ -38,7 +38,8 @@ def try_update(ufunc: np.ufunc, target: Array, other: Any) -> bool:
     wide, function = _computed_in(dtype), _COMPLEX.get(ufunc) if dtype.kind == "c" else None
     loads = f"{chain(target.dtype, wide)},{chain(other.dtype, wide)}"
     loop = loops.loop_address(function or ufunc, loads, chain(wide, target.dtype))
-    float_errors.report(ufunc.__name__, run_pass(loop, target, (target, other), is_watched=True))
+    flags = run_pass(loop, target, [target, *apart(target, other)], is_watched=True)
+    float_errors.report(ufunc.__name__, flags)
     return True
 
 
@@ -52,7 +53,8 @@ def scale_and_add(a: Any, x: Array, b: Any, y: Array, dtype: DType) -> None:
         len(operands) - 1
     ]
     loads = (chain(v.dtype, wide) if v is x or v is y else chain(v.dtype) for v in operands)
-    run_pass(loops.loop_address(function, ",".join(loads), chain(wide, y.dtype)), y, operands)
+    loop = loops.loop_address(function, ",".join(loads), chain(wide, y.dtype))
+    run_pass(loop, y, apart(y, *operands))
 
 
 def conjugated(source: Array, dtype: DType) -> Array:

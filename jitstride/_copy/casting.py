@@ -1,11 +1,12 @@
 """Copies that convert. Numbers are cast in the same pass that moves them; the rest by NumPy."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from jitstride._copy import float_errors
-from jitstride._copy.moving import copy_into, detached, gathered, new_array, overlaps
+from jitstride._copy.moving import apart, copy_into, detached, gathered, new_array, overlaps
 from jitstride._copy.passes import run_pass
 from jitstride._copy.plan import may_overlap_itself
 from jitstride._kernels import Array
@@ -14,6 +15,7 @@ from jitstride._kernels.copy import loops
 DType = np.dtype[Any]
 
 PASS_FROM_ITEMS = 32 * 1024  # NumPy finishes fewer before a pass has started
+_FLAT_FACTOR = 8  # and so many times more where its one loop is vectorised, as for all but float16
 _BUFFERED_ITEMS = 8192
 
 
@@ -22,18 +24,29 @@ def is_number(dtype: DType) -> bool:
     return dtype.kind in "biufc" and dtype.char in "?bhilqpBHILQPefdFD"
 
 
+@functools.lru_cache(maxsize=256)
 def chain(*dtypes: DType) -> str:
     """Return the name by which a loop knows a series of casts."""
     return " ".join(dtype.str for dtype in dtypes)
 
 
-def suits_a_pass(target: Array, *operands: Array) -> bool:
+def _is_worth_a_pass(size: int, is_flat: bool, *dtypes: DType) -> bool:
+    if size < PASS_FROM_ITEMS or not all(map(is_number, dtypes)):
+        return False
+    if size < _FLAT_FACTOR * PASS_FROM_ITEMS and is_flat and all(d.char != "e" for d in dtypes):
+        return False
+    return not float_errors.may_raise()
+
+
+def suits_a_pass(target: Array, operand: Array) -> bool:
     """Return whether a pass can, and should, take the place of a NumPy call that fills `target`."""
-    return (
-        target.size >= PASS_FROM_ITEMS
-        and all(is_number(array.dtype) for array in (target, *operands))
-        and not may_overlap_itself(target.shape, target.strides, target.itemsize)
-        and not float_errors.may_raise()
+    is_dense = target.flags.forc
+    is_flat = is_dense and (operand.strides == target.strides or not any(operand.strides))
+    is_flat |= (
+        target.flags.c_contiguous and operand.flags.c_contiguous and operand.size == target.size
+    )
+    return _is_worth_a_pass(target.size, is_flat, target.dtype, operand.dtype) and (
+        is_dense or not may_overlap_itself(target.shape, target.strides, target.itemsize)
     )
 
 
@@ -50,7 +63,8 @@ def _may_fail(*dtypes: DType) -> bool:
 
 
 def _cast_by_pass(target: Array, source: Array, where: Array | None, is_fresh: bool) -> None:
-    np.empty(0, source.dtype).astype(target.dtype)  # warns if imaginary parts are dropped
+    if source.dtype.kind == "c":
+        np.empty(0, source.dtype).astype(target.dtype)  # warns if imaginary parts are dropped
     kept = chain(target.dtype)
     loads, operands = chain(source.dtype, target.dtype), [source]
     if where is None:
@@ -58,7 +72,9 @@ def _cast_by_pass(target: Array, source: Array, where: Array | None, is_fresh: b
     else:
         loop = loops.loop_address(loops.same_where, f"{loads},?,{kept}", kept)
         operands += where, target
-    flags = run_pass(loop, target, operands, is_fresh=is_fresh, is_watched=where is None)
+    flags = run_pass(
+        loop, target, apart(target, *operands), is_fresh=is_fresh, is_watched=where is None
+    )
     reported = float_errors.INVALID if target.dtype.kind in "iu" else float_errors.OVERFLOW
     float_errors.report("cast", flags & reported)
 
@@ -69,8 +85,6 @@ def cast_into(target: Array, source: Array, where: Array | None = None) -> None:
         copy_into(target, source)
     elif suits_a_pass(target, source):
         _cast_by_pass(target, source, where, is_fresh=False)
-    elif where is None and target.size < PASS_FROM_ITEMS:
-        copy_into(target, source.astype(target.dtype))
     else:
         if source.dtype != target.dtype and _may_fail(source.dtype, target.dtype):
             _try_cast(source if where is None else source[where], target.dtype)
@@ -84,8 +98,7 @@ def converted(source: Array, dtype: DType) -> Array:
     """Return a C-contiguous copy in a dtype."""
     if source.dtype == dtype:
         return gathered(source)
-    is_large = source.size >= PASS_FROM_ITEMS
-    if not (is_large and is_number(source.dtype) and is_number(dtype)) or float_errors.may_raise():
+    if not _is_worth_a_pass(source.size, source.flags.c_contiguous, source.dtype, dtype):
         return source.astype(dtype, order="C")
     _cast_by_pass(target := new_array(source.shape, dtype), source, None, is_fresh=True)
     return target

@@ -1,25 +1,34 @@
 """The strided copy between ndarrays of one shape and dtype."""
 
+import ctypes
 import functools
 import math
 from typing import Any
 
 import numpy as np
 
+from jitstride._copy.passes import BYTES_PER_WORK, run_pass
 from jitstride._copy.plan import Plan, plan_copy
 from jitstride._kernels import Array
+from jitstride._kernels.copy import loops
 from jitstride._kernels.copy.walk import DATA_FIELD
 from jitstride._kernels.pages import touch_pages
-from jitstride._runtime.machine import LINE_BYTES
+from jitstride._runtime.machine import LINE_BYTES, PAGE_BYTES
 from jitstride._runtime.threads import tasks_for
 
 _PLANNED_FROM_BYTES = 8 * 1024  # NumPy finishes a smaller copy before a plan could be found
+# On AMD, memcpy slows tenfold if the target lies just further into its page than the source.
+_ALIASED_BYTES, _ALIASED_FROM_BYTES = 32, 16 * 1024
 _ALIGNED_FROM_BYTES = 8 << 20
 _OVERLAP_SEARCH_STEPS: Any = 100
-BYTES_PER_WORK = 24  # copying this much takes about as long as multiplying a sparse entry
+_TWO_STEPS_FROM_BYTES = 1 << 20
 
 
 def _run(plan: Plan, target: Array, source: Array) -> None:
+    if plan.detour is not None and target.nbytes >= _TWO_STEPS_FROM_BYTES:
+        bits = f"u{target.itemsize}"
+        run_pass(loops.loop_address(loops.same, bits, bits), target, [source], lead=plan.detour)
+        return
     tasks = tasks_for(target.nbytes // BYTES_PER_WORK, per_thread=1)  # few share a fresh page
     plan.run(tasks, plan.table, id(target) + DATA_FIELD, id(source) + DATA_FIELD)
 
@@ -44,18 +53,35 @@ def touch(fresh: Array) -> None:
     touch_pages(tasks, fresh.reshape(-1).view(np.uint8))
 
 
+def _address(array: Array) -> int:
+    return ctypes.c_ssize_t.from_address(id(array) + DATA_FIELD).value  # `ctypes.data` is slow
+
+
+def _move(target: Array, source: Array) -> None:
+    layouts, plan = (target.shape, target.strides, source.strides, target.itemsize), None
+    if (nbytes := target.nbytes) >= _PLANNED_FROM_BYTES and not (plan := plan_copy(*layouts)):
+        distance = (_address(target) - _address(source)) % PAGE_BYTES
+        if nbytes >= _ALIASED_FROM_BYTES and 0 < distance < _ALIASED_BYTES:
+            plan = plan_copy(*layouts, is_forced=True)
+    if plan:
+        _run(plan, target, source)
+    elif target.dtype.names:
+        _as_raw(target)[...] = _as_raw(source)
+    else:
+        target[...] = source
+
+
 def gathered(source: Array) -> Array:
     """Return a C-contiguous, bit-for-bit copy."""
-    nbytes = source.nbytes
-    if nbytes < _PLANNED_FROM_BYTES or not (
-        plan := plan_copy(source.shape, None, source.strides, source.itemsize)
-    ):
-        dtype = source.dtype
+    dtype = source.dtype
+    if source.nbytes < _PLANNED_FROM_BYTES:
         return _as_raw(source).copy().view(dtype) if dtype.names else source.copy()
-    target = new_array(source.shape, source.dtype)
-    if plan.is_scattered:
-        touch(target)
-    _run(plan, target, source)
+    target = new_array(source.shape, dtype)
+    if target.nbytes >= _ALIGNED_FROM_BYTES:
+        plan = plan_copy(target.shape, target.strides, source.strides, target.itemsize)
+        if plan and plan.is_scattered:
+            touch(target)
+    _move(target, source)
     return target
 
 
@@ -73,10 +99,19 @@ def overlaps(first: Array, second: Array) -> bool:
         return True
 
 
-def is_same_view(first: Array, second: Array) -> bool:
+def _is_same_view(first: Array, second: Array) -> bool:
     """Return whether each item of one array has the bytes of the other's item at that index."""
-    layouts = ((a.shape, a.strides, a.itemsize, a.ctypes.data) for a in (first, second))
+    layouts = ((a.shape, a.strides, a.itemsize, _address(a)) for a in (first, second))
     return first is second or next(layouts) == next(layouts)
+
+
+def apart(target: Array, *operands: Array) -> list[Array]:
+    """Return operands as a pass needs them, which it then reads as if before any write."""
+    ready = [*operands]
+    for i, operand in enumerate(operands):
+        if overlaps(target, operand):
+            ready[i] = target if _is_same_view(target, operand) else detached(operand)
+    return ready
 
 
 @functools.lru_cache(maxsize=64)
@@ -95,18 +130,11 @@ def _has_gaps(dtype: np.dtype[Any]) -> bool:
 def copy_into(target: Array, source: Array) -> None:
     """Copy bit for bit, as if the whole source were read before the target is written."""
     if np.may_share_memory(target, source) and overlaps(target, source):
-        if is_same_view(target, source):
+        if _is_same_view(target, source):
             return
         source = detached(source)
     if (names := target.dtype.names) is not None and _has_gaps(target.dtype):
         for name in names:  # in a view of some fields, the gaps hold the others
             copy_into(target[name], source[name])
         return
-    if target.nbytes >= _PLANNED_FROM_BYTES and (
-        plan := plan_copy(target.shape, target.strides, source.strides, target.itemsize)
-    ):
-        _run(plan, target, source)
-    elif names:
-        _as_raw(target)[...] = _as_raw(source)
-    else:
-        target[...] = source
+    _move(target, source)

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from jitstride._copy import float_errors
-from jitstride._copy.moving import BYTES_PER_WORK, detached, is_same_view, overlaps
+from jitstride._copy.plan import is_worth_streaming
 from jitstride._copy.tiling import plan_pass
 from jitstride._kernels import Array
-from jitstride._kernels.copy.tiled import TILES, run_tiles
+from jitstride._kernels.copy.tiled import BUFFERED, DIRECT, DRY, STREAMED, TILES, run_tiles
 from jitstride._kernels.copy.walk import DATA_FIELD
 from jitstride._runtime.threads import tasks_for
+
+BYTES_PER_WORK = 24  # copying this much takes about as long as multiplying a sparse entry
 
 
 def _broadcast_strides(array: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -20,6 +22,16 @@ def _broadcast_strides(array: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
         return array.strides
     dims = zip(array.shape, array.strides, strict=True)
     return (0,) * (len(shape) - array.ndim) + tuple([step * (n > 1) for n, step in dims])
+
+
+def _mode(target: Array, operands: Sequence[Array]) -> int:
+    read = 0
+    for operand in operands:
+        if operand is target:
+            # A complex item takes two stores, and LLVM may put a load between them.
+            return BUFFERED if target.dtype.kind == "c" else DIRECT
+        read += operand.nbytes * (0 not in operand.strides)
+    return STREAMED if is_worth_streaming(target.nbytes, read) else DIRECT
 
 
 def run_pass(
@@ -30,32 +42,28 @@ def run_pass(
     is_fresh: bool = False,
     may_fail: bool = False,
     is_watched: bool = False,
+    lead: int = 0,
 ) -> int:
-    """Fill a target, whose items are distinct, as if all operands were read first.
+    """Fill a target whose items are distinct.
 
     Args:
-        operands: Arrays that broadcast to the target's shape.
-        is_fresh: The target was just allocated.
+        operands: Arrays that broadcast to its shape. Each is the target, or lies apart from it.
+        is_fresh: The target was just allocated, so each page is in cache once it has been cleared.
         may_fail: The loop can raise, so it is tried on all items before any is stored.
         is_watched: Return the floating-point flags that were raised, instead of 0.
+        lead: Whose order the loop follows: 0 for the target's, 1 for the first operand's.
     """
     if not target.size:
         return 0
-    arrays, is_read = [target], is_fresh  # a page is in cache once it has been cleared
-    for operand in operands:
-        if not is_fresh and overlaps(target, operand):
-            is_read |= (is_in_place := is_same_view(target, operand))
-            operand = operand if is_in_place else detached(operand)
-        arrays.append(operand)
+    arrays, mode = [target, *operands], DIRECT if is_fresh else _mode(target, operands)
     layouts = tuple([_broadcast_strides(array, target.shape) for array in arrays])
     sizes = tuple([array.itemsize for array in arrays])
-    tables = plan_pass(target.shape, layouts, sizes, is_read)
     work = target.size * (sizes[0] + max(sizes)) // BYTES_PER_WORK
     tasks = tasks_for(work, per_thread=1) if is_fresh else tasks_for(work)  # few share a fresh page
     places = np.array([id(array) + DATA_FIELD for array in arrays] + [0] * tasks)
     watch = float_errors.READ_AND_CLEAR if is_watched else 0
-    for is_dry in (True, False) if may_fail and not is_fresh else (False,):
-        for table in tables:
-            run_tiles(min(tasks, table.item(TILES)), table, places, loop, is_dry, watch)
+    for each_mode in (DRY, mode) if may_fail and not is_fresh else (mode,):
+        for table in plan_pass(target.shape, layouts, sizes, each_mode, lead):
+            run_tiles(min(tasks, table.item(TILES)), table, places, loop, watch)
     flags: int = functools.reduce(operator.or_, places[len(arrays) :].tolist())
     return flags & float_errors.ALL

@@ -21,6 +21,9 @@ _LONG_ROW = 16  # items that pay for starting a stepped loop
 _ROW_BLOCK_BYTES = 32 * 1024  # small enough to share out, large enough to hide a block's set-up
 _TILE_ROW_BYTES, _FAR_TILE_ROW_BYTES = 2048, 512
 _FEW_ROWS = 64
+_COMPACT_BYTES = 32 * 1024  # rows this close together need no buffer
+_SHARED_CACHE_BYTES = 30 << 20
+
 _FEW_ITEMS = 32  # not worth compiling another kernel for
 _SCATTERED_BYTES = 8 << 20  # rows spread this far find nothing of their pages in cache
 _WHOLE_SIZES = 1, 2, 4, 8, 16  # items that one instruction moves
@@ -42,6 +45,7 @@ class Plan(NamedTuple):
     run: kernel
     table: Array
     is_scattered: bool  # every task writes to every page of the target
+    detour: int | None = None  # the side in whose order a tiled pass would be quicker
 
 
 @dataclass
@@ -54,27 +58,32 @@ class _Axis:
 @dataclass
 class _Group:
     limit: int
-    axes: list[_Axis] = field(default_factory=list)
+    walks: list[tuple[_Axis, range, int]] = field(default_factory=list)  # positions, and the last
     size: int = 1
     is_open: bool = True
 
     def add(self, axis: _Axis, multiple: int = 1) -> None:
-        """Take in an axis: whole, or in near-equal chunks if that would pass the limit."""
-        room = self.limit // self.size
+        """Take in an axis: whole, or in near-equal chunks if that would pass the limit.
+
+        Of an axis that the other group has cut, take in several of those pieces.
+        """
+        piece = axis.chunk or 1
+        room = self.limit // self.size * piece
         axis.chunk = axis.extent
         if axis.extent > room:
-            even = math.ceil(axis.extent / math.ceil(axis.extent / room))
-            axis.chunk = even if self.axes else min(room, even + -even % multiple)
-        self.axes.append(axis)
-        self.size *= axis.chunk
+            even = max(piece, math.ceil(axis.extent / math.ceil(axis.extent / room)))
+            axis.chunk = even if self.walks else min(room, even + -even % multiple)
+        positions = range(0, axis.chunk, piece)
+        self.walks.append((axis, positions, axis.chunk - piece))
+        self.size *= len(positions)
         self.is_open = axis.chunk == axis.extent and 2 * self.size <= self.limit
 
     def offsets(self, side: int, most: int = MAX_GROUP) -> Array:
         """Return where the items lie; of a long row, whose kernels need only its step, a part."""
         offsets = np.zeros(1, np.intp)
-        for axis in self.axes:
-            steps = np.arange(min(axis.chunk, most)) * axis.strides[side]
-            offsets = (steps[:, None] + offsets).ravel()
+        for axis, positions, last in self.walks:
+            steps = np.arange(min(len(positions), most)) * positions.step
+            offsets = (np.minimum(steps, last)[:, None] * axis.strides[side] + offsets).ravel()
         return offsets
 
 
@@ -101,9 +110,10 @@ class _Planner:
     def plan(self) -> Plan:
         """Use the first method that suits the layouts."""
         if self.size >= _LONG_RUN_BYTES or not self.axes:
+            run = gather.runs_kernel(self._is_large())
             self.axes.insert(0, _Axis(self.size, [1, 1]))
             self.size = 1
-            return self._finish(gather.runs_kernel(), *self._rows())
+            return self._finish(run, *self._rows())
         for method in self._methods():
             if plan := method():
                 return plan
@@ -135,6 +145,11 @@ class _Planner:
         per_item = 0 if step == 0 else _ITEM_NS if step < LINE_BYTES else 2 * _ITEM_NS
         return items * (per_item + _ROW_NS / self.axes[0].extent)
 
+    def _is_large(self) -> bool:
+        read = math.prod(axis.extent for axis in self.axes if axis.strides[_SOURCE])
+        written = math.prod(axis.extent for axis in self.axes)
+        return is_worth_streaming(self.size * written, self.size * read)
+
     def _make_ascending(self, axis: _Axis, side: int) -> None:
         """Walking an axis backwards on both sides copies the same items."""
         if axis.strides[side] < 0:
@@ -149,8 +164,8 @@ class _Planner:
 
     def _filled(self, side: int, limit: int) -> _Group:
         group = _Group(limit, is_open=limit > 1)
-        while group.is_open and (axis := self._closest(side)):
-            group.add(axis)
+        while group.is_open and (axes := [a for a in self.axes if a.chunk < a.extent]):
+            group.add(min(axes, key=lambda a: abs(a.strides[side]) * (a.chunk or 1) or math.inf))
         return group
 
     def _extend(self, group: _Group, side: int, multiple: int = 1) -> None:
@@ -185,7 +200,7 @@ class _Planner:
         self._extend(channels, packed_side)
         pixel_bytes = channels.size * self.size
         axis = self._closest(packed_side)
-        if not channels.axes or channels.size < channels.axes[0].extent or axis is None:
+        if not channels.walks or channels.size < channels.walks[0][0].extent or axis is None:
             return None
         if pixel_bytes >= LINE_BYTES or axis.extent < _MIN_PIXELS:
             return None
@@ -213,16 +228,25 @@ class _Planner:
                 self._extend(inner, _TARGET, side)
             else:
                 self._extend(across, _SOURCE, side)
+        if inner.size * 2 <= inner.limit and across.walks:  # short rows leave room for more of them
+            for axis, _, _ in across.walks:
+                axis.chunk = 0
+            across = _Group(min(MAX_GROUP, TILE_BLOCK_BYTES // 2 // (inner.size * self.size)))
+            while across.is_open:
+                self._extend(across, _SOURCE, side)
         while side > min(inner.size, across.size):
             side //= 2
         is_narrow = side < 4 and side * self.size < REGISTER_BYTES
         if is_narrow or inner.size * across.size < _MIN_TILED_ITEMS:
             return None
-        spread = sum(abs(axis.strides[_TARGET]) * (axis.chunk - 1) for axis in across.axes)
-        is_scattered = spread >= _SCATTERED_BYTES and inner.size * self.size >= 4 * LINE_BYTES
-        if self.into_cache:
+        spread = sum(abs(axis.strides[_TARGET]) * last for axis, _, last in across.walks)
+        is_long = inner.size * self.size >= 4 * LINE_BYTES
+        is_scattered = is_long and spread >= _SCATTERED_BYTES
+        if self.into_cache or spread < _COMPACT_BYTES:
             return self._finish(transpose.direct_tiles_kernel(self.size, side), inner, across)
-        run = transpose.tiles_kernel(self.size, side, is_scattered)
+        run = transpose.tiles_kernel(
+            self.size, side, is_long and (is_scattered or self._is_large())
+        )
         return self._finish(run, inner, across, is_scattered)
 
     def _picks(self, row_bytes: int) -> Plan | None:
@@ -234,7 +258,7 @@ class _Planner:
             return None
         sources = (inner.offsets(_SOURCE, inner.size)[:, None] + np.arange(self.size)).ravel()
         moves = WINDOW // self.size * (1 if self.size in _WHOLE_SIZES else 2)
-        most = min(moves // 2 + (self.size > 1), MAX_GROUP * 8 // row_bytes)
+        most = min(moves // 2 + (1 < self.size < 8), MAX_GROUP * 8 // row_bytes)
         if not (found := find_windows(sources, most)):
             return None
         starts, masks = found
@@ -250,7 +274,18 @@ class _Planner:
         inner = self._filled(_TARGET, limit)
         move = min(1 << (self.size.bit_length() - 1), REGISTER_BYTES)
         run = gather.items_kernel(move, move != self.size)
-        return self._finish(run, inner, self._filled(_SOURCE, limit))
+        plan = self._finish(run, inner, self._filled(_SOURCE, limit))
+        if self.itemsize > 4 or self.itemsize not in _WHOLE_SIZES or self.size >= 8:
+            return plan
+        # Two steps can use vectors: one closes the gaps on a side, and the other transposes.
+        return plan._replace(detour=min((_SOURCE, _TARGET), key=self._unbroken_bytes))
+
+    def _unbroken_bytes(self, side: int) -> int:
+        size = self.size
+        for axis in sorted(self.axes, key=lambda axis: abs(axis.strides[side])):
+            if abs(axis.strides[side]) == size:
+                size *= axis.extent
+        return size
 
     def _finish(self, run: kernel, inner: _Group, across: _Group, scattered: bool = False) -> Plan:
         outer = [
@@ -271,6 +306,11 @@ class _Planner:
         return Plan(run, table, scattered)
 
 
+def is_worth_streaming(written: int, read: int) -> bool:
+    """Return whether a target would leave the cache anyway, so that stores may as well skip it."""
+    return written + min(read, 3 * written) >= _SHARED_CACHE_BYTES
+
+
 def may_overlap_itself(shape: Ints, strides: Ints, itemsize: int) -> bool:
     """Return False if each item of a layout surely has bytes of its own."""
     reach = itemsize
@@ -282,17 +322,17 @@ def may_overlap_itself(shape: Ints, strides: Ints, itemsize: int) -> bool:
 
 
 @functools.lru_cache(maxsize=_PLANS_KEPT)
-def plan_copy(shape: Ints, target: Ints | None, source: Ints, itemsize: int) -> Plan | None:
-    """Plan a copy between non-empty layouts, given byte strides; a `target` of None is row-major.
+def plan_copy(
+    shape: Ints, target: Ints, source: Ints, itemsize: int, is_forced: bool = False
+) -> Plan | None:
+    """Plan a copy between non-empty layouts, given byte strides.
 
-    Return None to leave the copy to NumPy: if that is quicker, or if target items may overlap.
+    Return None to leave it to NumPy: if that is quicker (unless forced), or if items may overlap.
     """
-    if target is None:
-        target = tuple(itemsize * math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
-    elif may_overlap_itself(shape, target, itemsize):
+    if may_overlap_itself(shape, target, itemsize):
         return None
     planner = _Planner(shape, target, source, itemsize)
-    is_small = math.prod(shape) * itemsize < _THREADED_BYTES
+    is_small = not is_forced and math.prod(shape) * itemsize < _THREADED_BYTES
     return None if is_small and planner.loop_overhead() < _KERNEL_START_NS else planner.plan()
 
 

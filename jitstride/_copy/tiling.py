@@ -9,6 +9,7 @@ import numpy as np
 from jitstride._copy.plan import plan_move
 from jitstride._kernels import Array
 from jitstride._kernels.copy import tiled
+from jitstride._runtime.jit import kernel
 from jitstride._runtime.machine import LINE_BYTES
 
 Ints = tuple[int, ...]
@@ -18,7 +19,8 @@ _TILE_BYTES = 128 * 1024  # of all staged operands together; the rest of the sta
 _LONG_RUN = 32  # items that pay for a call of the loop
 _CHUNK_MULTIPLE = 16  # suits every kernel's vectors
 _PREFETCHED_BYTES = 4096  # the hardware follows a longer row by itself
-_STREAMED_BYTES = 16 << 20
+_BROADCAST_WEIGHT = 8  # a broadcast operand is read again and again, so mostly from cache
+_STREAMED_RUN_BYTES = 256
 _PASSES_KEPT = 64
 
 
@@ -27,15 +29,15 @@ class _Axis(NamedTuple):
     strides: Ints  # in each operand
 
 
-def _fused(shape: Ints, layouts: tuple[Ints, ...]) -> tuple[list[_Axis], list[int]]:
-    """Return the axes in the target's order, ascending there, and where each operand starts."""
+def _fused(shape: Ints, layouts: tuple[Ints, ...], lead: int) -> tuple[list[_Axis], list[int]]:
+    """Return the axes in one operand's order, ascending there, and where each starts."""
     axes: list[_Axis] = []
     starts = [0] * len(layouts)
     unsorted = map(_Axis, shape, zip(*layouts, strict=True))
-    for extent, strides in sorted(unsorted, key=lambda axis: abs(axis.strides[0])):
+    for extent, strides in sorted(unsorted, key=lambda axis: abs(axis.strides[lead]) or math.inf):
         if extent == 1:
             continue
-        if strides[0] < 0:
+        if strides[lead] < 0:
             starts = [at + (extent - 1) * step for at, step in zip(starts, strides, strict=True)]
             strides = tuple(-stride for stride in strides)
         if axes and strides == tuple(axes[-1].extent * stride for stride in axes[-1].strides):
@@ -45,15 +47,14 @@ def _fused(shape: Ints, layouts: tuple[Ints, ...]) -> tuple[list[_Axis], list[in
     return axes, starts
 
 
-def _frontier(axes: list[_Axis], chunks: list[int], operand: int) -> tuple[float, int]:
+def _frontier(
+    axes: list[_Axis], chunks: list[int], order: list[int], step: int
+) -> tuple[float, int]:
     """Return the bytes of an operand that a tile visits in order, and the axis that ends them."""
-    used = [dim for dim, axis in enumerate(axes) if axis.strides[operand]]
-    used.sort(key=lambda dim: abs(axes[dim].strides[operand]))
-    visited = min(LINE_BYTES, abs(axes[used[0]].strides[operand])) if used else 0
-    for dim in used:
-        visited *= chunks[dim]
+    for dim in order:
+        step *= chunks[dim]
         if chunks[dim] < axes[dim].extent:
-            return visited, dim
+            return step, dim
     return math.inf, 0
 
 
@@ -67,24 +68,24 @@ def _evened(extent: int, limit: int) -> int:
     return min(limit, even + -even % _CHUNK_MULTIPLE)
 
 
-def _chunks(axes: list[_Axis], sizes: Ints) -> list[int]:
-    """Grow a tile, always along the operand that it reads in the shortest pieces."""
-    chunks = [1] * len(axes)
-    # An operand that is broadcast along an axis is small enough to be found in cache.
-    leaders = [k for k in range(len(sizes)) if all(axis.strides[k] for axis in axes)]
-    followers = [k for k in range(len(sizes)) if k not in leaders]
+def _growing_chunks(axes: list[_Axis]) -> list[list[int]]:
+    """Return ever larger tiles, each doubled along the operand that has the shortest pieces."""
+    walks = []
+    for strides in zip(*(axis.strides for axis in axes), strict=True):
+        steps = sorted((abs(stride), dim) for dim, stride in enumerate(strides) if stride)
+        if steps:
+            weight = 1 if len(steps) == len(axes) else _BROADCAST_WEIGHT
+            walks.append(([dim for _, dim in steps], weight * min(LINE_BYTES, steps[0][0])))
+    history = [chunks := [1] * len(axes)]
     while True:
-        frontiers = [_frontier(axes, chunks, k) for k in leaders]
-        frontiers += [(8 * n, dim) for n, dim in (_frontier(axes, chunks, k) for k in followers)]
-        visited, dim = min(frontiers)
-        grown = [*chunks]
+        visited, dim = min((_frontier(axes, chunks, *w) for w in walks), default=(math.inf, 0))
         if visited == math.inf:
-            break
-        grown[dim] = min(2 * chunks[dim], axes[dim].extent)
-        if math.prod(grown) > _TILE_ITEMS or _Tile(axes, grown, sizes).stage_bytes > _TILE_BYTES:
-            break
-        chunks = grown
-    return [_evened(axis.extent, chunk) for axis, chunk in zip(axes, chunks, strict=True)]
+            return history
+        chunks = [*chunks]
+        chunks[dim] = min(2 * chunks[dim], axes[dim].extent)
+        if math.prod(chunks) > _TILE_ITEMS:
+            return history
+        history.append(chunks)
 
 
 class _Tile:
@@ -99,7 +100,7 @@ class _Tile:
         long_runs = (rank for rank in runs if math.prod(extents[:rank]) >= _LONG_RUN)
         self.run_rank = min(long_runs, default=len(extents))
         self.run = math.prod(extents[: self.run_rank])
-        self.strip = max(1, tiled.STRIP_BYTES // max(sizes))
+        self.strip = tiled.STRIP_BYTES // max(sizes)
         self.staged = [k for k, size in enumerate(sizes) if self._run(k, size) < self.run_rank]
         self.stage_bytes = sum(math.prod(self.stage_shape(k)) * sizes[k] for k in self.staged)
 
@@ -134,14 +135,21 @@ class _Tile:
         return tuple(strides), step + -step % LINE_BYTES
 
 
-def _table(tile: _Tile, outer: list[_Axis], starts: list[int], is_streamed: bool) -> Array:
+@functools.cache
+def _address(mover: kernel) -> int:
+    return mover.address(*tiled.MOVER_TYPES)
+
+
+def _table(tile: _Tile, outer: list[_Axis], starts: list[int], mode: int) -> Array:
     count, row_shape = len(starts), [axis.extent for axis in tile.axes[tile.run_rank :]]
     fields = np.zeros((count, tiled.FIELDS), np.intp)
     row_strides = np.zeros((len(row_shape), count), np.intp)
     plans: list[Array] = []
     stage, plan_start = 0, tiled.HEADER + fields.size + math.prod(row_shape) * count
     plan_start += len(outer) * (1 + count)
-    is_streamed &= 0 not in tile.staged and tile.run * tile.sizes[0] >= _PREFETCHED_BYTES
+    is_streamed = mode == tiled.STREAMED
+    if is_streamed and (0 in tile.staged or tile.run * tile.sizes[0] < _STREAMED_RUN_BYTES):
+        mode, is_streamed = tiled.DIRECT, False
     for k, size in enumerate(tile.sizes):
         strides = tuple(axis.strides[k] for axis in tile.axes)
         fields[k, [tiled.START, tiled.ITEM_STEP]] = starts[k], 0 if tile.is_constant(k) else size
@@ -149,50 +157,60 @@ def _table(tile: _Tile, outer: list[_Axis], starts: list[int], is_streamed: bool
             in_stage, stage_bytes = tile.stage_strides(k)
             sides = (in_stage, strides) if k else (strides, in_stage)
             plan = plan_move(tuple(tile.stage_shape(k)), *sides, size, into_cache=k > 0)
-            mover, plan_end = plan.run.address(*tiled.MOVER_TYPES), plan_start + plan.table.size
+            mover, plan_end = _address(plan.run), plan_start + plan.table.size
             fields[k, tiled.STAGE :] = stage, mover, plan_start, plan_end
             plans.append(plan.table)
             stage, plan_start, strides = stage + stage_bytes, plan_end, in_stage
-        elif row_shape and tile.run * size < _PREFETCHED_BYTES and any(strides[tile.run_rank :]):
+        elif tile.run * size < _PREFETCHED_BYTES and any(strides[tile.run_rank :]):
+            # Of a streamed row, only the partial lines at its two ends are read.
             fields[k, tiled.PREFETCHED] = tile.run * size + LINE_BYTES - 1
+            fields[k, tiled.PREFETCH_STEP] = (
+                tile.run * size - 1 if is_streamed and not k else LINE_BYTES
+            )
         row_strides[:, k] = strides[tile.run_rank :]
     assert stage <= tiled.STAGE_BYTES
     offsets = np.zeros((1, count), np.intp)
     for extent, steps in zip(row_shape, row_strides, strict=True):
         offsets = (np.arange(extent)[:, None, None] * steps + offsets).reshape(-1, count)
     tiles = math.prod(axis.extent for axis in outer)
-    header = count, tiles, len(offsets), tile.run, tile.strip, len(outer), is_streamed
+    header = count, tiles, len(offsets), tile.run, tile.strip, len(outer), mode
     axes = [word for axis in outer for word in (axis.extent, *axis.strides)]
     return np.concatenate(
         [header, fields.ravel(), offsets.ravel(), np.array(axes, np.intp), *plans]
     )
 
 
-def _parts(axes: list[_Axis], starts: list[int], sizes: Ints, is_streamed: bool) -> list[Array]:
-    """Cover the items with equal tiles, and what is left over along each axis likewise."""
-    chunks = _chunks(axes, sizes)
-    while (tile := _Tile(axes, chunks, sizes)).stage_bytes > _TILE_BYTES:
-        chunks[chunks.index(max(chunks))] //= 2  # evening them out has changed what is staged
+def _parts(
+    axes: list[_Axis], choices: list[list[int]], starts: list[int], sizes: Ints, mode: int
+) -> list[Array]:
+    """Cover the items with the last tile that fits, and then what is left along each axis."""
+    for choice in reversed(choices):
+        chunks = [_evened(axis.extent, chunk) for axis, chunk in zip(axes, choice, strict=True)]
+        if (tile := _Tile(axes, chunks, sizes)).stage_bytes <= _TILE_BYTES:
+            break
     outer = [
         _Axis(extent // chunk, tuple(chunk * stride for stride in strides))
         for (extent, strides), chunk in zip(axes, chunks, strict=True)
         if extent >= 2 * chunk
     ]
-    tables, axes = [_table(tile, outer, starts, is_streamed)], [*axes]
+    tables, axes = [_table(tile, outer, starts, mode)], [*axes]
     for dim, ((extent, strides), chunk) in enumerate(zip(axes, chunks, strict=True)):
         if rest := extent % chunk:
             moved = [at + (extent - rest) * step for at, step in zip(starts, strides, strict=True)]
             axes[dim] = _Axis(rest, strides)
-            tables += _parts(axes, moved, sizes, is_streamed)
+            tables += _parts(axes, choices, moved, sizes, mode)
             axes[dim] = _Axis(extent - rest, strides)
     return tables
 
 
 @functools.lru_cache(maxsize=_PASSES_KEPT)
-def plan_pass(shape: Ints, layouts: tuple[Ints, ...], sizes: Ints, is_read: bool) -> list[Array]:
+def plan_pass(
+    shape: Ints, layouts: tuple[Ints, ...], sizes: Ints, mode: int, lead: int
+) -> list[Array]:
     """Return the tables that together visit each item once, given byte strides and item sizes.
 
-    The target comes first. `is_read` says that it is in cache by the time that it is written.
+    The target comes first. `mode` is how to write it; short rows are never streamed. The loop
+    sees the items in the order in which they lie in operand `lead`.
     """
-    is_streamed = not is_read and math.prod(shape) * sizes[0] >= _STREAMED_BYTES
-    return _parts(*_fused(shape, layouts), sizes, is_streamed)
+    axes, starts = _fused(shape, layouts, lead)
+    return _parts(axes, _growing_chunks(axes), starts, sizes, mode)

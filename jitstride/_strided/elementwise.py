@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from jitstride._arrays import as_ndarray, checked_output, fixed_size_dtype
 from jitstride._copy import cast_into, converted
 from jitstride._copy.casting import is_number
-from jitstride._copy.moving import new_array
+from jitstride._copy.moving import apart, new_array
 from jitstride._copy.passes import run_pass
 from jitstride._copy.plan import may_overlap_itself
 from jitstride._dtypes import DType
@@ -86,7 +86,7 @@ def elementwise(f: Any, *operands: Any, out: Any = None, dtype: Any = None) -> A
         is_distinct = not may_overlap_itself(shape, target.strides, target.itemsize)
         if is_distinct and _can_store(function.dtype, dtype, target.dtype):
             loop = function.loop(dtype, target.dtype)
-            run_pass(loop.address, target, arrays, may_fail=loop.may_fail)
+            run_pass(loop.address, target, apart(target, *arrays), may_fail=loop.may_fail)
             return out
     stored = dtype if _can_store(function.dtype, dtype) else function.dtype
     require_memory(math.prod(shape) * stored.itemsize, f"a result of shape {shape}")

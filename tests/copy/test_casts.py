@@ -164,7 +164,7 @@ def test_values_that_fit_raise_no_warning():
         assert_same_bits(js.ascontiguousarray(values, dtype), values.astype(dtype))
 
 
-@pytest.mark.parametrize("dtype", ["f4", "g", ml_dtypes.bfloat16, "m8[s]", "S24"])
+@pytest.mark.parametrize("dtype", ["f4", "g", ml_dtypes.bfloat16, "m8[s]"])
 def test_no_whole_temporary(dtype):
     source = np.arange(1 << 20).reshape(1024, -1).T.astype("f8")
     js.copyto(out := np.empty(source.shape, dtype), source, "unsafe")

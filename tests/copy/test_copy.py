@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import jitstride as js
 from jitstride._copy.plan import plan_copy
+from jitstride._kernels.simd.shuffles import byte_lookup
 from jitstride._runtime.threads import forced_tasks
 from support import GUARD, assert_same, assert_same_bits, guarded, random_bits, strided
 
@@ -37,6 +38,7 @@ LAYOUTS = {
     "broadcast row": ((61,), lambda a: np.broadcast_to(a, (90, 61)), "copy_rows_items"),
     "long broadcast row": ((1031,), lambda a: np.broadcast_to(a, (9, 1031)), "copy_rows_run"),
 }
+PICKED_UP_TO = {"swapped channels": 4, "20 axes shuffled": 2, "every seventh": 2}
 
 
 def check_copy(view, task_counts=(1, 7)):
@@ -55,6 +57,8 @@ def test_layouts_take_their_kernel(name, dtype, always_planned):
     view = make_view(random_bits(shape, dtype))
     check_copy(view)
     plan = plan_copy(view.shape, view.copy().strides, view.strides, view.itemsize)
+    if view.itemsize <= PICKED_UP_TO.get(name, 0) and byte_lookup():
+        kernel = "copy_rows_picked"
     if view.itemsize == 16 and kernel.endswith(("packed", "repeated")):
         kernel = "copy_rows_any_steps"  # two such items fill a register
     assert plan.run.body.py_func.__qualname__.startswith(kernel)
@@ -88,6 +92,43 @@ def test_any_fixed_size_dtype_moves_bit_for_bit(dtype, shape):
     array = random_bits(shape, dtype)
     assert_same_bits(js.from_numpy(array).T.contiguous(), array.T)
     assert_same_bits(js.from_numpy(array[::-1]).clone(), array[::-1])
+
+
+@pytest.mark.parametrize(
+    ("shape", "make_view"),
+    [
+        ((211, 503, 3), lambda a: a[:, ::-1]),
+        ((211, 503, 4), lambda a: a[..., :3].transpose(2, 0, 1)),
+        ((4099, 1, 5), lambda a: np.broadcast_to(a, (4099, 13, 5)).transpose(2, 0, 1)),
+    ],
+)
+def test_short_axes_are_shuffled(shape, make_view):
+    view = make_view(random_bits(shape, "u1"))
+    plan = plan_copy(view.shape, view.copy().strides, view.strides, 1)
+    assert "picked" in plan.run.body.py_func.__qualname__ or not byte_lookup()
+    check_copy(view)
+
+
+def test_gaps_with_a_transposition_take_two_steps():
+    source, gapped = random_bits((701, 3 * 809), "u2")[:, ::3].T, np.zeros((701, 809, 2), "u2")
+    dense = source.copy()
+    for target, origin, lead in ((dense, source, 1), (gapped[..., 0].T, dense, 0)):
+        assert plan_copy(source.shape, target.strides, origin.strides, 2).detour == lead
+        target[...] = 0
+        js.copyto(target, origin)
+        assert_same(target, source)
+    assert not gapped[..., 1].any()
+
+
+@pytest.mark.parametrize("size", [5001, 2_000_003])
+@pytest.mark.parametrize("distance", [1, 2, 5])
+def test_contiguous_copies_at_any_distance(size, distance):
+    memory = random_bits(2 * size + 1024, "u8")
+    start = -(-size // 512) * 512 + distance
+    expected = memory.copy()
+    expected[start : start + size] = memory[:size]
+    js.copyto(memory[start : start + size], memory[:size])
+    assert np.array_equal(memory, expected)
 
 
 def test_unaligned_arrays():

@@ -73,8 +73,8 @@ def test_out_may_overlap_the_operands(make_view, tasks):
 
 
 def test_a_target_large_enough_to_be_streamed():
-    column, row = numbered((2051, 1), "f8"), numbered((1027,), "f8")
-    out = np.zeros((2051, 1029))
+    column, row = numbered((4051, 1), "f8"), numbered((1027,), "f8")
+    out = np.zeros((4051, 1029))
     js.elementwise(difference, column, row, out=out[:, 1:-1])
     assert_same(out, np.pad(column - row, ((0, 0), (1, 1))))
 

@@ -16,13 +16,16 @@ from jitstride._kernels.copy.walk import (
     REGISTER_BYTES,
     block_addresses,
 )
+from jitstride._kernels.copy.writing import write_streamed
 from jitstride._kernels.simd.memory import address_of, memcpy, move, move_repeated, prefetch_address
 from jitstride._kernels.simd.scalars import get
 from jitstride._kernels.simd.shuffles import WINDOW, move_picked, move_stepped
 from jitstride._kernels.split import even_share
+from jitstride._runtime.atomics import fence
 from jitstride._runtime.jit import inline, kernel
 
 _UNROLL = 8
+_RUN_STEP = 128
 _PREFETCHED_ITEM = 8  # for smaller items a prefetch each costs more than it saves
 
 
@@ -38,19 +41,31 @@ def _row_by_row(copy_row: Callable[[Array, int, int, int, int], None]) -> kernel
                 to, at = target + get(plan, ACROSS_TO + j), source + get(plan, ACROSS_FROM + j)
                 prefetch_address(to + following[0] - target)
                 copy_row(plan, to, at, following[1] - source, j)
+        fence()
 
     return copy_rows
 
 
 @functools.cache
-def runs_kernel() -> kernel:
+def runs_kernel(is_streamed: bool) -> kernel:
     """Rows are contiguous on both sides."""
 
     @inline
     def run(plan: Array, target: int, source: int, _ahead: int, _row: int) -> None:
-        memcpy(target, source, get(plan, INNER))
+        last = get(plan, INNER) - _RUN_STEP
+        if last < 0:
+            memcpy(target, source, get(plan, INNER))
+            return
+        move(target, source, REGISTER_BYTES)
+        for offset in range(-target % REGISTER_BYTES, last, _RUN_STEP):
+            move(target + offset, source + offset, _RUN_STEP)
+        move(target + last, source + last, _RUN_STEP)
 
-    return _row_by_row(run)
+    @inline
+    def streamed(plan: Array, target: int, source: int, _ahead: int, _row: int) -> None:
+        write_streamed(target, source, get(plan, INNER), source)
+
+    return _row_by_row(streamed if is_streamed else run)
 
 
 @functools.cache

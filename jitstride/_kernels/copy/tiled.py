@@ -11,8 +11,8 @@ import numpy as np
 from numba import types
 
 from jitstride._kernels import Array
-from jitstride._kernels.copy.writing import write_cached, write_streamed
-from jitstride._kernels.simd.memory import address_of, prefetch_address, word_at
+from jitstride._kernels.copy.writing import write_streamed
+from jitstride._kernels.simd.memory import address_of, memcpy, prefetch_address, word_at
 from jitstride._kernels.simd.scalars import get, put, stack_array
 from jitstride._kernels.split import even_share
 from jitstride._runtime.atomics import fence
@@ -22,14 +22,16 @@ from jitstride._runtime.machine import LINE_BYTES
 
 MAX_OPERANDS = 64
 STAGE_BYTES = 192 * 1024
-STRIP_BYTES = 2048  # the loop fills a strip, which is then stored: so the target may be an operand
+STRIP_BYTES = 2048  # of the widest operand, in one call of the loop
+# The loop writes to the target; or to a buffer that is then copied, streamed or dropped.
+DIRECT, BUFFERED, STREAMED, DRY = range(4)
 MOVER_TYPES = types.intp[::1], types.intp, types.intp
 _ROWS_AHEAD = 2
 
 # A pass is one array of integers. After this header come the fields of each operand; then each
 # row's offset in each operand; then each outer axis, as its tiles and its step in each operand.
-OPERANDS, TILES, ROWS, RUN, STRIP, AXES, IS_STREAMED, HEADER = range(8)
-START, ITEM_STEP, PREFETCHED, STAGE, MOVER, PLAN, PLAN_END, FIELDS = range(8)
+OPERANDS, TILES, ROWS, RUN, STRIP, AXES, MODE, HEADER = range(8)
+START, ITEM_STEP, PREFETCHED, PREFETCH_STEP, STAGE, MOVER, PLAN, PLAN_END, FIELDS = range(9)
 
 
 @inline
@@ -59,11 +61,22 @@ def _locate(table: Array, tile: int, places: Array, corners: Array) -> None:
         axis += 1 + count
 
 
+@inline
+def _prefetch_row(table: Array, row: int, bases: Array, following: Array) -> None:
+    count, rows = get(table, OPERANDS), get(table, ROWS)
+    if row >= rows:
+        row, bases = min(row - rows, rows - 1), following
+    for k in range(count):
+        ahead = get(bases, k) + get(table, HEADER + (FIELDS + row) * count + k)
+        last = ahead + _field(table, k, PREFETCHED)
+        while ahead < last:
+            prefetch_address(ahead)
+            ahead += _field(table, k, PREFETCH_STEP)
+
+
 @kernel
-def run_tiles(
-    task: int, tasks: int, table: Array, places: Array, loop: int, is_dry: bool, watch: int
-) -> None:
-    """Nothing is stored if `is_dry`. `watch`, unless 0, reads and clears the floating-point flags.
+def run_tiles(task: int, tasks: int, table: Array, places: Array, loop: int, watch: int) -> None:
+    """`watch`, unless 0, reads and clears the floating-point flags.
 
     `places` says where each operand's address is kept, and then has a slot for each task's flags.
     """
@@ -73,11 +86,16 @@ def run_tiles(
     corners, staged = stack_array(MAX_OPERANDS, np.intp), stack_array(MAX_OPERANDS, np.intp)
     bases, addresses = stack_array(MAX_OPERANDS, np.intp), stack_array(MAX_OPERANDS, np.intp)
     offsets, size = HEADER + count * FIELDS, _field(table, 0, ITEM_STEP)
+    following = stack_array(MAX_OPERANDS, np.intp)
+    mode = get(table, MODE)
     if watch:
         call(watch, ())
     first, stop = even_share(task, tasks, get(table, TILES))
+    _locate(table, first, places, following)
     for tile in range(first, stop):
-        _locate(table, tile, places, corners)
+        for k in range(count):
+            put(corners, k, get(following, k))
+        _locate(table, tile + 1, places, following)
         for k in range(count):
             corner = get(corners, k)
             put(bases, k, stage + _field(table, k, STAGE) if _field(table, k, MOVER) else corner)
@@ -85,25 +103,23 @@ def run_tiles(
                 _move(table, k, get(bases, k), corner)
                 put(staged, k, corner)
         for row in range(rows):
-            later = offsets + min(row + _ROWS_AHEAD, rows - 1) * count
-            for k in range(count):
-                ahead = get(bases, k) + get(table, later + k)
-                for line in range(0, _field(table, k, PREFETCHED), LINE_BYTES):
-                    prefetch_address(ahead + line)
-            for start in range(0, run, get(table, STRIP)):
+            _prefetch_row(table, row + _ROWS_AHEAD, bases, following)
+            start = 0
+            while start < run:
                 for k in range(count):
                     at = get(table, offsets + row * count + k) + start * _field(table, k, ITEM_STEP)
                     put(addresses, k, get(bases, k) + at)
                 target, length = get(addresses, 0), min(get(table, STRIP), run - start)
-                put(addresses, 0, strip)
+                if mode == STREAMED and start + length < run:  # end on a whole line
+                    length -= (target + length * size) % LINE_BYTES // size
+                put(addresses, 0, target if mode == DIRECT else strip)
                 call_compiled(loop, (length, address_of(addresses)))
-                if is_dry:
-                    continue
-                if get(table, IS_STREAMED):
-                    write_streamed(target, strip, length * size, 0)
-                else:
-                    write_cached(target, strip, length * size, target + length * size)
-        if _field(table, 0, MOVER) and not is_dry:
+                if mode == STREAMED:
+                    write_streamed(target, strip, length * size, strip)
+                elif mode == BUFFERED:
+                    memcpy(target, strip, length * size)
+                start += length
+        if _field(table, 0, MOVER) and mode != DRY:
             _move(table, 0, get(corners, 0), get(bases, 0))
     fence()
     if watch:

@@ -19,8 +19,10 @@ def write_cached(target: int, source: int, size: int, later_target: int) -> None
 
 
 @inline
-def write_streamed(target: int, source: int, size: int, _later_target: int) -> None:
+def write_streamed(target: int, source: int, size: int, later_target: int) -> None:
     """Write whole lines past the cache, which saves reading them. Finish with `fence`."""
+    prefetch_address(later_target)  # the partial lines at its ends
+    prefetch_address(later_target + size - 1)
     head = min(size, -target % LINE_BYTES)
     tail = size - (size - head) % LINE_BYTES
     if head:

@@ -110,7 +110,7 @@ def _pointers(builder: Any, address: Any, index: Any, dtype: DType) -> list[Any]
 
 
 def _scope(module: Any) -> Any:
-    """Return the label that tells LLVM that no store reaches what is loaded."""
+    """Return the label that tells LLVM that stores and loads are independent."""
     domain = module.add_metadata([ir.MetaDataString(module, "jitstride")])
     return module.add_metadata([module.add_metadata([ir.MetaDataString(module, "loads"), domain])])
 
@@ -152,7 +152,7 @@ def load_items(places: Any, index: Any, chains: Any) -> Any:
 
 @primitive
 def store_item(places: Any, index: Any, value: Any, chain: Any) -> Any:
-    """Store a value at `places[0]`, which must not overlap what `load_items` reads."""
+    """Store a value at `places[0]`, which no other index may load."""
     route = [*map(np.dtype, _text(chain).split())]
 
     def emit(context: Any, builder: Any, addresses: Any, at: Any, item: Any, _: Any) -> None:

@@ -1,13 +1,24 @@
 """Shared pieces for writing intrinsics."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, errors
+from numba.core.registry import cpu_target
 
 I32 = ir.IntType(32)
+
+
+@functools.cache
+def cpu_has(feature: str) -> bool:
+    """Return whether compiled code may use a feature, by LLVM's name for it."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    if triple.startswith(("aarch64", "arm64")):
+        return feature == "neon"
+    return f"+{feature}" in features.split(",")
 
 
 def constant(argument_type: Any) -> int:

@@ -1,13 +1,11 @@
 """Rearrangements of small tiles in registers. Sizes and counts are compile-time constants."""
 
-import functools
 from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 
-from jitstride._kernels.simd.ir_tools import call_llvm, constant, item_pointer, shuffle
+from jitstride._kernels.simd.ir_tools import call_llvm, constant, cpu_has, item_pointer, shuffle
 from jitstride._kernels.simd.memory import lanes_type, read, write
 from jitstride._runtime.decorators import primitive
 
@@ -137,13 +135,11 @@ def move_stepped(target: Any, source: Any, itemsize: Any, step: Any, count: Any)
     return types.none, emit
 
 
-@functools.cache
 def byte_lookup() -> str | None:
     """Return the CPU's instruction that picks bytes by a variable mask, if it has one."""
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
-    if triple.startswith(("aarch64", "arm64")):
+    if cpu_has("neon"):
         return "llvm.aarch64.neon.tbl1.v16i8"
-    return "llvm.x86.ssse3.pshuf.b.128" if "+ssse3" in features.split(",") else None
+    return "llvm.x86.ssse3.pshuf.b.128" if cpu_has("ssse3") else None
 
 
 @primitive
