@@ -243,7 +243,9 @@ class _Planner:
         is_long = inner.size * self.size >= 4 * LINE_BYTES
         is_scattered = is_long and spread >= _SCATTERED_BYTES
         if self.into_cache or spread < _COMPACT_BYTES:
-            return self._finish(transpose.direct_tiles_kernel(self.size, side), inner, across)
+            plan = self._finish(transpose.direct_tiles_kernel(self.size, side), inner, across)
+            can_stream = self._is_large() and self.itemsize in _WHOLE_SIZES[:-1]
+            return plan._replace(detour=_TARGET) if can_stream else plan
         run = transpose.tiles_kernel(
             self.size, side, is_long and (is_scattered or self._is_large())
         )
@@ -258,7 +260,9 @@ class _Planner:
             return None
         sources = (inner.offsets(_SOURCE, inner.size)[:, None] + np.arange(self.size)).ravel()
         moves = WINDOW // self.size * (1 if self.size in _WHOLE_SIZES else 2)
-        most = min(moves // 2 + (1 < self.size < 8), MAX_GROUP * 8 // row_bytes)
+        most = min(
+            max(moves // 2 + 1, 4) if self.size < 8 else moves // 2, MAX_GROUP * 8 // row_bytes
+        )
         if not (found := find_windows(sources, most)):
             return None
         starts, masks = found

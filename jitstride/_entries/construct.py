@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jitstride._arrays import for_kernel
-from jitstride._copy import copy_into
+from jitstride._copy import cast_into
 from jitstride._dtypes import INT32, DType, index_dtype, kernel_view, raw_items
 from jitstride._entries import convert
 from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
@@ -38,7 +38,7 @@ def from_diagonals(diagonals: dict[int, Array], shape: tuple[int, int], dtype: D
     )
     for start, (shift, own) in zip(ends, diagonals.items(), strict=False):
         if not is_alone:
-            copy_into(items[start : start + own.size], own.astype(dtype, copy=False))
+            cast_into(items[start : start + own.size], own)
         if own.size:
             step = int(own.size > 1)
             table.append((shift, start - step * max(0, shift), step))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jitstride._copy import converted
 from jitstride._dtypes import (
     DType,
     accumulator_dtype,
@@ -82,7 +83,7 @@ def sums(matrix: Entries, axis: int | None, dtype: DType | None = None) -> Array
         dtype = np.zeros(0, matrix.dtype).sum().dtype
     elif not np.can_cast(matrix.dtype, dtype, "same_kind"):
         matrix = convert.without_duplicates(matrix)
-        matrix = matrix.with_values(matrix.values.astype(dtype))
+        matrix = matrix.with_values(converted(matrix.values, dtype))
     return _rounded(_wide_sums(matrix, axis, dtype), dtype)
 
 

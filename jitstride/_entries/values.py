@@ -98,17 +98,6 @@ def result_dtype(ufunc: np.ufunc, dtype: DType, other: Any) -> DType:
     return _find_loop(ufunc, dtype, _kind(other)).result_dtype
 
 
-def cast(values: Array, dtype: DType) -> Array:
-    """Return a copy of kernel-ready values in a dtype."""
-    if values.dtype == dtype:
-        return gathered(values)
-    # A kernel's float16 goes through float32, so a float64 would be rounded twice.
-    is_exact = np.can_cast(values.dtype, dtype, "safe" if dtype.char == "e" else "same_kind")
-    if is_exact and _is_worth_running(loop := _find_loop(np.positive, dtype), values):
-        return _run(loop, values, ufunc_loop.fetch_scalar, None)
-    return values.astype(dtype)
-
-
 def conjugated(matrix: Entries) -> Entries:
     """Return a copy with the complex conjugates."""
     is_complex = matrix.dtype.kind == "c"

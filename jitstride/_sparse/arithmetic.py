@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray, checked_scalar
+from jitstride._copy import converted
 from jitstride._dtypes import DType, is_neutral
 from jitstride._entries import combine, convert, values
 from jitstride._entries.dense import to_dense
@@ -80,7 +81,9 @@ def at_least(matrix: Entries, threshold: Any) -> Entries:
     if not (threshold := checked_scalar(threshold, "thresh")):
         return matrix
     # As floats, because the most negative integer has no absolute value of its own type.
-    inexact = matrix.values if matrix.dtype.kind in "fc" else matrix.values.astype(float)
+    inexact = (
+        matrix.values if matrix.dtype.kind in "fc" else converted(matrix.values, np.dtype(float))
+    )
     is_small = values.apply(np.less, values.apply(np.absolute, inexact), threshold)
     return keep_nonzero(matrix, values.apply(np.logical_not, is_small, out=is_small))
 

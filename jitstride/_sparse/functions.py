@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from jitstride._arrays import as_ndarray, integer, integers
+from jitstride._copy import converted
 from jitstride._dtypes import value_dtype
-from jitstride._entries import construct, convert, filter, values
+from jitstride._entries import construct, convert, filter
 from jitstride._entries.checks import checked_shape
 from jitstride._entries.dense import from_dense
 from jitstride._entries.diagonal import diagonal_length
@@ -211,7 +212,7 @@ def _joined(blocks: Any, format: str | None, dtype: Any) -> Any:
         raise ValueError("blocks must have rows of one length, and at least one matrix")
     matrix = construct.joined(grid, _common_extents(grid, 0), _common_extents(grid, 1))
     if dtype is not None and (dtype := value_dtype(dtype, "the result")) != matrix.dtype:
-        matrix = matrix.with_values(values.cast(matrix.values, dtype))
+        matrix = matrix.with_values(converted(matrix.values, dtype))
     return _finished(matrix, format)
 
 

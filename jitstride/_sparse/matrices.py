@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from jitstride._arrays import alias, as_ndarray, checked_output, integer
-from jitstride._copy import gathered
+from jitstride._copy import converted, gathered
 from jitstride._dtypes import Number, value_dtype
 from jitstride._entries import convert, dense, diagonal, layouts, reduce, values
 from jitstride._entries.checks import value_array
@@ -280,7 +280,7 @@ class SparseMatrix(LinearMap):
     def astype(self, dtype: DTypeLike) -> Self:
         """Return a copy cast to `dtype`, after duplicates have been summed."""
         dtype, entries = value_dtype(dtype, "the result"), convert.without_duplicates(self._entries)
-        return wrap(entries.with_values(values.cast(entries.values, dtype)))
+        return wrap(entries.with_values(converted(entries.values, dtype)))
 
     def abs(self) -> Self:
         """Return the absolute values, after duplicates have been summed."""

@@ -16,8 +16,8 @@ SIZES = ["u1", "f2", "f4", "f8", "c16"]
 LAYOUTS = {
     "odd transpose": ((301, 277), lambda a: a.T, "copy_tiles"),
     "power-of-two transpose": ((256, 512), lambda a: a.T, "copy_tiles"),
-    "rotation": ((130, 70), np.rot90, "copy_tiles"),
-    "batched": ((5, 40, 9, 7), lambda a: a.transpose(0, 2, 3, 1), "copy_tiles"),
+    "rotation": ((330, 170), np.rot90, "copy_tiles"),
+    "batched": ((5, 40, 9, 7), lambda a: a.transpose(0, 2, 3, 1), "stage_tiles"),
     "20 axes reversed": ((2,) * 20, lambda a: a.T, "copy_tiles"),
     "20 axes shuffled": (
         (2,) * 20,
@@ -38,7 +38,7 @@ LAYOUTS = {
     "broadcast row": ((61,), lambda a: np.broadcast_to(a, (90, 61)), "copy_rows_items"),
     "long broadcast row": ((1031,), lambda a: np.broadcast_to(a, (9, 1031)), "copy_rows_run"),
 }
-PICKED_UP_TO = {"swapped channels": 4, "20 axes shuffled": 2, "every seventh": 2}
+PICKED_UP_TO = {"swapped channels": 4, "20 axes shuffled": 1, "every seventh": 4}
 
 
 def check_copy(view, task_counts=(1, 7)):

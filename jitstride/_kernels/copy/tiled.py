@@ -22,7 +22,7 @@ from jitstride._runtime.machine import LINE_BYTES
 
 MAX_OPERANDS = 64
 STAGE_BYTES = 192 * 1024
-STRIP_BYTES = 2048  # of the widest operand, in one call of the loop
+STRIP_BYTES = 4096  # of the widest operand, in one call of the loop
 # The loop writes to the target; or to a buffer that is then copied, streamed or dropped.
 DIRECT, BUFFERED, STREAMED, DRY = range(4)
 MOVER_TYPES = types.intp[::1], types.intp, types.intp
