@@ -2,7 +2,8 @@
 
 import abc
 import contextlib
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 from jitstride._dtypes import DType
 from jitstride._kernels import Array, vector
@@ -26,6 +27,17 @@ class Partition:
     def together(self) -> contextlib.AbstractContextManager[None]:
         """Return a block that raises on every process if it raises on one."""
         return contextlib.nullcontext()
+
+
+class Use(NamedTuple):
+    """How an operator is about to be used, which decides what is worth preparing."""
+
+    products: float = math.inf
+    is_hermitian: bool = False  # differences between the triangles that are rounding may be dropped
+    can_renumber: bool = False  # the caller will use `renumbered`
+
+
+OPEN_ENDED = Use()
 
 
 class Operator(abc.ABC):
@@ -56,9 +68,13 @@ class Operator(abc.ABC):
         """Return the main diagonal, if it is known."""
         return None
 
-    def optimized(self) -> "Operator":
-        """Return the same map, in the form that is fastest for many products."""
+    def optimized(self, use: Use) -> "Operator":
+        """Return the same map, in the form that is fastest for a use."""
         return self
+
+    def renumbered(self) -> tuple[Array, "Operator"] | None:
+        """Return an order of the unknowns that is faster, if any, and the map in that order."""
+        return None
 
     def reads(self, array: Array) -> bool:
         """Return whether `apply` may read memory that `array` covers."""

@@ -13,7 +13,7 @@ from jitstride._entries.product import EntriesOperator, SparseOperator
 from jitstride._formats.blocks import Groups
 from jitstride._formats.choice import choose_format
 from jitstride._kernels import Array
-from jitstride._operator import Operator, Partition
+from jitstride._operator import Operator, Partition, Use
 
 _MAX_LOCAL_EXTENT = 2**31 - 1
 
@@ -54,9 +54,10 @@ class OwnRows(Operator):
     def diagonal(self) -> Array:
         return self._local.diagonal()
 
-    def optimized(self) -> "OwnRows":
+    def optimized(self, use: Use) -> "OwnRows":
         if self._is_optimized:
             return self
-        result = copy.copy(self)
-        result._local, result._is_optimized = choose_format(self._local.entries()), True
+        result, entries = copy.copy(self), self._local.entries()
+        chosen = choose_format(entries, use._replace(can_renumber=False))
+        result._local, result._is_optimized = chosen or self._local, True
         return result

@@ -7,10 +7,16 @@ import numpy as np
 
 from jitstride._dtypes import INT16, INT32, DType, index_dtype
 from jitstride._entries.checks import new_indptr
-from jitstride._formats.format import Format, Triplets, joined
+from jitstride._formats.format import Format
 from jitstride._formats.model import SAMPLES, Matrix, Proposal
+from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
-from jitstride._kernels.formats.blocks import blocked_product_kernel, fill_blocks, find_blocks
+from jitstride._kernels.formats.blocks import (
+    blocked_product_kernel,
+    blocks_walk,
+    fill_blocks,
+    find_blocks,
+)
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._runtime.threads import tasks_for
 
@@ -18,6 +24,7 @@ _MAX_SIZE = 6
 _SORTED_WINDOW = 512  # groups; within it they run by length, so that loop ends are predictable
 _UNCACHED_BYTES = 4 << 20  # a smaller matrix gains nothing from narrower or reordered rows
 _MIN_SHARE = 0.5  # of the entries, in regular groups
+_SETUP = 80  # for each entry
 _ROW_BYTES = 8  # a group's top row and its start
 
 
@@ -42,17 +49,12 @@ class Groups:
         self._size, self._work = size, values.size + tops.size
         self._product = blocked_product_kernel(size)
         self.nbytes = sum(array.nbytes for array in self._arrays)
+        self.piece = Piece(blocks_walk(size), self._arrays, tops.size, values.size, values.dtype)
         sources = sources.astype(np.intp)
         fill_blocks(tasks_for(self._work), size, sources, *entries, self._arrays)
 
     def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         self._product(tasks_for(self._work), *self._arrays, x, y, alpha, beta)
-
-    def triplets(self) -> Triplets:
-        tops, indptr, distances, values = self._arrays
-        top = np.repeat(tops, np.diff(indptr))[:, None]
-        across, down = np.divmod(np.arange(self._size**2, dtype=INT32), self._size)
-        return (top + down).ravel(), (top + distances[:, None] + across).ravel(), values
 
 
 def _by_length_in_windows(lengths: Array) -> Array:
@@ -83,14 +85,12 @@ class Blocks(Format):
                 starts = indptr[tops]
                 groups = tops, starts, indptr[1:][tops] - starts
                 self._parts.append(Groups(part_size, dtype, groups, (entries[0], entries[1])))
+        self.pieces = [part.piece for part in self._parts]
         self.own_bytes = sum(part.nbytes for part in self._parts)
 
     def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         for part in self._parts:
             part.multiply(x, y, alpha, beta)
-
-    def triplets(self) -> Triplets:
-        return joined([part.triplets() for part in self._parts])
 
 
 def _inspect(matrix: Matrix, size: int, dtype: DType, stride: int) -> tuple[float, Array]:
@@ -107,7 +107,9 @@ def _inspect(matrix: Matrix, size: int, dtype: DType, stride: int) -> tuple[floa
     index_bytes = share * dtype.itemsize / size**2 + (1 - share) * INT32.itemsize
     per_row = share / size + (1 - share)
     cost = matrix.nnz * (matrix.itemsize + index_bytes) + matrix.rows * _ROW_BYTES * per_row
-    return cost + matrix.miss_cost * (share / size**2 + 1 - share), is_regular
+    return cost + matrix.nnz * _SETUP / matrix.products + matrix.miss_cost * (
+        share / size**2 + 1 - share
+    ), is_regular
 
 
 def propose(matrix: Matrix, to_beat: float) -> Proposal | None:

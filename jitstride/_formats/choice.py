@@ -4,16 +4,18 @@ from collections.abc import Callable
 
 from jitstride._entries.convert import canonical_csr
 from jitstride._entries.entries import Entries
-from jitstride._formats import blocks, diagonals, tiles
+from jitstride._entries.product import EntriesOperator, SparseOperator
+from jitstride._formats import blocks, diagonals, parts, tiles
 from jitstride._formats.format import Format
 from jitstride._formats.model import Matrix, Proposal
-from jitstride._formats.plain import Plain
+from jitstride._operator import Use
 
 # Each is given the cost to beat, so that it can rule itself out early.
 Proposer = Callable[[Matrix, float], Proposal | None]
-REGISTRY: tuple[Proposer, ...] = (diagonals.propose, blocks.propose, tiles.propose)
+REGISTRY: tuple[Proposer, ...] = (diagonals.propose, blocks.propose, tiles.propose, parts.propose)
 
 _MIN_ENTRIES = 4096  # a smaller product is mostly call overhead
+_TUNED_FROM_ENTRIES = 100_000  # in a solver; a smaller matrix stays in cache
 _MAX_EXTENT = 2**31 - 64  # the formats index with 32 bits
 _MIN_GAIN = 1.1
 _MAX_GROWTH = 1.1
@@ -27,13 +29,25 @@ def _cheapest(matrix: Matrix, proposers: list[Proposer]) -> tuple[Proposer, Prop
     return best
 
 
-def choose_format(entries: Entries) -> Format:
-    """Build the cheapest format that is not too large; plain CSR unless one is clearly better."""
-    entries = canonical_csr(entries)
+def choose_format(entries: Entries, use: Use, requires_hermitian: bool = False) -> Format | None:
+    """Build the cheapest format that is not too large; None unless it is clearly better than CSR.
+
+    The entries are canonical CSR.
+    """
+    matrix, proposers = Matrix(*entries, use), list(REGISTRY)
+    if requires_hermitian:
+        matrix.symmetry.require()
     if entries.nnz >= _MIN_ENTRIES and max(entries.shape) <= _MAX_EXTENT and entries.dtype != "f2":
-        matrix, proposers = Matrix(*entries), list(REGISTRY)
         while best := _cheapest(matrix, proposers):
-            if (built := best[1].build()).nbytes <= _MAX_GROWTH * matrix.nbytes:
+            if (built := best[1].build()) and built.nbytes <= _MAX_GROWTH * matrix.nbytes:
                 return built
             proposers.remove(best[0])
-    return Plain(entries)
+    return None
+
+
+class Tunable(EntriesOperator):
+    """CSR that a solver may exchange for a tuned format."""
+
+    def optimized(self, use: Use) -> SparseOperator:
+        is_large = self.nnz >= _TUNED_FROM_ENTRIES
+        return (is_large and choose_format(canonical_csr(self.entries()), use)) or self

@@ -7,13 +7,15 @@ import numpy as np
 
 from jitstride._dtypes import INT32, index_dtype
 from jitstride._formats.blocks import Groups
-from jitstride._formats.format import Format, Triplets, joined
+from jitstride._formats.format import Format
 from jitstride._formats.model import SAMPLES, Matrix, Proposal
+from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
 from jitstride._kernels.formats import diagonals as kernels
-from jitstride._kernels.formats.diagonals import DIAGONAL, FIELDS, SLICE, VALUE, VARYING
+from jitstride._kernels.formats.diagonals import FIELDS, SLICE, VARYING
 from jitstride._runtime.threads import tasks_for
 
+_SETUP = 80  # for each entry
 _DIAGONAL_COST = 64  # its distance and mask, and multiplying SLICE lanes however few are used
 
 
@@ -38,6 +40,9 @@ class Diagonals(Format):
         self._work = matrix.nnz // 3 + matrix.rows
         self.name = "diagonals" if 2 * arrays[2].size > matrix.nnz else "constant diagonals"
         self.own_bytes = sum(array.nbytes for array in self._arrays)
+        self.pieces = [
+            Piece(kernels.diagonals_walk, self._arrays, len(starts) - 1, self.nnz, self.dtype)
+        ]
         self._rest = None
         if left_over.size:
             indptr, cols, values = matrix.arrays
@@ -45,23 +50,12 @@ class Diagonals(Format):
             groups = np.unique(rows, return_index=True, return_counts=True)
             self._rest = Groups(1, INT32, groups, (cols[left_over], values[left_over]))
             self.own_bytes += self._rest.nbytes
+            self.pieces.append(self._rest.piece)
 
     def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         kernels.sliced_product(tasks_for(self._work), *self._arrays, x, y, alpha, beta)
         if self._rest:
             self._rest.multiply(x, y, alpha, type(alpha)(1))
-
-    def triplets(self) -> Triplets:
-        starts, distances, masks, values = self._arrays
-        slices = np.repeat(np.arange(len(starts) - 1), np.diff(starts[:, DIAGONAL]))
-        number, varying = np.arange(slices.size) - starts[slices, DIAGONAL], starts[slices, VARYING]
-        places = starts[slices, VALUE] + number + np.minimum(number, varying) * (SLICE - 1)
-        bits = np.unpackbits(masks.astype("<u4").view(np.uint8), bitorder="little")
-        diagonal, lane = np.divmod(np.flatnonzero(bits), SLICE)
-        rows = (slices[diagonal] * SLICE + lane).astype(INT32)
-        stored = values[places[diagonal] + lane * (number < varying)[diagonal]]
-        own = rows, rows + distances[diagonal], stored
-        return joined([own, self._rest.triplets()]) if self._rest else own
 
 
 def _inspect(matrix: Matrix, stride: int) -> tuple[float, Array]:
@@ -83,4 +77,6 @@ def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
     if _inspect(matrix, matrix.rows // SLICE // SAMPLES | 1)[0] >= 2 * to_beat:
         return None
     cost, starts = _inspect(matrix, 1)
-    return Proposal(cost, functools.partial(Diagonals, matrix, starts))
+    return Proposal(
+        cost + matrix.nnz * _SETUP / matrix.products, functools.partial(Diagonals, matrix, starts)
+    )

@@ -1,60 +1,75 @@
-"""What every tuned format shares. A format itself only multiplies vectors and lists its entries."""
+"""What every tuned format shares. A format itself only multiplies vectors and walks its entries."""
 
 import abc
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from jitstride._copy import copy_into, gathered
 from jitstride._entries.convert import canonical_csr
+from jitstride._entries.diagonal import diagonal_length
 from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CooPattern, Pattern
 from jitstride._entries.product import SparseOperator
+from jitstride._entries.scatter import scale_into, unscaled_room
+from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
 
-Triplets = tuple[Array, Array, Array]
+
+def _by_columns(multiply: Callable[..., None], x: Array, y: Array, alpha: Any, beta: Any) -> None:
+    if x.ndim == 1:
+        multiply(x, y, alpha, beta)
+        return
+    results = np.empty(y.shape[::-1], y.dtype) if beta == 0 else gathered(y.T)
+    for column, result in zip(gathered(x.T), results, strict=True):
+        multiply(column, result, alpha, beta)
+    copy_into(y, results.T)
 
 
 class Format(SparseOperator):
-    """A snapshot of a matrix. Transposed and block products rebuild plain CSR, and keep it."""
+    """A snapshot of a matrix. All products run in the format: nothing keeps a second copy."""
 
     name: str
     own_bytes: int
+    pieces: list[Piece]
 
     def __init__(self, pattern: Pattern, values: Array) -> None:
         self.shape, self.dtype, self.nnz = pattern.shape, values.dtype, pattern.nnz
-        self._plain: Entries | None = None
 
     @abc.abstractmethod
     def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         """Do what `apply` does, for vectors."""
 
-    @abc.abstractmethod
-    def triplets(self) -> Triplets:
-        """Return the rows, columns and values, in any order."""
+    def multiply_by_walking(
+        self, is_transposed: bool, x: Array, y: Array, alpha: Any, beta: Any
+    ) -> None:
+        """Multiply a vector by the matrix or its transpose, one entry at a time."""
+        product = unscaled_room(y, beta)
+        for number, piece in enumerate(self.pieces):
+            piece.add_product(is_transposed, x, product, clears=number == 0)
+        scale_into(y, product, alpha, beta)
 
     @property
     def nbytes(self) -> int:
-        plain = self._plain
-        return self.own_bytes + (plain.pattern.nbytes + plain.values.nbytes if plain else 0)
+        return self.own_bytes
 
     def entries(self) -> Entries:
-        if self._plain:
-            return self._plain
-        rows, cols, values = self.triplets()
+        rows, cols = np.empty((2, self.nnz), np.int32)
+        values, start = np.empty(self.nnz, self.dtype), 0
+        for piece in self.pieces:
+            start = piece.list_entries(start, (rows, cols, values))
         return canonical_csr(Entries(CooPattern(rows, cols, self.shape), values))
 
-    def kept_entries(self) -> Entries:
-        """Return the entries, for a product that the format does not offer."""
-        self._plain = self.entries()
-        return self._plain
+    def diagonal(self, shift: int = 0) -> Array:
+        result = np.zeros(diagonal_length(self.shape, shift), self.dtype)
+        for piece in self.pieces if result.size else ():
+            piece.copy_diagonal(shift, result)
+        return result
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        if x.ndim == 1:
-            self.multiply(x, y, alpha, beta)
-        else:
-            pattern, values = self.kept_entries()
-            pattern.multiply(values, x, y, alpha, beta)
+        _by_columns(self.multiply, x, y, alpha, beta)
 
     def transposed(self) -> SparseOperator:
         return _Transposed(self)
@@ -72,15 +87,11 @@ class _Transposed(SparseOperator):
     def entries(self) -> Entries:
         return self._base.entries().transposed()
 
+    def diagonal(self, shift: int = 0) -> Array:
+        return self._base.diagonal(-shift)
+
     def transposed(self) -> SparseOperator:
         return self._base
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        pattern, values = self._base.kept_entries().transposed()
-        pattern.multiply(values, x, y, alpha, beta)
-
-
-def joined(parts: Iterable[Triplets]) -> Triplets:
-    """Return the entries of several parts together."""
-    rows, cols, values = map(np.concatenate, zip(*parts, strict=True))
-    return rows, cols, values
+        _by_columns(functools.partial(self._base.multiply_by_walking, True), x, y, alpha, beta)

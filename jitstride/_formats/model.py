@@ -1,7 +1,8 @@
 """The model that compares formats.
 
 A cost is the bytes that one product moves, with cache misses on x and mispredicted row ends counted
-as the bytes that would take as long. It reads only the matrix, so the choice is reproducible.
+as the bytes that would take as long. The set-up is counted too, spread over the products that
+are expected. It reads only the matrix, so the choice is reproducible.
 """
 
 from collections.abc import Callable
@@ -9,9 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import Pattern, irregularity
+from jitstride._entries.symmetry import Symmetry
 from jitstride._formats.format import Format
 from jitstride._kernels import Array
+from jitstride._operator import OPEN_ENDED, Use
 from jitstride._runtime.machine import LINE_BYTES
 
 SAMPLES = 128  # slices or groups inspected to rule a format out cheaply
@@ -26,14 +30,16 @@ class Proposal(NamedTuple):
     """What a format would cost, and how to build it."""
 
     cost: float
-    build: Callable[[], Format]
+    build: Callable[[], Format | None]
 
 
 class Matrix:
     """A canonical CSR matrix, with the costs that formats which keep its rows have in common."""
 
-    def __init__(self, pattern: Pattern, values: Array) -> None:
-        self.pattern, self.values = pattern, values
+    def __init__(self, pattern: Pattern, values: Array, use: Use = OPEN_ENDED) -> None:
+        self.pattern, self.values, self.entries = pattern, values, Entries(pattern, values)
+        self.products, self.can_renumber = use.products, use.can_renumber
+        self.symmetry = Symmetry(self.entries, use.is_hermitian)
         self.arrays = *pattern.arrays, values
         self.rows, self.cols = pattern.shape
         self.nnz, self.itemsize = pattern.nnz, values.itemsize

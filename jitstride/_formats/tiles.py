@@ -5,16 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._formats.format import Format, Triplets
+from jitstride._dtypes import raw_items
+from jitstride._entries import values as values_of
+from jitstride._formats.format import Format
 from jitstride._formats.model import Matrix, Proposal
+from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
 from jitstride._kernels.formats.tiles import (
     MAX_BUCKETS,
     TILE_BITS,
-    TILE_MASK,
     fill_tiles,
+    match_columns,
     tiled_product_kernel,
+    tiles_walk,
 )
+from jitstride._kernels.vector import scale_by
 from jitstride._runtime.machine import LINE_BYTES
 from jitstride._runtime.threads import tasks_for
 
@@ -23,16 +28,20 @@ _MIN_PANELS = 32
 _TASKS_PER_THREAD = 4
 _MIN_MISS_RATE = 0.25
 _POSITION_BYTES = 4
+_SETUP = 120  # for each entry
+_SAMPLED_ENTRIES = 1 << 16
 _UPDATE_COST = 5  # reading and writing a sum in L2 for each entry
 _STREAMED_LINE_COST = 2
 
 
 class Tiles(Format):
-    """Entries by panel of rows, then by column; one value if they are all the same."""
+    """Entries by panel of rows, then by column; `factors` may stand for their values."""
 
-    def __init__(self, matrix: Matrix, is_weighted: bool) -> None:
+    def __init__(self, matrix: Matrix, factors: Array | None) -> None:
         super().__init__(matrix.pattern, matrix.values)
+        is_weighted, self._is_scaled = factors is None, factors is not None and factors.size > 1
         self.name = "tiles" if is_weighted else "unweighted tiles"
+        self.name = "tiles with a factor a column" if self._is_scaled else self.name
         tops = _panel_tops(matrix)
         starts = np.empty((tops.size - 1) * _tiles_across(matrix) + 1, np.intp)
         starts[-1] = matrix.nnz
@@ -41,24 +50,21 @@ class Tiles(Format):
         bucket_bits = ((matrix.cols - 1) // MAX_BUCKETS).bit_length()
         tasks = tasks_for(matrix.nnz, _TASKS_PER_THREAD)
         fill_tiles(tasks, matrix.arrays, tops, bucket_bits, (starts, positions, values))
-        self._arrays = tops, starts, positions, values if is_weighted else matrix.values[:1].copy()
+        self._arrays = tops, starts, positions, values if factors is None else factors
+        walked = *self._arrays, (int(is_weighted), int(self._is_scaled))
+        self.pieces = [Piece(tiles_walk, walked, starts.size - 1, self.nnz, self.dtype)]
         self._product = tiled_product_kernel(is_weighted)
         self._height = int(np.diff(tops).max())
         self.own_bytes = sum(array.nbytes for array in self._arrays)
 
     def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        tops, _, positions, _ = self._arrays
+        tops, starts, positions, values = self._arrays
+        if self._is_scaled:
+            scale_by(tasks_for(x.size // 2), values, x, scaled := np.empty_like(x))
+            x, values = scaled, np.ones(1, values.dtype)
         tasks = min(tasks_for(positions.size, _TASKS_PER_THREAD), tops.size - 1)
         workspace = np.empty((tasks, self._height), y.dtype)
-        self._product(tasks, *self._arrays, x, y, alpha, beta, workspace)
-
-    def triplets(self) -> Triplets:
-        tops, starts, positions, values = self._arrays
-        sizes = np.diff(starts)
-        panel, tile = np.divmod(np.arange(sizes.size), sizes.size // (tops.size - 1))
-        rows = np.repeat(tops[panel], sizes) + (positions >> TILE_BITS)
-        cols = np.repeat(tile << TILE_BITS, sizes) + (positions & TILE_MASK)
-        return rows.astype(np.int32), cols.astype(np.int32), np.resize(values, positions.size)
+        self._product(tasks, tops, starts, positions, values, x, y, alpha, beta, workspace)
 
 
 def _tiles_across(matrix: Matrix) -> int:
@@ -78,6 +84,27 @@ def _panel_tops(matrix: Matrix) -> Array:
     return np.unique(np.append(cuts, matrix.rows))
 
 
+def _has_one_value_a_column(cols: Array, values: Array, factors: Array) -> bool:
+    tasks, arrays = tasks_for(cols.size), (cols, raw_items(values), raw_items(factors))
+    match_columns(tasks, *arrays, np.empty(0, bool))
+    match_columns(tasks, *arrays, differs := np.empty(tasks, bool))
+    return not differs.any()
+
+
+def _factors(matrix: Matrix) -> Array | None:
+    """Return the one value of all entries, or a value for each column, if that is all there is."""
+    (cols, values), factors = matrix.arrays[1:], np.zeros(matrix.cols, matrix.values.dtype)
+    is_even = (values[:_SAMPLED_ENTRIES] == values[0]).all()
+    if is_even and not values_of.apply(np.not_equal, values, values[0]).any():
+        return values[:1].copy()
+    # A complex product would be multiplied by 1 + 0j, which turns an infinity into NaN.
+    if values.dtype.kind == "c" or matrix.nnz < 2 * matrix.cols:
+        return None
+    counts = _SAMPLED_ENTRIES, matrix.nnz
+    is_factored = all(_has_one_value_a_column(cols[:n], values[:n], factors) for n in counts)
+    return factors if is_factored else None
+
+
 def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
     """Offer tiles, unless x stays in cache anyway or they would hold too little."""
     panels = max(_MIN_PANELS, 2 * matrix.rows // _panel_height(matrix))
@@ -90,10 +117,13 @@ def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
         return None
     x_bytes = matrix.cols * matrix.x_itemsize
     lines = min(matrix.nnz, panels * x_bytes // LINE_BYTES)
-    cost = matrix.nnz * (_POSITION_BYTES + _UPDATE_COST) + lines * _STREAMED_LINE_COST
+    cost: float = matrix.nnz * (_POSITION_BYTES + _UPDATE_COST) + lines * _STREAMED_LINE_COST
+    cost += matrix.nnz * _SETUP / matrix.products
     if cost >= to_beat:
         return None
-    values = matrix.values
-    is_weighted = bool((values[:64] != values[0]).any() or (values != values[0]).any())
-    cost += values.nbytes * is_weighted
-    return Proposal(cost, functools.partial(Tiles, matrix, is_weighted))
+    factors = _factors(matrix)
+    if factors is None:
+        cost += matrix.values.nbytes
+    elif factors.size > 1:
+        cost += 3 * x_bytes
+    return Proposal(cost, functools.partial(Tiles, matrix, factors))

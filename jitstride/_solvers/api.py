@@ -6,6 +6,7 @@ from typing import Literal
 from numpy.typing import ArrayLike
 
 from jitstride._kernels import Array
+from jitstride._operator import Use
 from jitstride._solvers.bicgstab import stabilized_bicg
 from jitstride._solvers.cg import conjugate_gradients
 from jitstride._solvers.driver import solve
@@ -48,7 +49,8 @@ def cg(
     >>> x.round(6), info
     (array([1., 1.]), 0)
     """
-    return solve(conjugate_gradients, System(A, b, x0, (rtol, atol, maxiter), M, callback))
+    step = Use(products=1, is_hermitian=True)
+    return solve(conjugate_gradients, System(A, b, x0, (rtol, atol, maxiter), M, callback, step))
 
 
 def bicgstab(
@@ -70,4 +72,5 @@ def bicgstab(
     >>> x.round(6), info
     (array([1., 1.]), 0)
     """
-    return solve(stabilized_bicg, System(A, b, x0, (rtol, atol, maxiter), M, callback))
+    step = Use(products=2)
+    return solve(stabilized_bicg, System(A, b, x0, (rtol, atol, maxiter), M, callback, step))

@@ -17,7 +17,7 @@ def stabilized_bicg(system: System, r: Array, unit: float) -> Iterator[float]:
     rho = space.dot(shadow, r)
     noise = float(np.finfo(space.dtype).eps) ** 2 * math.sqrt(rho.real)
     while True:
-        if M:
+        if M := system.preconditioner:  # like the matrix, it may change between steps
             M.apply(p, p_hat, 1.0, 0.0)
         system.matrix.apply(p_hat, v, 1.0, 0.0)
         step = usable(rho, RHO_BREAKDOWN) / usable(space.dot(shadow, v), STEP_BREAKDOWN)

@@ -15,6 +15,7 @@ def conjugate_gradients(system: System, r: Array, unit: float) -> Iterator[float
     rho = space.apply_dot(M, r, z) if M else space.dot(r, r)
     space.run(vector.scale_and_add, 1.0, z, 0.0, p)
     while True:
+        M = system.preconditioner  # like the matrix, it may change between steps
         curvature = space.apply_dot(system.matrix, p, q)
         step = usable(rho, RHO_BREAKDOWN) / usable(curvature, STEP_BREAKDOWN)
         squares = space.reduce(vector.step_residual, usable(step, STEP_BREAKDOWN), q, r)

@@ -15,7 +15,7 @@ Method = Callable[[System, Array, float], Iterator[float]]
 
 _RESTART_GAIN = 0.9  # a restart must shrink the true residual so much, or rounding has won
 _FRUITLESS_BREAKDOWNS = 3  # a new shadow vector often helps, but not a singular system
-_OPTIMIZE_FROM_PRODUCTS = 40  # it costs about 10 products, and saves about 30% of each
+_OPTIMIZE_FROM_STEPS = 40  # with fewer to go, even choosing a format would not pay
 _TRIAL_ITERATIONS = 4
 _UNSCALED_RANGE = 2.0**-40, 2.0**40  # of the norm of a residual
 
@@ -61,14 +61,15 @@ class _Run:
             for norm in self._method(system, r, _normalize(system, r, first_norm)):
                 self._iterations += 1
                 if system.callback is not None:
-                    system.callback(system.x)
+                    system.callback(system.solution())
                 if norm <= system.tolerance or self._iterations >= system.maxiter:
                     break
                 if (
                     not self._is_optimized
-                    and self._steps_left(first_norm, norm) >= _OPTIMIZE_FROM_PRODUCTS
+                    and (left := self._steps_left(first_norm, norm)) >= _OPTIMIZE_FROM_STEPS
                 ):
-                    system.matrix, self._is_optimized = system.matrix.optimized(), True
+                    system.optimize(left)
+                    self._is_optimized = True
         except Breakdown as breakdown:
             return int(breakdown.args[0])
         return 0
@@ -85,4 +86,5 @@ class _Run:
 
 def solve(method: Method, system: System) -> tuple[Array, int]:
     """Return `(x, info)`."""
-    return system.x, _Run(method, system).solve()
+    info = _Run(method, system).solve()
+    return system.solution(), info

@@ -8,6 +8,7 @@ from jitstride._dtypes import DType
 from jitstride._entries.scatter import scale_into, unscaled_room
 from jitstride._kernels import Array, vector
 from jitstride._operator import Operator
+from jitstride._solvers.renumbering import Order
 from jitstride._solvers.vectors import vector_tasks
 
 
@@ -25,6 +26,10 @@ class Jacobi(Operator):
         self.shape, self.dtype = matrix.shape, dtype
         with np.errstate(all="ignore"):
             self._weights = 1 / diagonal.astype(dtype)
+
+    def reorder(self, order: Order) -> None:
+        """Act on vectors in a new order from now on."""
+        self._weights = order.inward(self._weights, np.empty_like(self._weights))
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         vector.scale_by(vector_tasks(x.size), self._weights, x, product := unscaled_room(y, beta))

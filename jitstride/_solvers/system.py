@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray, for_kernel
+from jitstride._copy import copy_into
 from jitstride._dtypes import accumulator_dtype, inexact_dtype, value_dtype
 from jitstride._interop.operators import as_operator
 from jitstride._kernels import Array, vector
-from jitstride._operator import HoldsOperator, Operator, Partition
+from jitstride._operator import HoldsOperator, Operator, Partition, Use
 from jitstride._solvers.jacobi import Jacobi
+from jitstride._solvers.renumbering import Order, Reordered
 from jitstride._solvers.vectors import Space
 
 # Values of `info`. The first two are SciPy's.
 RHO_BREAKDOWN, STEP_BREAKDOWN, NOT_FINITE = -10, -11, -12
+_ONE_PRODUCT = Use(1)
 _NAMED_PRECONDITIONERS = {"jacobi": Jacobi}
 
 
@@ -76,8 +79,16 @@ class System:
     """`A x = b` with its preconditioner, tolerance and iteration limit."""
 
     def __init__(
-        self, A: Any, b: Any, x0: Any, limits: tuple[Any, Any, Any], M: Any, callback: Any
+        self,
+        A: Any,
+        b: Any,
+        x0: Any,
+        limits: tuple[Any, Any, Any],
+        M: Any,
+        callback: Any,
+        step: Use = _ONE_PRODUCT,
     ) -> None:
+        """`step` is how one step of the method uses the matrix."""
         partition = A._partition() if isinstance(A, HoldsOperator) else Partition()
         with partition.together():
             self.matrix = self._given_matrix = as_operator(A, "A")
@@ -117,14 +128,39 @@ class System:
         self.space = Space(size, dtype, partition)
         self.b_norm = self.space.norm(self.b)
         self.tolerance = max(atol, rtol * self.b_norm)
-        self.x = np.zeros(size, dtype)
+        self._step = step
+        self._order: Order | None = None
+        self.x = self._solution = self.space.zeros()
         if self.b_norm and starts_at_mb and self.preconditioner:
             self.preconditioner.apply(self.b, self.x, 1.0, 0.0)
         elif self.b_norm and (starts_at_mb or x0 is not None):
             self.x[:] = self.b if x0 is None else x0
 
+    def optimize(self, steps: float) -> None:
+        """Tune the matrix for so many more steps, and move all vectors to its fastest order."""
+        is_permutable = isinstance(self.preconditioner, Jacobi | None) and self.callback is None
+        use = Use(steps * self._step.products, self._step.is_hermitian, is_permutable)
+        self.matrix = self.matrix.optimized(use)
+        if renumbered := self.matrix.renumbered():
+            picks, self.matrix = renumbered
+            self._order = order = Order(picks)
+            self._solution = np.empty_like(self.x)
+            for each in self.space.vectors():
+                copy_into(each, order.inward(each, self._solution))
+            if isinstance(M := self.preconditioner, Jacobi):
+                M.reorder(order)
+            elif M:
+                self.preconditioner = Reordered(M, order, self.x)
+
+    def solution(self) -> Array:
+        """Return x in the caller's order."""
+        return self._order.outward(self.x, self._solution) if self._order else self.x
+
     def true_residual(self, r: Array) -> float:
         """Set `r = b - A x`, with the caller's own matrix, and return its norm."""
-        self._given_matrix.apply(self.x, r, 1.0, 0.0)
-        self.space.run(vector.scale_and_add, 1.0, self.b, -1.0, r)
-        return self.space.norm(r)
+        own = np.empty_like(r) if self._order else r
+        self._given_matrix.apply(self.solution(), own, 1.0, 0.0)
+        self.space.run(vector.scale_and_add, 1.0, self.b, -1.0, own)
+        if self._order:
+            self._order.inward(own, r)
+        return self.space.norm(own)

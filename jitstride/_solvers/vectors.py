@@ -1,6 +1,7 @@
 """Dot products, norms and scaled sums, with the same bits for every thread count."""
 
 import math
+import weakref
 from typing import Any
 
 import numpy as np
@@ -50,10 +51,23 @@ class Space:
         self.scalar = complex if dtype.kind == "c" else float
         self._sums = np.empty(-(-size // vector.BLOCK), self.scalar)
         self._total, self._tasks = np.empty(1, self.scalar), vector_tasks(size)
+        self._made: list[weakref.ref[Array]] = []
 
     def empty(self) -> Array:
         """Return a new, uninitialised vector."""
-        return np.empty(self.size, self.dtype)
+        return self._tracked(np.empty(self.size, self.dtype))
+
+    def zeros(self) -> Array:
+        """Return a new vector of zeros."""
+        return self._tracked(np.zeros(self.size, self.dtype))
+
+    def _tracked(self, x: Array) -> Array:
+        self._made = [*(made for made in self._made if made() is not None), weakref.ref(x)]
+        return x
+
+    def vectors(self) -> list[Array]:
+        """Return the vectors that this space has made, and that are still in use."""
+        return [x for made in self._made if (x := made()) is not None]
 
     def copy(self, x: Array) -> Array:
         """Return a new vector with the same items."""

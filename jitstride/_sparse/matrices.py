@@ -23,10 +23,11 @@ from jitstride._entries.pattern import Pattern
 from jitstride._entries.product import EntriesOperator, SparseOperator
 from jitstride._exchange.scipy import is_scipy_sparse, to_scipy
 from jitstride._exchange.torch import to_torch
-from jitstride._formats.choice import choose_format
+from jitstride._formats.choice import Tunable, choose_format
 from jitstride._formats.format import Format
+from jitstride._formats.plain import Plain
 from jitstride._kernels import Array
-from jitstride._operator import Operator
+from jitstride._operator import Operator, Use
 from jitstride._sparse import arithmetic, indexing
 from jitstride._sparse.linear import LinearMap, entries_of, is_sparse
 from jitstride._sparse.reductions import Axis, optional_dtype, reduced
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
 
 Scalar = np.number[Any] | np.bool_
 Key = slice | EllipsisType | ArrayLike
-_OPTIMIZE_FROM_ENTRIES = 100_000  # in a solver; a smaller matrix stays in cache
 
 
 def wrap(entries: Entries) -> Any:
@@ -76,8 +76,7 @@ class SparseMatrix(LinearMap):
         return self._matrix_operator(operation).entries()
 
     def _for_solver(self) -> Operator:
-        rows = self.to_csr()
-        return _Tunable(rows._matrix("a solver"), rows.optimize)
+        return Tunable(self.to_csr()._matrix("a solver"))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self._shape}, nnz={self.nnz}, dtype={self._dtype})"
@@ -238,16 +237,24 @@ class SparseMatrix(LinearMap):
         """Return a PyTorch sparse CSR or COO tensor; with `copy=False`, sharing what it can."""
         return to_torch(self._entries, copy)
 
-    def optimize(self) -> "OptimizedOperator":
-        """Return a snapshot in the lossless format that multiplies vectors fastest.
+    def optimize(self, symmetric: bool = False) -> "OptimizedOperator":
+        """Return a snapshot in the format that multiplies vectors fastest.
 
-        Later changes to `values` do not show in it. Making it costs several products.
+        Later changes to `values` do not show in it. Making it costs 5 to 60 products.
+
+        Args:
+            symmetric: Whether it may keep just one triangle of a matrix that is symmetric, or
+                Hermitian, only to rounding. Otherwise nothing is lost.
+
+        Raises:
+            ValueError: `symmetric` is true, and the triangles differ by more than rounding.
 
         >>> op = js.CSRTensor.from_dense([[1.0, 0], [-2, 3]]).optimize()
         >>> op @ np.ones(2)
         array([1., 1.])
         """
-        chosen = choose_format(self._matrix("optimize"))
+        entries = convert.canonical_csr(self._matrix("optimize"))
+        chosen = choose_format(entries, Use(is_hermitian=symmetric), symmetric) or Plain(entries)
         return OptimizedOperator(chosen, chosen)
 
     # New values on the same pattern
@@ -797,12 +804,9 @@ class TransposedView(SparseMatrix):
 
 
 class OptimizedOperator(LinearMap):
-    """A matrix prepared for many products with vectors. Later changes to the matrix do not show.
+    """A matrix prepared for many products with vectors. Later changes to the matrix do not show."""
 
-    Transposed and block products run on plain CSR, which their first call rebuilds and keeps.
-    """
-
-    def __init__(self, chosen: Format, viewed: SparseOperator) -> None:
+    def __init__(self, chosen: Format | Plain, viewed: SparseOperator) -> None:
         self._format = chosen
         self._hold(viewed)
 
@@ -834,14 +838,3 @@ class OptimizedOperator(LinearMap):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.methodcaller("optimize"), (self.to_csr(),)
-
-
-class _Tunable(EntriesOperator):
-    """CSR that a solver may exchange for its tuned format."""
-
-    def __init__(self, entries: Entries, optimize: Callable[[], OptimizedOperator]) -> None:
-        super().__init__(entries)
-        self._optimize = optimize
-
-    def optimized(self) -> Operator:
-        return self._optimize()._operator if self.nnz >= _OPTIMIZE_FROM_ENTRIES else self

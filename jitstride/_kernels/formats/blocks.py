@@ -5,9 +5,11 @@ size of 1 these are plain rows, whose distances are often narrower than their co
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from jitstride._kernels import Array
+from jitstride._kernels.formats.walks import Walk
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array
 from jitstride._kernels.simd.vectors import vget, vmadd, vput, vsplat, vzero
 from jitstride._kernels.sparse.spmv import row_product, store_scaled
@@ -112,3 +114,23 @@ def blocked_product_kernel(size: int) -> kernel:
                     store_scaled(y, top + j, get(totals, j), alpha, beta)
 
     return blocked_product
+
+
+@functools.cache
+def blocks_walk(size: int) -> Walk:
+    """Return the walk whose units are groups."""
+
+    def walk_with(visit: Callable[..., int]) -> Callable[..., int]:
+        @inline
+        def walk_group(arrays: Any, group: int, state: Any, count: int) -> int:
+            tops, indptr, distances, values = arrays
+            top = offset(tops, group)
+            for k in range(offset(indptr, group), offset(indptr, group + 1)):
+                for item in range(size * size):
+                    row, col = top + item % size, top + offset(distances, k) + item // size
+                    count = visit(state, count, row, col, get(values, k * size * size + item))
+            return count
+
+        return walk_group
+
+    return walk_with

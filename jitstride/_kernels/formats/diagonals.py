@@ -6,6 +6,7 @@ meets an infinity. `starts[s]` holds slice s's first diagonal, first value and f
 entry, and the number of its diagonals whose values vary, which come first.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -174,3 +175,23 @@ def sliced_product(
             vput(totals, 0, total)
             for lane in range(min(SLICE, y.size - top)):
                 store_scaled(y, top + lane, get(totals, lane), alpha, beta)
+
+
+def diagonals_walk(visit: Callable[..., int]) -> Callable[..., int]:
+    """The walk whose units are slices."""
+
+    @inline
+    def walk_slice(arrays: Any, i: int, state: Any, count: int) -> int:
+        starts, distances, masks, values = arrays
+        at, begin = offset(starts, i * FIELDS + VALUE), offset(starts, i * FIELDS + DIAGONAL)
+        for d in range(begin, offset(starts, (i + 1) * FIELDS + DIAGONAL)):
+            varies, mask = d - begin < offset(starts, i * FIELDS + VARYING), offset(masks, d)
+            while mask:
+                row = i * SLICE + _lowest_lane(mask)
+                value = get(values, at + _lowest_lane(mask) * varies)
+                count = visit(state, count, row, row + offset(distances, d), value)
+                mask &= mask - 1
+            at += SLICE if varies else 1
+        return count
+
+    return walk_slice

@@ -5,6 +5,7 @@ A panel is cut into tiles of 2 ** TILE_BITS columns, and an entry's position in 
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import get, madd, offset, put, stack_array, zero
 from jitstride._kernels.sparse.spmv import store_scaled
 from jitstride._kernels.split import even_share
-from jitstride._runtime.jit import kernel
+from jitstride._runtime.jit import inline, kernel
 
 TILE_BITS = 16
 TILE_MASK = (1 << TILE_BITS) - 1
@@ -96,3 +97,38 @@ def tiled_product_kernel(is_weighted: bool) -> kernel:
                 store_scaled(y, top + row, get(sums, row), alpha, beta)
 
     return tiled_product
+
+
+def tiles_walk(visit: Callable[..., int]) -> Callable[..., int]:
+    """The walk whose units are tiles, column by column. There is a value for each entry, for each
+    column, or for all, whichever `steps` marks."""
+
+    @inline
+    def walk_tile(arrays: Any, unit: int, state: Any, count: int) -> int:
+        tops, starts, positions, values, steps = arrays
+        panels = tops.size - 1
+        panel, tile = unit % panels, unit // panels
+        at = panel * ((starts.size - 1) // panels) + tile
+        for k in range(get(starts, at), get(starts, at + 1)):
+            row = get(tops, panel) + (offset(positions, k) >> TILE_BITS)
+            col = (tile << TILE_BITS) + (offset(positions, k) & TILE_MASK)
+            count = visit(state, count, row, col, get(values, k * steps[0] + col * steps[1]))
+        return count
+
+    return walk_tile
+
+
+@kernel
+def match_columns(
+    task: int, tasks: int, cols: Array, bits: Array, factors: Array, differs: Array
+) -> None:
+    """Set each column's factor to one of its values; or, if `differs` has room, test them all."""
+    first, stop = even_share(task, tasks, cols.size)
+    is_different = False
+    for k in range(first, stop):
+        if get(factors, offset(cols, k)) != get(bits, k):  # most lines then stay shared
+            is_different = True
+            if not differs.size:
+                put(factors, offset(cols, k), get(bits, k))
+    if differs.size:
+        put(differs, task, is_different)

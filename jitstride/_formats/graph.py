@@ -1,0 +1,146 @@
+"""A matrix as a graph of nodes, and ways to cut that into parts."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from jitstride._dtypes import INT32, index_dtype
+from jitstride._entries.entries import Entries
+from jitstride._kernels import Array
+from jitstride._kernels.formats.nodes import MAX_SIZE, group_nodes
+from jitstride._kernels.formats.ordering import grow_parts
+from jitstride._kernels.formats.parts import MAX_COLUMNS, SLOTS, survey_parts
+from jitstride._kernels.formats.parts_product import lanes_for
+from jitstride._kernels.sparse.segments import accumulate
+from jitstride._runtime.threads import tasks_for
+
+_PARTS = 32  # at least, for many cores to share, unless they would be very small
+_PART_ENTRIES = 16 * 1024, 384 * 1024  # least and most
+_PART_ROWS = 12 * 1024  # at most: their x and y fit L2
+_ALIGNMENT = 4  # of a part's first node, so that no slice crosses into another part
+_HALVINGS = 3
+_SAMPLED_NODES = 256
+_HASH_WORK = 8
+
+
+class Ordering(NamedTuple):
+    """The nodes in a new order, the inverse of that, and each part's first and last place."""
+
+    nodes: Array
+    places: Array
+    bounds: Array
+
+
+class Survey(NamedTuple):
+    """An ordering's nodes by length, and the sizes of its slices and parts, from position 1 on."""
+
+    nodes: Array
+    places: Array
+    tops: Array
+    slice_sizes: Array
+    col_counts: Array
+
+
+def _count_blocks(matrix: Entries, size: int, stride: int) -> Array:
+    counts = np.empty(-(-matrix.shape[0] // (size * stride)) + 1, index_dtype(matrix.nnz))
+    room = counts, np.empty(0, INT32), matrix.values[:0]
+    group_nodes(tasks_for(2 * matrix.nnz // stride), matrix.arrays(), size, stride, room)
+    return counts
+
+
+def block_size(matrix: Entries) -> int:
+    """Return the unknowns of a node: the size whose blocks, in a sample, take the fewest bytes."""
+    (rows, cols), indptr, itemsize = matrix.shape, matrix.pattern.arrays[0], matrix.values.itemsize
+    best, least = 1, itemsize + 2.0
+    for size in range(2, MAX_SIZE + 1):
+        if rows % size == cols % size == 0:
+            stride = rows // size // _SAMPLED_NODES | 1
+            blocks = int(_count_blocks(matrix, size, stride)[1:].sum())
+            entries = int((indptr[size :: size * stride] - indptr[: -1 : size * stride]).sum())
+            if 0 < (nbytes := blocks * (size**2 * itemsize + 2) / max(1, entries)) < least:
+                best, least = size, nbytes
+    return best
+
+
+def _bounds(tops: Array) -> Array:
+    return np.column_stack([tops[:-1], tops[1:]])
+
+
+class Graph:
+    """The pattern of a canonical matrix's blocks, and their values if those are wanted."""
+
+    def __init__(self, matrix: Entries, size: int, with_values: bool = True) -> None:
+        self.pattern, self.values, self.nnz = matrix.pattern.arrays, matrix.values, matrix.nnz
+        self._size, (self._rows, self._cols) = size, (n // size for n in matrix.shape)
+        if size > 1:
+            blocks = accumulate(indptr := _count_blocks(matrix, size, 1))
+            self.pattern = indptr, np.empty(blocks, INT32)
+            self.values = np.empty(blocks * size**2 * with_values, matrix.dtype)
+            room = *self.pattern, self.values
+            group_nodes(tasks_for(2 * matrix.nnz), matrix.arrays(), size, 1, room)
+        entries = min(max(matrix.nnz // _PARTS, _PART_ENTRIES[0]), _PART_ENTRIES[1])
+        self._parts = max(math.ceil(matrix.nnz / entries), math.ceil(matrix.shape[0] / _PART_ROWS))
+        self._parts += -self._parts % min(_PARTS, 1 << self._parts.bit_length() - 1)
+
+    def workspace(self, parts: int) -> tuple[int, tuple[Array, Array]]:
+        """Return a number of tasks, and a hash table for each."""
+        tasks = min(parts, tasks_for(_HASH_WORK * self.nnz, per_thread=1))
+        return tasks, (np.empty((tasks, SLOTS), np.int32), np.empty((tasks, SLOTS), np.uint16))
+
+    def in_order(self) -> Ordering:
+        """Return consecutive nodes, in parts of equal work."""
+        places = np.arange(max(self._rows, self._cols), dtype=INT32)
+        step = _ALIGNMENT * max(1, self._rows // (64 * _ALIGNMENT * self._parts))
+        tops = np.append(np.arange(0, self._rows, step), self._rows)
+        work = self.pattern[0][tops] + 2 * tops
+        cuts = np.searchsorted(work, np.arange(self._parts) * work[-1] / self._parts)
+        return Ordering(
+            places[: self._rows], places, _bounds(np.unique(np.append(tops[cuts], self._rows)))
+        )
+
+    def grown(self, is_sample: bool = False) -> Ordering:
+        """Return compact parts. A sample is one part."""
+        height = math.ceil(self._rows / self._parts / _ALIGNMENT) * _ALIGNMENT
+        count = min(height, self._rows) if is_sample else self._rows
+        nodes, rim = np.empty(count, INT32), np.empty(count, INT32)
+        places = np.arange(-1, -1 - self._rows, -1, dtype=INT32)
+        grow_parts(self.pattern, height, self._rows // 2 * is_sample, nodes, places, rim)
+        return Ordering(nodes, places, _bounds(np.append(np.arange(0, count, height), count)))
+
+    def sample(self, is_renumbered: bool) -> Ordering:
+        """Return a few typical parts."""
+        if is_renumbered:
+            return self.grown(is_sample=True)
+        ordering = self.in_order()
+        picks = np.unique(np.arange(1, 8, 2) * len(ordering.bounds) // 8)
+        return ordering._replace(bounds=ordering.bounds[picks])
+
+    def _survey(self, ordering: Ordering, is_triangle: bool) -> Survey:
+        lanes, bounds = lanes_for(self._size), ordering.bounds
+        slices = -(-ordering.nodes.size // lanes)
+        out = (
+            np.empty(ordering.nodes.size, INT32),
+            np.zeros(slices + 1, index_dtype(lanes * (self.pattern[1].size + self._rows))),
+            np.zeros(len(bounds) + 1, np.intp),
+        )
+        tasks, table = self.workspace(len(bounds))
+        survey_parts(tasks, self.pattern, tuple(ordering), lanes, is_triangle, table, out)
+        return Survey(out[0], ordering.places, np.append(bounds[:, 0], bounds[-1, 1]), *out[1:])
+
+    def estimate(self, sample: Ordering, is_triangle: bool) -> tuple[float, float]:
+        """Return the blocks that all parts would store, and the columns that they would list."""
+        survey, indptr = self._survey(sample, is_triangle), self.pattern[0]
+        nodes = np.concatenate([sample.nodes[top:bottom] for top, bottom in sample.bounds])
+        scale = self.pattern[1].size / max(1, (indptr[nodes + 1] - indptr[nodes]).sum())
+        return scale * int(survey.slice_sizes.sum()), scale * int(survey.col_counts.sum())
+
+    def surveyed(self, ordering: Ordering, is_triangle: bool) -> Survey | None:
+        """Survey all parts, and halve those with too many columns; None if that does not help."""
+        for _ in range(_HALVINGS + 1):
+            survey = self._survey(ordering, is_triangle)
+            if not (is_wide := survey.col_counts[1:] > MAX_COLUMNS).any():
+                return survey
+            middles = ordering.bounds[is_wide].sum(1) // (2 * _ALIGNMENT) * _ALIGNMENT
+            ordering = ordering._replace(bounds=_bounds(np.union1d(survey.tops, middles)))
+        return None

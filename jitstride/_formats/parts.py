@@ -1,0 +1,178 @@
+"""Parts with their own column numbers: renumbered, in blocks, as one triangle, or coded."""
+
+import copy
+import functools
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitstride._dtypes import INT32, raw_items
+from jitstride._entries.product import SparseOperator
+from jitstride._formats.format import Format
+from jitstride._formats.graph import Graph, Survey, block_size
+from jitstride._formats.model import Matrix, Proposal
+from jitstride._formats.piece import Piece
+from jitstride._formats.table import Table, find_table
+from jitstride._kernels import Array, vector
+from jitstride._kernels.formats.ordering import invert, take
+from jitstride._kernels.formats.parts import fill_parts
+from jitstride._kernels.formats.parts_product import lanes_for, parts_product_kernel, parts_walk
+from jitstride._kernels.sparse.segments import accumulate
+from jitstride._operator import Operator
+from jitstride._runtime.threads import tasks_for
+
+_TASKS_PER_THREAD = 4
+_INDEX_BYTES = 2
+# Costs in the model's bytes. The least for a value is the time of its arithmetic.
+_LEAST_COST, _LEAST_MIRRORED_COST, _LOOKUP_COST = 5.0, 8.0, 0.5
+_LARGE_TABLE_BYTES, _LARGE_TABLE_COST = 16 * 1024, 1.5
+_COLUMN_COST, _ROW_COST, _MISS_COST = 10, 10, 12
+_SETUP, _RENUMBERING, _MIRRORING = 150, 120, 100  # for each entry
+
+
+class Options(NamedTuple):
+    """How a matrix is laid out in parts."""
+
+    size: int = 1
+    is_renumbered: bool = False
+    is_triangle: bool = False
+    table: Table | None = None
+
+
+class Parts(Format):
+    """The layout that `_kernels/formats/parts.py` describes."""
+
+    def __init__(self, matrix: Matrix, options: Options, graph: Graph, survey: Survey) -> None:
+        super().__init__(matrix.pattern, graph.values)
+        self.nnz, self._options = graph.nnz, options
+        size, _, is_triangle, table = options
+        self.name = _name(options)
+        self._has_gaps = graph.values.size > graph.nnz
+        self._table = table.values if table else graph.values[:0].copy()
+        values = table.encoded(graph.values) if table else graph.values
+        heights, widths = np.diff(survey.tops), survey.col_counts[1:]
+        self._room = (int((heights + widths).max()) + int(widths.max()) + 8) * size
+        stored, listed = accumulate(survey.slice_sizes), accumulate(survey.col_counts)
+        self._parts: tuple[Array, ...] = (
+            *(survey.nodes, survey.tops, np.empty(listed, INT32), survey.col_counts),
+            survey.slice_sizes,
+            np.zeros(stored, np.uint16),
+            np.zeros(stored * size**2, values.dtype),
+        )
+        self.own_bytes = sum(array.nbytes for array in (*self._parts, self._table))
+        tasks, hash_table = graph.workspace(heights.size)
+        source, shape = (*graph.pattern, raw_items(values)), (size**2, lanes_for(size), is_triangle)
+        filled = *self._parts[:-1], raw_items(self._parts[-1])
+        fill_parts(tasks, source, survey.places, shape, hash_table, filled)
+        self._variant = size, is_triangle, table is not None
+        self._work = stored * size**2 + listed
+
+    @functools.cached_property
+    def pieces(self) -> list[Piece]:  # type: ignore[override]
+        arrays, parts = (self._parts, self._table), self._parts[1].size - 1
+        return [Piece(parts_walk(*self._variant), arrays, parts, self.nnz, self.dtype)]
+
+    def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        if self._has_gaps and not _is_finite(x):  # a gap times infinity would be NaN
+            self.multiply_by_walking(False, x, y, alpha, beta)
+            return
+        tasks = min(tasks_for(self._work, _TASKS_PER_THREAD), self._parts[1].size - 1)
+        workspace = np.empty((tasks, self._room), y.dtype)
+        run = parts_product_kernel(*self._variant)
+        run(tasks, self._parts, self._table, x, y, alpha, beta, workspace)
+
+    def transposed(self) -> SparseOperator:
+        return self.conjugated() if self._options.is_triangle else super().transposed()
+
+    def renumbered(self) -> tuple[Array, Operator] | None:
+        if not self._options.is_renumbered:
+            return None
+        nodes, tops, columns, *rest = self._parts
+        invert(tasks_for(nodes.size), nodes, places := np.empty_like(nodes))
+        take(tasks_for(columns.size), places, columns, new_columns := np.empty_like(columns))
+        twin, size = copy.copy(self), self._options.size
+        vars(twin).pop("pieces", None)
+        twin._parts = np.arange(nodes.size, dtype=INT32), tops, new_columns, *rest
+        twin._options = self._options._replace(is_renumbered=False)
+        return (nodes[:, None] * size + np.arange(size, dtype=INT32)).ravel(), twin
+
+
+def _is_finite(x: Array) -> bool:
+    """Return True only if all items are finite."""
+    sums = np.empty(-(-x.size // vector.BLOCK), complex if x.dtype.kind == "c" else float)
+    vector.block_dots(tasks_for(x.size // 2), x, x, sums)
+    return bool(np.isfinite(sums).all())
+
+
+def _name(options: Options) -> str:
+    size, is_renumbered, is_triangle, table = options
+    name = "renumbered " * is_renumbered + "symmetric " * is_triangle + "parts"
+    name += f" of {size}x{size} blocks" * (size > 1)
+    return name + (f" with {table.values.size} values" if table else "")
+
+
+def _value_cost(matrix: Matrix, options: Options) -> float:
+    """Return the cost of one stored value, with its share of an index."""
+    size, _, is_triangle, table = options
+    least = _LEAST_MIRRORED_COST if is_triangle else _LEAST_COST
+    nbytes = table.codes.itemsize if table else matrix.itemsize
+    if table:
+        least += _LARGE_TABLE_COST if table.values.nbytes > _LARGE_TABLE_BYTES else _LOOKUP_COST
+    return max(nbytes + _INDEX_BYTES / size**2, least * max(1, matrix.itemsize // 8))
+
+
+def _setup(matrix: Matrix, options: Options) -> float:
+    ordering = _RENUMBERING * options.is_renumbered / options.size**2
+    return matrix.nnz * (_SETUP + ordering + _MIRRORING * options.is_triangle)
+
+
+def _cost(matrix: Matrix, options: Options, stored: float, columns: float) -> float:
+    """Return the cost with so many values, and so many nodes that are gathered."""
+    nodes = matrix.rows // options.size
+    misses = min(columns, matrix.miss_rate * matrix.nnz)
+    if options.is_renumbered and matrix.miss_rate:
+        misses = 0 if matrix.can_renumber else columns + nodes
+    vectors = options.size * (columns * _COLUMN_COST + nodes * _ROW_COST) + misses * _MISS_COST
+    cost = stored * _value_cost(matrix, options) + vectors
+    return cost + _setup(matrix, options) / matrix.products
+
+
+def _least_cost(matrix: Matrix, options: Options) -> float:
+    stored = (matrix.nnz + matrix.rows) / 2 if options.is_triangle else matrix.nnz
+    return _cost(matrix, options, stored, min(matrix.rows, matrix.cols) / options.size)
+
+
+def build(matrix: Matrix, options: Options) -> Parts | None:
+    """Return the format, or None if a row has too many columns for any part."""
+    entries = matrix.symmetry.made_exact() if options.is_triangle else matrix.entries
+    graph = Graph(entries, options.size)
+    del entries
+    if options.table and graph.values is not matrix.values:
+        options = options._replace(table=find_table(graph.values))
+    ordering = graph.grown() if options.is_renumbered else graph.in_order()
+    survey = graph.surveyed(ordering, options.is_triangle)
+    return survey and Parts(matrix, options, graph, survey)
+
+
+def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
+    """Offer the options that sample parts show to be cheapest."""
+    is_square, is_inexact = matrix.rows == matrix.cols, matrix.values.dtype.kind in "fc"
+    if matrix.nnz * (_LEAST_MIRRORED_COST / 2 + _SETUP / matrix.products) >= to_beat:
+        return None
+    size, table = block_size(matrix.entries) if is_inexact else 1, find_table(matrix.values)
+    triangles = (False, True) if is_inexact and matrix.symmetry.is_likely() else (False,)
+    orders = (False, True) if is_square and matrix.miss_rate else (False,)
+    choices = [Options(size, *flags, table) for flags in itertools.product(orders, triangles)]
+    choices = [options for options in choices if _least_cost(matrix, options) < to_beat]
+    if not choices:
+        return None
+    graph, costs = Graph(matrix.entries, size, with_values=False), []
+    samples = {flag: graph.sample(flag) for flag in {options.is_renumbered for options in choices}}
+    for options in choices:
+        stored, columns = graph.estimate(samples[options.is_renumbered], options.is_triangle)
+        costs.append(_cost(matrix, options, stored * size**2, columns))
+    for cost, options in sorted(zip(costs, choices, strict=True), key=lambda pair: pair[0]):
+        if cost < to_beat and (not options.is_triangle or matrix.symmetry.holds()):
+            return Proposal(cost, functools.partial(build, matrix, options))
+    return None

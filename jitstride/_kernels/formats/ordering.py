@@ -1,0 +1,78 @@
+"""Number a graph's nodes so that consecutive ones form compact parts, each grown breadth-first."""
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.memory import prefetch
+from jitstride._kernels.simd.scalars import get, offset, put
+from jitstride._kernels.split import even_share
+from jitstride._runtime.jit import inline, kernel, serial
+
+_AHEAD = 6
+
+
+@inline
+def _take_neighbours(
+    graph: tuple[Array, Array], node: int, out: tuple[Array, Array], count: int, limit: int
+) -> int:
+    (indptr, cols), (order, places) = graph, out
+    for k in range(offset(indptr, node), offset(indptr, node + 1)):
+        other = offset(cols, k)
+        if get(places, other) < 0 and count < limit:
+            put(places, other, count)
+            put(order, count, other)
+            count += 1
+    return count
+
+
+@serial
+def grow_parts(
+    graph: tuple[Array, Array], height: int, seed: int, order: Array, places: Array, rim: Array
+) -> None:
+    """Fill `order` with parts of `height` nodes, and set their `places`, which start negative.
+
+    `rim` collects the nodes at which a part stopped growing. Later parts start beside the oldest.
+    """
+    indptr, cols = graph
+    count = expanded = rim_start = rim_end = 0
+    while count < order.size:
+        limit = min(order.size, (count // height + 1) * height)
+        while count < limit:
+            if expanded < count:
+                prefetch(indptr, offset(order, min(expanded + 2 * _AHEAD, count - 1)))
+                later = offset(indptr, offset(order, min(expanded + _AHEAD, count - 1)))
+                prefetch(cols, later)
+                prefetch(cols, later + 15)
+                count = _take_neighbours(
+                    graph, offset(order, expanded), (order, places), count, limit
+                )
+                expanded += count < limit
+            elif rim_start < rim_end:
+                count = _take_neighbours(
+                    graph, offset(rim, rim_start), (order, places), count, count + 1
+                )
+                rim_start += count == expanded
+            else:
+                while get(places, seed) >= 0:
+                    seed = (seed + 1) % places.size
+                put(places, seed, count)
+                put(order, count, seed)
+                count += 1
+        while expanded < count:
+            put(rim, rim_end, get(order, expanded))
+            rim_end += 1
+            expanded += 1
+
+
+@kernel
+def invert(task: int, tasks: int, order: Array, places: Array) -> None:
+    """Set `places[order[i]] = i`."""
+    first, stop = even_share(task, tasks, order.size)
+    for i in range(first, stop):
+        put(places, offset(order, i), i)
+
+
+@kernel
+def take(task: int, tasks: int, source: Array, picks: Array, out: Array) -> None:
+    """Set `out[i] = source[picks[i]]`."""
+    first, stop = even_share(task, tasks, picks.size)
+    for i in range(first, stop):
+        put(out, i, get(source, offset(picks, i)))

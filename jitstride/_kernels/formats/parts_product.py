@@ -1,0 +1,165 @@
+"""Products of a matrix in parts, whose layout `parts.py` describes.
+
+A part gathers its columns of x into a buffer that stays in cache, so the order of the caller's
+unknowns costs one pass over x and one over y.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jitstride._kernels import Array
+from jitstride._kernels.formats.nodes import is_gap
+from jitstride._kernels.simd.memory import prefetch
+from jitstride._kernels.simd.scalars import get, madd, offset, plus, put, stack_array, zero
+from jitstride._kernels.sparse.spmv import store_scaled
+from jitstride._kernels.split import even_share
+from jitstride._runtime.jit import inline, kernel
+
+_AHEAD = 32
+
+
+def lanes_for(size: int) -> int:
+    """Return the nodes in a slice: enough for the sums to hide each other's latency."""
+    return 4 if size == 1 else 1
+
+
+@inline
+def _stored(values: Array, _table: Array, k: int) -> Any:
+    return get(values, k)
+
+
+@inline
+def _looked_up(codes: Array, table: Array, k: int) -> Any:
+    return get(table, offset(codes, k))
+
+
+@inline
+def _same(value: Any) -> Any:
+    return value
+
+
+@inline
+def _never(_value: Any) -> bool:
+    return False
+
+
+@inline
+def _conjugate(value: Any) -> Any:
+    return value.conjugate()
+
+
+@functools.cache
+def parts_product_kernel(size: int, is_triangle: bool, is_coded: bool) -> kernel:
+    """y = alpha A x + beta y. If coded, the values are positions in `table`."""
+    lanes, value_at = lanes_for(size), _looked_up if is_coded else _stored
+    width, mirrored = lanes * size, _conjugate if is_triangle else _same
+    step = 1 + is_triangle  # a triangle keeps each sum beside its x, in the same cache line
+
+    @inline
+    def add_entries(entries: Any, k: int, local: Array, registers: Any, both_ways: bool) -> None:
+        (indices, values, table), (at, own, totals) = entries, registers
+        for lane in range(lanes):  # before any store, so that no load waits for one's address
+            put(at, lane, offset(indices, k + lane) * size)
+        for lane in range(lanes):
+            for across in range(size):
+                column = (get(at, lane) + across) * step
+                item, other = get(local, column), get(local, column + is_triangle)
+                for down in range(size):
+                    value = value_at(values, table, ((k + lane) * size + across) * size + down)
+                    row = lane * size + down
+                    put(totals, row, madd(get(totals, row), value, item))
+                    other = madd(other, mirrored(value), get(own, row))
+                if both_ways:
+                    put(local, column + 1, other)
+
+    @kernel
+    def parts_product(
+        task: int,
+        tasks: int,
+        parts: Any,
+        table: Array,
+        x: Array,
+        y: Array,
+        alpha: Any,
+        beta: Any,
+        workspace: Array,
+    ) -> None:
+        nodes, tops, columns, col_starts, starts, indices, values = parts
+        local, totals, own = workspace[task], stack_array(width, y), stack_array(width, y)
+        entries, registers = (indices, values, table), (stack_array(lanes, np.intp), own, totals)
+        for i in range(size * step):
+            put(local, i, zero(y))
+        first, stop = even_share(task, tasks, tops.size - 1)
+        for part in range(first, stop):
+            top, height = offset(tops, part), offset(tops, part + 1) - offset(tops, part)
+            listed, count = offset(col_starts, part), offset(col_starts, part + 1)
+            for i in range(count - listed):
+                prefetch(x, offset(columns, min(listed + i + _AHEAD, count - 1)) * size)
+                for j in range(size):
+                    put(
+                        local,
+                        ((i + 1) * size + j) * step,
+                        get(x, offset(columns, listed + i) * size + j),
+                    )
+                    if is_triangle:
+                        put(local, ((i + 1) * size + j) * step + 1, zero(y))
+            sums = size * step + 1 if is_triangle else (count - listed + 1) * size
+            for i in range(0, height, lanes):
+                k, end = offset(starts, (top + i) // lanes), offset(starts, (top + i) // lanes + 1)
+                for row in range(width):
+                    put(totals, row, zero(y))
+                    put(own, row, get(local, sums - 1 + (i * size + row) * step))
+                if is_triangle:
+                    add_entries(entries, k, local, registers, False)
+                    k += lanes
+                while k < end:
+                    add_entries(entries, k, local, registers, is_triangle)
+                    k += lanes
+                for row in range(width):
+                    at = sums + (i * size + row) * step
+                    total = get(totals, row)
+                    put(local, at, plus(total, get(local, at)) if is_triangle else total)
+            for i in range(height):
+                prefetch(y, offset(nodes, top + min(i + _AHEAD, height - 1)) * size)
+                node = offset(nodes, top + i)
+                for j in range(size):
+                    total = get(local, sums + (i * size + j) * step)
+                    store_scaled(y, node * size + j, total, alpha, beta)
+
+    return parts_product
+
+
+@functools.cache
+def parts_walk(size: int, is_triangle: bool, is_coded: bool) -> Callable[..., Any]:
+    """Return the walk, as `walks.py` defines one, whose units are parts."""
+    lanes, value_at = lanes_for(size), _looked_up if is_coded else _stored
+    mirrored, is_absent = _conjugate if is_triangle else _same, is_gap if size > 1 else _never
+
+    def walk_with(visit: Callable[..., int]) -> Callable[..., int]:
+        @inline
+        def walk_parts(arrays: Any, part: int, state: Any, count: int) -> int:
+            (nodes, tops, columns, col_starts, starts, indices, values), table = arrays
+            top, bottom = offset(tops, part), offset(tops, part + 1)
+            for i in range(top, bottom):
+                head = offset(starts, i // lanes) + i % lanes
+                for k in range(head, offset(starts, i // lanes + 1), lanes):
+                    number = offset(indices, k)
+                    if not number:
+                        continue
+                    corner = offset(columns, offset(col_starts, part) + number - 1) * size
+                    for item in range(size * size):
+                        value = value_at(values, table, k * size * size + item)
+                        if is_absent(value):
+                            continue
+                        row, col = offset(nodes, i) * size + item % size, corner + item // size
+                        count = visit(state, count, row, col, value)
+                        if is_triangle & (k != head) & (number <= bottom - top):
+                            count = visit(state, count, col, row, mirrored(value))
+            return count
+
+        return walk_parts
+
+    return walk_with
