@@ -54,10 +54,13 @@ class _MatrixKind(ctypes.Structure):
     _fields_ = tuple((name, ctypes.c_int) for name in ("type", "fill", "diagonal"))
 
 
-def mkl_product(matrix: js.CSRTensor, x: Array, inspect: bool = False) -> Call:
-    """Return a call of MKL's float64 product, after its inspector has run if asked."""
+def mkl_product(
+    matrix: js.CSRTensor, x: Array, inspect: bool = False, symmetric: bool = False
+) -> Call:
+    """Return a call of MKL's float64 product, after its inspector, or on one triangle, if asked."""
     if matrix.dtype != np.float64 or not 0 < matrix.nnz < 2**31 or max(matrix.shape) >= 2**31:
         raise TypeError("MKL is timed only on float64 matrices with 32-bit indices")
+    matrix = js.sparse.tril(matrix) if symmetric else matrix
     mkl, handle, y = _load_mkl(), ctypes.c_void_p(), np.zeros(matrix.shape[0])
     mkl.MKL_Set_Num_Threads(js.get_num_threads())
     indptr, cols = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
@@ -65,14 +68,15 @@ def mkl_product(matrix: js.CSRTensor, x: Array, inspect: bool = False) -> Call:
     *structure, x_pointer, y_pointer = (a.ctypes.data_as(ctypes.c_void_p) for a in arrays)
     if mkl.mkl_sparse_d_create_csr(ctypes.byref(handle), 0, *matrix.shape, *structure):
         raise RuntimeError("MKL refused the matrix")
-    untransposed, general = 10, _MatrixKind(20, 42, 50)  # values from mkl_spblas.h
+    untransposed = 10  # this and the kinds are values from mkl_spblas.h
+    kind = _MatrixKind(21, 40, 50) if symmetric else _MatrixKind(20, 42, 50)
     if inspect:
-        mkl.mkl_sparse_set_mv_hint(handle, untransposed, general, 10**6)
+        mkl.mkl_sparse_set_mv_hint(handle, untransposed, kind, 10**6)
         mkl.mkl_sparse_optimize(handle)
     one, nothing = ctypes.c_double(1), ctypes.c_double(0)
 
     def call() -> Array:
-        mkl.mkl_sparse_d_mv(untransposed, one, handle, general, x_pointer, nothing, y_pointer)
+        mkl.mkl_sparse_d_mv(untransposed, one, handle, kind, x_pointer, nothing, y_pointer)
         return arrays[-1]  # MKL holds no reference to any of them
 
     weakref.finalize(call, mkl.mkl_sparse_destroy, handle)
