@@ -5,14 +5,20 @@ from collections.abc import Callable
 from jitstride._entries.convert import canonical_csr
 from jitstride._entries.entries import Entries
 from jitstride._entries.product import EntriesOperator, SparseOperator
-from jitstride._formats import blocks, diagonals, parts, tiles
+from jitstride._formats import blocks, diagonals, parts, slices, tiles
 from jitstride._formats.format import Format
 from jitstride._formats.model import Matrix, Proposal
 from jitstride._operator import Use
 
 # Each is given the cost to beat, so that it can rule itself out early.
 Proposer = Callable[[Matrix, float], Proposal | None]
-REGISTRY: tuple[Proposer, ...] = (diagonals.propose, blocks.propose, tiles.propose, parts.propose)
+REGISTRY: tuple[Proposer, ...] = (
+    diagonals.propose,
+    blocks.propose,
+    slices.propose,
+    tiles.propose,
+    parts.propose,
+)
 
 _MIN_ENTRIES = 4096  # a smaller product is mostly call overhead
 _TUNED_FROM_ENTRIES = 100_000  # in a solver; a smaller matrix stays in cache

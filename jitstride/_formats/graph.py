@@ -12,13 +12,14 @@ from jitstride._kernels.formats.nodes import MAX_SIZE, group_nodes
 from jitstride._kernels.formats.ordering import grow_parts
 from jitstride._kernels.formats.parts import MAX_COLUMNS, SLOTS, survey_parts
 from jitstride._kernels.formats.parts_product import lanes_for
+from jitstride._kernels.formats.slices import LANES
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._runtime.threads import tasks_for
 
 _PARTS = 32  # at least, for many cores to share, unless they would be very small
 _PART_ENTRIES = 16 * 1024, 384 * 1024  # least and most
 _PART_ROWS = 12 * 1024  # at most: their x and y fit L2
-_ALIGNMENT = 4  # of a part's first node, so that no slice crosses into another part
+_ALIGNMENT = LANES  # of a part's first node, so that no slice crosses into another part
 _HALVINGS = 3
 _SAMPLED_NODES = 256
 _HASH_WORK = 8
@@ -117,7 +118,7 @@ class Graph:
         return ordering._replace(bounds=ordering.bounds[picks])
 
     def _survey(self, ordering: Ordering, is_triangle: bool) -> Survey:
-        lanes, bounds = lanes_for(self._size), ordering.bounds
+        lanes, bounds = lanes_for(self._size, is_triangle), ordering.bounds
         slices = -(-ordering.nodes.size // lanes)
         out = (
             np.empty(ordering.nodes.size, INT32),

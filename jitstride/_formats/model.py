@@ -19,6 +19,7 @@ from jitstride._operator import OPEN_ENDED, Use
 from jitstride._runtime.machine import LINE_BYTES
 
 SAMPLES = 128  # slices or groups inspected to rule a format out cheaply
+PREFETCHED = 0.85  # the cost of a byte that a vectorised loop has prefetched
 _CACHED_BYTES = 512 * 1024  # of x, in a typical L2
 _MISS_COST = 16  # a line of x from the shared cache, with several in flight
 _MISPREDICTION_COST = 64

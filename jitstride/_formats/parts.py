@@ -11,7 +11,7 @@ from jitstride._dtypes import INT32, raw_items
 from jitstride._entries.product import SparseOperator
 from jitstride._formats.format import Format
 from jitstride._formats.graph import Graph, Survey, block_size
-from jitstride._formats.model import Matrix, Proposal
+from jitstride._formats.model import PREFETCHED, Matrix, Proposal
 from jitstride._formats.piece import Piece
 from jitstride._formats.table import Table, find_table
 from jitstride._kernels import Array, vector
@@ -24,10 +24,10 @@ from jitstride._runtime.threads import tasks_for
 
 _TASKS_PER_THREAD = 4
 _INDEX_BYTES = 2
-# Costs in the model's bytes. The least for a value is the time of its arithmetic.
-_LEAST_COST, _LEAST_MIRRORED_COST, _LOOKUP_COST = 5.0, 8.0, 0.5
-_LARGE_TABLE_BYTES, _LARGE_TABLE_COST = 16 * 1024, 1.5
-_COLUMN_COST, _ROW_COST, _MISS_COST = 10, 10, 12
+# Costs in the model's bytes. The least for a value is the time of its loads and arithmetic.
+_LEAST_COST, _LEAST_MIRRORED_COST, _LEAST_BLOCK_COST, _LOOKUP_COST = 6.0, 14.5, 8.0, 1.0
+_LARGE_TABLE_BYTES, _LARGE_TABLE_COST = 16 * 1024, 3.5
+_COLUMN_COST, _ROW_COST, _MISS_COST = 10, 10, 16
 _SETUP, _RENUMBERING, _MIRRORING = 150, 120, 100  # for each entry
 
 
@@ -62,7 +62,10 @@ class Parts(Format):
         )
         self.own_bytes = sum(array.nbytes for array in (*self._parts, self._table))
         tasks, hash_table = graph.workspace(heights.size)
-        source, shape = (*graph.pattern, raw_items(values)), (size**2, lanes_for(size), is_triangle)
+        source, shape = (
+            (*graph.pattern, raw_items(values)),
+            (size**2, lanes_for(size, is_triangle), is_triangle),
+        )
         filled = *self._parts[:-1], raw_items(self._parts[-1])
         fill_parts(tasks, source, survey.places, shape, hash_table, filled)
         self._variant = size, is_triangle, table is not None
@@ -115,11 +118,11 @@ def _name(options: Options) -> str:
 def _value_cost(matrix: Matrix, options: Options) -> float:
     """Return the cost of one stored value, with its share of an index."""
     size, _, is_triangle, table = options
-    least = _LEAST_MIRRORED_COST if is_triangle else _LEAST_COST
+    least = _LEAST_BLOCK_COST if size > 1 else _LEAST_MIRRORED_COST if is_triangle else _LEAST_COST
     nbytes = table.codes.itemsize if table else matrix.itemsize
     if table:
         least += _LARGE_TABLE_COST if table.values.nbytes > _LARGE_TABLE_BYTES else _LOOKUP_COST
-    return max(nbytes + _INDEX_BYTES / size**2, least * max(1, matrix.itemsize // 8))
+    return max(PREFETCHED * (nbytes + _INDEX_BYTES / size**2), least * max(1, matrix.itemsize // 8))
 
 
 def _setup(matrix: Matrix, options: Options) -> float:
@@ -158,19 +161,21 @@ def build(matrix: Matrix, options: Options) -> Parts | None:
 def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
     """Offer the options that sample parts show to be cheapest."""
     is_square, is_inexact = matrix.rows == matrix.cols, matrix.values.dtype.kind in "fc"
-    if matrix.nnz * (_LEAST_MIRRORED_COST / 2 + _SETUP / matrix.products) >= to_beat:
+    if matrix.nnz * (_LEAST_BLOCK_COST / 2 + _SETUP / matrix.products) >= to_beat:
         return None
     size, table = block_size(matrix.entries) if is_inexact else 1, find_table(matrix.values)
     triangles = (False, True) if is_inexact and matrix.symmetry.is_likely() else (False,)
     orders = (False, True) if is_square and matrix.miss_rate else (False,)
-    choices = [Options(size, *flags, table) for flags in itertools.product(orders, triangles)]
+    tables = (None, table) if table else (None,)
+    choices = [Options(size, *rest) for rest in itertools.product(orders, triangles, tables)]
     choices = [options for options in choices if _least_cost(matrix, options) < to_beat]
     if not choices:
         return None
     graph, costs = Graph(matrix.entries, size, with_values=False), []
     samples = {flag: graph.sample(flag) for flag in {options.is_renumbered for options in choices}}
+    estimate = functools.cache(lambda order, triangle: graph.estimate(samples[order], triangle))
     for options in choices:
-        stored, columns = graph.estimate(samples[options.is_renumbered], options.is_triangle)
+        stored, columns = estimate(options.is_renumbered, options.is_triangle)
         costs.append(_cost(matrix, options, stored * size**2, columns))
     for cost, options in sorted(zip(costs, choices, strict=True), key=lambda pair: pair[0]):
         if cost < to_beat and (not options.is_triangle or matrix.symmetry.holds()):

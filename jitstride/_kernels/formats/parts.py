@@ -15,16 +15,15 @@ from typing import Any
 import numpy as np
 
 from jitstride._kernels import Array
+from jitstride._kernels.formats.slices import SCRATCH, WINDOW
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array
-from jitstride._kernels.sparse.sort import KEY_PADDING, sort_row
+from jitstride._kernels.sparse.sort import sort_row
 from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel
 
 MAX_COLUMNS = (1 << 16) - 1
 SLOTS = 1 << 17  # of the hash table that numbers a part's columns
-_SORTED_WINDOW = 192  # nodes; within it they run by length, so that slices need little padding
-_SCRATCH = _SORTED_WINDOW + KEY_PADDING
 _GOLDEN_RATIO = 0x9E3779B1
 _EMPTY = -(2**31)
 _AHEAD = 6
@@ -83,14 +82,14 @@ def survey_parts(
     """
     (indptr, cols), (order, places, bounds), (nodes, slice_sizes, col_counts) = graph, ordering, out
     keys, numbers = table[0][task], table[1][task]
-    lengths, ranked = stack_array(_SCRATCH, np.int32), stack_array(_SCRATCH, np.int32)
-    unsorted = stack_array(_SCRATCH, np.int32)
+    lengths, ranked = stack_array(SCRATCH, np.int32), stack_array(SCRATCH, np.int32)
+    unsorted = stack_array(SCRATCH, np.int32)
     first, stop = even_share(task, tasks, bounds.shape[0])
     for part in range(first, stop):
         top, bottom = offset(bounds, 2 * part), offset(bounds, 2 * part + 1)
         count = _start_numbering(keys, numbers, places, order[top : bottom if is_triangle else top])
-        for window in range(top, bottom, _SORTED_WINDOW):
-            height = min(_SORTED_WINDOW, bottom - window)
+        for window in range(top, bottom, WINDOW):
+            height = min(WINDOW, bottom - window)
             for i in range(window, window + height):
                 _row_ahead(indptr, cols, order, i)
                 node, length = offset(order, i), int(is_triangle)

@@ -12,8 +12,10 @@ import numpy as np
 
 from jitstride._kernels import Array
 from jitstride._kernels.formats.nodes import is_gap
-from jitstride._kernels.simd.memory import prefetch
+from jitstride._kernels.formats.slices import LANES, store_lanes
+from jitstride._kernels.simd.memory import prefetch, prefetch_stream
 from jitstride._kernels.simd.scalars import get, madd, offset, plus, put, stack_array, zero
+from jitstride._kernels.simd.vectors import vget, vmadd, vput, vtake, vzero
 from jitstride._kernels.sparse.spmv import store_scaled
 from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel
@@ -21,9 +23,9 @@ from jitstride._runtime.jit import inline, kernel
 _AHEAD = 32
 
 
-def lanes_for(size: int) -> int:
+def lanes_for(size: int, is_triangle: bool) -> int:
     """Return the nodes in a slice: enough for the sums to hide each other's latency."""
-    return 4 if size == 1 else 1
+    return 1 if size > 1 else LANES // 2 if is_triangle else LANES
 
 
 @inline
@@ -51,16 +53,85 @@ def _conjugate(value: Any) -> Any:
     return value.conjugate()
 
 
+@inline
+def _stored_lanes(values: Array, _table: Array, k: int) -> Any:
+    return vget(values, k, LANES)
+
+
+@inline
+def _looked_up_lanes(codes: Array, table: Array, k: int) -> Any:
+    return vtake(table, codes, k, LANES)
+
+
+@inline
+def _gather(columns: Array, x: Array, local: Array, size: int, step: int) -> None:
+    """Copy the listed nodes of x behind the padding node. A step of 2 leaves zeros between."""
+    for i in range(size * step):
+        put(local, i, zero(local))
+    for i in range(columns.size):
+        prefetch(x, offset(columns, min(i + _AHEAD, columns.size - 1)) * size)
+        for j in range(size):
+            at = ((i + 1) * size + j) * step
+            put(local, at, get(x, offset(columns, i) * size + j))
+            if step > 1:
+                put(local, at + 1, zero(local))
+
+
+@functools.cache
+def _rows_kernel(is_coded: bool) -> kernel:
+    values_at = _looked_up_lanes if is_coded else _stored_lanes
+
+    @kernel
+    def rows_product(
+        task: int,
+        tasks: int,
+        parts: Any,
+        table: Array,
+        x: Array,
+        y: Array,
+        alpha: Any,
+        beta: Any,
+        workspace: Array,
+    ) -> None:
+        nodes, tops, columns, col_starts, starts, indices, values = parts
+        local, totals = workspace[task], stack_array(LANES, y)
+        first, stop = even_share(task, tasks, tops.size - 1)
+        for part in range(first, stop):
+            _gather(columns[get(col_starts, part) : get(col_starts, part + 1)], x, local, 1, 1)
+            bottom = offset(tops, part + 1)
+            for i in range(offset(tops, part), bottom, LANES):
+                ahead = min(i + _AHEAD, nodes.size - LANES)
+                for lane in range(LANES if ahead >= 0 else 0):
+                    prefetch(y, offset(nodes, ahead + lane))
+                k, end = offset(starts, i // LANES), offset(starts, i // LANES + 1)
+                total = vzero(y, LANES)
+                while k < end:
+                    prefetch_stream(values, k, LANES)
+                    prefetch_stream(indices, k, LANES)
+                    total = vmadd(
+                        total, values_at(values, table, k), vtake(local, indices, k, LANES)
+                    )
+                    k += LANES
+                vput(totals, 0, total)
+                store_lanes(y, nodes, i, bottom - i, totals, alpha, beta)
+
+    return rows_product
+
+
 @functools.cache
 def parts_product_kernel(size: int, is_triangle: bool, is_coded: bool) -> kernel:
     """y = alpha A x + beta y. If coded, the values are positions in `table`."""
-    lanes, value_at = lanes_for(size), _looked_up if is_coded else _stored
+    if size == 1 and not is_triangle:
+        return _rows_kernel(is_coded)
+    lanes, value_at = lanes_for(size, is_triangle), _looked_up if is_coded else _stored
     width, mirrored = lanes * size, _conjugate if is_triangle else _same
     step = 1 + is_triangle  # a triangle keeps each sum beside its x, in the same cache line
+    area = width * size
 
     @inline
     def add_entries(entries: Any, k: int, local: Array, registers: Any, both_ways: bool) -> None:
         (indices, values, table), (at, own, totals) = entries, registers
+        prefetch_stream(values, k * size * size, area)
         for lane in range(lanes):  # before any store, so that no load waits for one's address
             put(at, lane, offset(indices, k + lane) * size)
         for lane in range(lanes):
@@ -90,23 +161,12 @@ def parts_product_kernel(size: int, is_triangle: bool, is_coded: bool) -> kernel
         nodes, tops, columns, col_starts, starts, indices, values = parts
         local, totals, own = workspace[task], stack_array(width, y), stack_array(width, y)
         entries, registers = (indices, values, table), (stack_array(lanes, np.intp), own, totals)
-        for i in range(size * step):
-            put(local, i, zero(y))
         first, stop = even_share(task, tasks, tops.size - 1)
         for part in range(first, stop):
             top, height = offset(tops, part), offset(tops, part + 1) - offset(tops, part)
-            listed, count = offset(col_starts, part), offset(col_starts, part + 1)
-            for i in range(count - listed):
-                prefetch(x, offset(columns, min(listed + i + _AHEAD, count - 1)) * size)
-                for j in range(size):
-                    put(
-                        local,
-                        ((i + 1) * size + j) * step,
-                        get(x, offset(columns, listed + i) * size + j),
-                    )
-                    if is_triangle:
-                        put(local, ((i + 1) * size + j) * step + 1, zero(y))
-            sums = size * step + 1 if is_triangle else (count - listed + 1) * size
+            listed = columns[get(col_starts, part) : get(col_starts, part + 1)]
+            _gather(listed, x, local, size, step)
+            sums = size * step + 1 if is_triangle else (listed.size + 1) * size
             for i in range(0, height, lanes):
                 k, end = offset(starts, (top + i) // lanes), offset(starts, (top + i) // lanes + 1)
                 for row in range(width):
@@ -122,12 +182,16 @@ def parts_product_kernel(size: int, is_triangle: bool, is_coded: bool) -> kernel
                     at = sums + (i * size + row) * step
                     total = get(totals, row)
                     put(local, at, plus(total, get(local, at)) if is_triangle else total)
-            for i in range(height):
-                prefetch(y, offset(nodes, top + min(i + _AHEAD, height - 1)) * size)
-                node = offset(nodes, top + i)
-                for j in range(size):
-                    total = get(local, sums + (i * size + j) * step)
-                    store_scaled(y, node * size + j, total, alpha, beta)
+            if (alpha == 1) & (beta == 0):
+                for i in range(height):
+                    prefetch(y, offset(nodes, top + min(i + _AHEAD, height - 1)) * size)
+                    for j in range(size):
+                        total = get(local, sums + (i * size + j) * step)
+                        put(y, offset(nodes, top + i) * size + j, total)
+            else:
+                for i in range(height * size):
+                    row = offset(nodes, top + i // size) * size + i % size
+                    store_scaled(y, row, get(local, sums + i * step), alpha, beta)
 
     return parts_product
 
@@ -135,7 +199,7 @@ def parts_product_kernel(size: int, is_triangle: bool, is_coded: bool) -> kernel
 @functools.cache
 def parts_walk(size: int, is_triangle: bool, is_coded: bool) -> Callable[..., Any]:
     """Return the walk, as `walks.py` defines one, whose units are parts."""
-    lanes, value_at = lanes_for(size), _looked_up if is_coded else _stored
+    lanes, value_at = lanes_for(size, is_triangle), _looked_up if is_coded else _stored
     mirrored, is_absent = _conjugate if is_triangle else _same, is_gap if size > 1 else _never
 
     def walk_with(visit: Callable[..., int]) -> Callable[..., int]:

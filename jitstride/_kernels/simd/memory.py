@@ -15,6 +15,10 @@ from jitstride._kernels.simd.ir_tools import (
     splat,
 )
 from jitstride._runtime.decorators import primitive
+from jitstride._runtime.machine import LINE_BYTES
+
+_INTO_L1, _INTO_L2 = 3, 2  # LLVM's degrees of locality
+_STREAM_BYTES = 4096
 
 
 def lanes_type(itemsize: int, count: int) -> Any:
@@ -77,10 +81,10 @@ def memcpy(target: Any, source: Any, size: Any) -> Any:
     return types.none, emit
 
 
-def _prefetch(builder: Any, pointer: Any) -> None:
-    for_reading, keep_in_all_caches, is_data = I32(0), I32(3), I32(1)
+def _prefetch(builder: Any, pointer: Any, locality: int = _INTO_L1) -> None:
+    for_reading, is_data = I32(0), I32(1)
     pointer = builder.bitcast(pointer, cgutils.voidptr_t)
-    arguments = pointer, for_reading, keep_in_all_caches, is_data
+    arguments = pointer, for_reading, I32(locality), is_data
     call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
 
 
@@ -97,6 +101,24 @@ def prefetch(array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, items: Any, at: Any) -> None:
         at = as_word(context, builder, at, index)
         _prefetch(builder, item_pointer(context, builder, array, items, at, checked=False))
+
+    return types.none, emit
+
+
+@primitive
+def prefetch_stream(array: Any, index: Any, count: Any) -> Any:
+    """Hint that a loop, now at a constant number of items from `index`, will read on for long.
+
+    The hardware's own prefetch falls behind while the loop also waits for scattered reads.
+    """
+
+    def emit(context: Any, builder: Any, items: Any, at: Any, _: Any) -> None:
+        at = as_word(context, builder, at, index)
+        pointer = item_pointer(context, builder, array, items, at, checked=False)
+        nbytes = constant(count) * context.get_abi_sizeof(pointer.type.pointee)
+        start = builder.bitcast(pointer, cgutils.voidptr_t)
+        for ahead in range(_STREAM_BYTES, _STREAM_BYTES + nbytes, LINE_BYTES):
+            _prefetch(builder, builder.gep(start, [cgutils.intp_t(ahead)]), _INTO_L2)
 
     return types.none, emit
 

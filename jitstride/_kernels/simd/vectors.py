@@ -103,6 +103,35 @@ def vget_masked(array: Any, index: Any, count: Any, mask: Any) -> Any:
 
 
 @primitive
+def vtake(array: Any, indices: Any, index: Any, count: Any) -> Any:
+    """Return `array[indices[index : index + count]]`. The indices fill whole 64-bit words.
+
+    Loads are what limits a gather, so indices are read a word at a time. That beats AMD's own
+    gather instruction.
+    """
+    kind, bits = Vector(array.dtype, constant(count)), indices.dtype.bitwidth
+
+    def emit(context: Any, builder: Any, items: Any, listed: Any, at: Any, _: Any) -> Any:
+        at, word = as_word(context, builder, at, index), ir.IntType(64)
+        first = _pointer(context, builder, Vector(indices.dtype, kind.count), indices, listed, at)
+        first, result = builder.bitcast(first, word.as_pointer()), context.get_constant_null(kind)
+        words = [
+            builder.load(builder.gep(first, [I32(i)]), align=1)
+            for i in range(kind.count * bits // 64)
+        ]
+        for i in range(kind.count):
+            place = builder.lshr(words[i * bits // 64], word(i * bits % 64))
+            place = builder.and_(place, word((1 << bits) - 1))
+            item = builder.load(item_pointer(context, builder, array, items, place))
+            parts = cgutils.unpack_tuple(builder, item, 2) if kind.is_complex else [item]
+            for lane, part in enumerate(parts, i * len(parts)):
+                result = builder.insert_element(result, part, I32(lane))
+        return result
+
+    return kind, emit
+
+
+@primitive
 def vput(array: Any, index: Any, vector: Any) -> Any:
     """Set `array[index : index + count]`."""
     if vector.dtype != array.dtype:
@@ -115,6 +144,17 @@ def vput(array: Any, index: Any, vector: Any) -> Any:
     return types.none, emit
 
 
+def _converted(context: Any, builder: Any, vector: Any, old: Any, new: Any) -> Any:
+    """Convert lanes to a type that NumPy would promote them to."""
+    target = ir.VectorType(context.get_data_type(new), vector.type.count)
+    is_signed = getattr(old, "signed", False)
+    if isinstance(old, types.Float):
+        return builder.fpext(vector, target)
+    if isinstance(new, types.Float):
+        return (builder.sitofp if is_signed else builder.uitofp)(vector, target)
+    return (builder.sext if is_signed else builder.zext)(vector, target)
+
+
 def _factor_parts(context: Any, builder: Any, kind: Vector, factor: Any, value: Any) -> list[Any]:
     """Return a factor's real part, and its imaginary part if any, spread over `kind`'s lanes."""
     if not isinstance(factor, Vector):
@@ -125,7 +165,7 @@ def _factor_parts(context: Any, builder: Any, kind: Vector, factor: Any, value: 
             parts = [context.get_value_as_data(builder, kind.lane, lane)]
         return [splat(builder, part, kind.lanes) for part in parts]
     if factor.lane != kind.lane:
-        value = builder.fpext(value, ir.VectorType(context.get_data_type(kind.lane), factor.lanes))
+        value = _converted(context, builder, value, factor.lane, kind.lane)
     step = 1 + factor.is_complex
     items = [lane >> kind.is_complex for lane in range(kind.lanes)]
     return [
@@ -135,7 +175,7 @@ def _factor_parts(context: Any, builder: Any, kind: Vector, factor: Any, value: 
 
 @primitive
 def vmadd(total: Any, a: Any, b: Any) -> Any:
-    """Return `total + a * b`. `a` is a scalar, or a vector that is real or of narrower floats."""
+    """Return `total + a * b`. `a` is a scalar, or a vector of a type that promotes to theirs."""
 
     def emit(context: Any, builder: Any, result: Any, first: Any, second: Any) -> Any:
         real, *imaginary = _factor_parts(context, builder, total, a, first)

@@ -1,0 +1,113 @@
+"""Slices of LANES rows of like length, whose entries take turns, so that a slice is summed as one
+vector: SELL-C-sigma, by Kreutzer et al., SIAM J. Sci. Comput. 36 (2014) C401-C423.
+
+Place i holds row `rows[i]`, of `lengths[i]` entries. Slice s has the entries from `starts[s]` on.
+Its shorter rows are padded with zeros in column 0.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.memory import prefetch_stream
+from jitstride._kernels.simd.scalars import get, madd, offset, put, stack_array, zero
+from jitstride._kernels.simd.vectors import vget, vmadd, vput, vsum, vtake, vzero
+from jitstride._kernels.sparse.sort import KEY_PADDING, sort_row
+from jitstride._kernels.sparse.spmv import store_scaled
+from jitstride._kernels.split import ROW_COST, even_share, row_share
+from jitstride._runtime.jit import inline, kernel, subroutine
+
+LANES = 8
+WINDOW = 192  # rows; within it they run by length, so that slices need little padding
+SCRATCH = WINDOW + KEY_PADDING
+_SLICE_COST = LANES * ROW_COST
+
+
+@kernel
+def sort_windows(task: int, tasks: int, indptr: Array, out: tuple[Array, Array, Array]) -> None:
+    """Order the rows, and set the size of each slice, from position 1 on."""
+    rows, lengths, sizes = out
+    keys, unsorted = stack_array(SCRATCH, np.int32), stack_array(SCRATCH, np.int32)
+    first, stop = even_share(task, tasks, -(-rows.size // WINDOW))
+    for top in range(first * WINDOW, stop * WINDOW, WINDOW):
+        height = min(WINDOW, rows.size - top)
+        for i in range(height):
+            put(keys, i, offset(indptr, top + i + 1) - offset(indptr, top + i))
+            put(unsorted, i, top + i)
+        sort_row(keys, unsorted, 0, height, lengths, rows, top)
+        for i in range(top, top + height, LANES):
+            put(sizes, i // LANES + 1, LANES * offset(lengths, min(i + LANES, rows.size) - 1))
+
+
+@kernel
+def fill_slices(task: int, tasks: int, matrix: tuple[Array, Array, Array], sliced: Any) -> None:
+    """Fill the columns and values, which must be zeros."""
+    (indptr, cols, values), (rows, lengths, starts, own_cols, packed) = matrix, sliced
+    first, stop = row_share(task, tasks, starts, _SLICE_COST)
+    for i in range(first * LANES, min(stop * LANES, rows.size)):
+        source, head = offset(indptr, offset(rows, i)), offset(starts, i // LANES) + i % LANES
+        for k in range(offset(lengths, i)):
+            put(own_cols, head + k * LANES, get(cols, source + k))
+            put(packed, head + k * LANES, get(values, source + k))
+
+
+@inline
+def store_lanes(
+    y: Array, rows: Array, at: int, count: int, totals: Array, alpha: Any, beta: Any
+) -> None:
+    """Store a slice's totals, of which the first `count` are rows."""
+    if (count >= LANES) & (alpha == 1) & (beta == 0):
+        for lane in range(LANES):
+            put(y, offset(rows, at + lane), get(totals, lane))
+    else:
+        for lane in range(min(count, LANES)):
+            store_scaled(y, offset(rows, at + lane), get(totals, lane), alpha, beta)
+
+
+@subroutine
+def _sum_without_padding(
+    lengths: Array, start: int, cols: Array, values: Array, x: Array, totals: Array
+) -> None:
+    for lane in range(min(LANES, lengths.size)):
+        total = zero(x)
+        for k in range(start + lane, start + LANES * offset(lengths, lane), LANES):
+            total = madd(total, get(values, k), get(x, offset(cols, k)))
+        put(totals, lane, total)
+
+
+@kernel
+def slices_product(
+    task: int, tasks: int, sliced: Any, x: Array, y: Array, alpha: Any, beta: Any
+) -> None:
+    """y = alpha A x + beta y, for floats or complex numbers."""
+    rows, lengths, starts, cols, values = sliced
+    totals = stack_array(LANES, y)
+    first, stop = row_share(task, tasks, starts, _SLICE_COST)
+    for i in range(first, stop):
+        total, k, end = vzero(y, LANES), offset(starts, i), offset(starts, i + 1)
+        while k < end:
+            prefetch_stream(values, k, LANES)
+            prefetch_stream(cols, k, LANES)
+            total = vmadd(total, vget(values, k, LANES), vtake(x, cols, k, LANES))
+            k += LANES
+        vput(totals, 0, total)
+        check = vsum(total)
+        if check != check:  # the padding may have met an infinity
+            _sum_without_padding(lengths[i * LANES :], offset(starts, i), cols, values, x, totals)
+        store_lanes(y, rows, i * LANES, rows.size - i * LANES, totals, alpha, beta)
+
+
+def slices_walk(visit: Callable[..., int]) -> Callable[..., int]:
+    """The walk whose units are rows."""
+
+    @inline
+    def walk_row(arrays: Any, i: int, state: Any, count: int) -> int:
+        rows, lengths, starts, cols, values = arrays
+        head = offset(starts, i // LANES) + i % LANES
+        for k in range(head, head + LANES * offset(lengths, i), LANES):
+            count = visit(state, count, offset(rows, i), offset(cols, k), get(values, k))
+        return count
+
+    return walk_row

@@ -1,0 +1,190 @@
+"""What every format must do, on any matrix, whether or not the model would choose it."""
+
+import functools
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+
+import jitstride as js
+from jitstride import _gallery as cases
+from jitstride._dtypes import INT16, INT32
+from jitstride._formats import blocks, choice, diagonals, parts, tiles
+from jitstride._formats.format import Format
+from jitstride._formats.model import Matrix
+from jitstride._formats.plain import Plain
+from jitstride._formats.table import find_table
+from jitstride._runtime.threads import forced_tasks
+from support import (
+    assert_same,
+    assert_same_bits,
+    entries,
+    guarded,
+    noise,
+    random_entries,
+    read_with_scipy,
+    small_numbers,
+)
+
+
+def as_blocks(size, dtype, matrix):
+    return blocks.Blocks(matrix, size, dtype, blocks._inspect(matrix, size, dtype, 1)[1])
+
+
+def as_parts(matrix, is_coded=False, **options):
+    table = find_table(matrix.values) if is_coded else None
+    return parts.build(matrix, parts.Options(**options, table=table))
+
+
+BUILDERS = {
+    "csr": lambda matrix: Plain(matrix.entries),
+    "diagonals": lambda matrix: diagonals.Diagonals(matrix, diagonals._inspect(matrix, 1)[1]),
+    "narrow rows": functools.partial(as_blocks, 1, INT16),
+    "blocks": functools.partial(as_blocks, 3, INT32),
+    "tiles": lambda matrix: tiles.Tiles(matrix, None),
+    "parts": as_parts,
+    "coded parts": functools.partial(as_parts, is_coded=True),
+    "renumbered triangle": functools.partial(as_parts, is_renumbered=True, is_triangle=True),
+    "triangle of blocks": functools.partial(as_parts, size=3, is_renumbered=True, is_triangle=True),
+}
+
+
+def suited_to(name, csr):
+    """Return a matrix like this one that has what the format needs."""
+    if "triangle" not in name:
+        return csr
+    (rows, cols), theirs = csr.shape, csr.to_scipy().tocoo()
+    size, own = -(-max(rows, cols) // 3) * 3, theirs.row == theirs.col
+    is_kept = own | ((theirs.row > theirs.col) == (theirs.row > theirs.col).any())
+    row, col, own = theirs.row[is_kept], theirs.col[is_kept], own[is_kept]
+    values = np.where(own, theirs.data[is_kept].real, theirs.data[is_kept])
+    triplets = np.r_[row, col[~own]], np.r_[col, row[~own]], np.r_[values, values[~own].conj()]
+    return js.COOTensor.from_triplets(*triplets, (size, size)).to_csr()
+
+
+def assert_within(actual, expected, bound):
+    is_finite = np.isfinite(expected)
+    np.testing.assert_array_equal(actual[~is_finite], expected[~is_finite])
+    assert (abs(actual[is_finite] - expected[is_finite]) <= bound[is_finite]).all()
+
+
+def check_products(operator, theirs, x):
+    y, check_guards = guarded(theirs.shape[0], x.dtype)
+    tame, eps = np.where(np.isfinite(x), x, 1), np.finfo(x.dtype).eps
+    # Rows differ in size by many orders of magnitude, so each has its own bound.
+    sizes = np.nan_to_num(abs(theirs) @ abs(tame), posinf=0) + 1e-300
+    for vector in (x, tame):
+        y[:] = np.nan
+        operator.apply(vector, y, 1.0, 0.0)
+        assert_within(y, theirs @ vector, 200 * eps * sizes)
+    y[:] = sizes
+    operator.apply(tame, y, 2.0, -3.0)
+    assert_within(y, 2 * (theirs @ tame) - 3 * sizes, 1000 * eps * sizes)
+    check_guards()
+
+
+def check_format(name, csr, x_dtype="f8", is_whole=True):
+    """Without `is_whole` check only the product: the rest does not depend on the dtypes."""
+    csr = suited_to(name, csr)
+    built, theirs = BUILDERS[name](Matrix(*csr._entries)), csr.to_scipy()
+    x, z = (noise(size, x_dtype) for size in csr.shape[::-1])
+    if x.dtype.kind == "f":
+        x[::11], x[5::23], z[3::17] = np.inf, np.nan, -np.inf
+    check_products(built, theirs, x)
+    if not is_whole:
+        return built
+    size = built.nbytes
+    check_products(built.transposed(), theirs.T, z)
+    pattern, decoded = built.entries()
+    np.testing.assert_array_equal(pattern.indptr, csr.indptr)
+    np.testing.assert_array_equal(pattern.cols, csr.indices)
+    assert_same(decoded, csr.values)
+    assert_same(built.diagonal(), theirs.diagonal())
+    assert_same(built.transposed().diagonal(-1), theirs.diagonal(1))
+    assert built.nbytes == size or name == "csr"
+    if renumbered := built.renumbered():
+        order, twin = renumbered
+        assert sorted(order) == list(range(x.size))
+        check_products(twin, theirs[order][:, order], x)
+    return built
+
+
+def test_every_format_is_under_test():
+    matrix = Matrix(*cases.grid_operator(5, True, 3)._entries)
+    kinds = {type(build(matrix)) for build in BUILDERS.values()} - {Plain}
+    assert kinds == {kind for kind in Format.__subclasses__() if "jitstride" in kind.__module__}
+    assert {kind.__module__ for kind in kinds} == {p.__module__ for p in choice.REGISTRY}
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+@given(data=entries().filter(lambda data: data.values.size))
+def test_any_small_matrix(name, tasks, data):
+    for matrix in (data.scipy(), sp.kron(data.scipy(), np.ones((3, 3)), "csr")):
+        if matrix.nnz:
+            check_format(name, js.from_scipy(matrix).coalesce())
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("order", ["shuffled", "hub", "banded"])
+def test_large_matrices_and_the_same_bits_for_any_split(name, order):
+    csr = random_entries((30_000, 33_000), 200_000, order=order).coo().to_csr()
+    csr = suited_to(name, csr.with_values(small_numbers(csr.nnz) / 7))
+    built, x, results = check_format(name, csr), noise(33_000), []
+    for count in (1, 3, 64):
+        with forced_tasks(count):
+            built = BUILDERS[name](Matrix(*csr._entries))
+            built.apply(x, y := np.empty(csr.shape[0]), 1.0, 0.0)
+            built.transposed().apply(y, z := np.empty(33_000), 1.0, 0.0)
+        results.append(np.r_[y, z])
+        assert_same_bits(results[-1], results[0])
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("pair", ["f4 f4", "f4 f8", "f8 c16", "c8 c8", "c16 c16"])
+def test_other_dtypes(name, pair):
+    dtype, x_dtype = pair.split()
+    blocked, constant = cases.grid_operator(5, True, 3), cases.grid_operator(9, constant=True)
+    for grid, values in ((blocked, small_numbers(blocked.nnz, dtype)), (constant, 2)):
+        csr = grid.with_values(np.full(grid.nnz, values, dtype))
+        check_format(name, csr, x_dtype, is_whole=pair == "c16 c16")
+
+
+@pytest.mark.parametrize("name", ["narrow rows", "tiles", "parts"])
+def test_graph_formats_hold_booleans(name):
+    check_format(name, random_entries((70_000, 70_000), 9000, "?").coo().to_csr(), is_whole=False)
+
+
+@pytest.mark.parametrize("name", ["diagonals", "coded parts", "parts", "tiles"])
+@pytest.mark.parametrize("value", [np.inf, np.nan, 0.0])
+def test_special_values_do_not_meet_the_padding(name, value):
+    grid = cases.grid_operator(9)
+    check_format(name, grid.with_values(np.full(grid.nnz, value)))
+
+
+def test_a_slice_with_more_diagonals_than_its_table_holds():
+    check_format("diagonals", random_entries((64, 900), 9000).coo().to_csr())
+
+
+@pytest.mark.parametrize("count", [7, 255, 256, 3000])
+def test_a_table_keeps_every_bit(count):
+    csr = random_entries((900, 900), 150_000).coo().to_csr()
+    values = np.r_[noise(count - 2), -0.0, 5e-324][np.arange(csr.nnz) % count]
+    built = check_format("coded parts", csr.with_values(values))
+    assert built.name == f"parts with {count + 1} values"
+    assert_same_bits(built.entries().values, values)
+
+
+def test_parts_are_halved_until_their_columns_have_short_numbers():
+    wide = random_entries((16, 3_000_000), 200_000).coo().to_csr()
+    check_format("parts", wide)
+    one_row = js.CSRTensor.from_dense(np.ones((1, 70_000)))
+    assert as_parts(Matrix(*one_row._entries)) is None
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_real_matrices(name, matrix_file):
+    csr = js.from_scipy(sp.coo_array(read_with_scipy(matrix_file) * 1.0)).to_csr()
+    if not csr.nnz:
+        pytest.skip("formats are built only for matrices with entries")
+    check_format(name, csr, csr.dtype)
