@@ -51,6 +51,13 @@ def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
     return data
 
 
+def may_share_memory(first: Array, second: Array) -> bool:
+    """Do what NumPy's function does, in a third of the time if each array owns its memory."""
+    if first.flags.owndata and second.flags.owndata:
+        return first is second
+    return np.may_share_memory(first, second)
+
+
 def check_torch_storage(tensor: Any, name: str) -> None:
     """Refuse a PyTorch tensor that is not dense, or whose storage was shrunk beneath it."""
     if str(tensor.layout) != "torch.strided":

@@ -20,6 +20,7 @@ from jitstride._kernels.sparse.segments import number_segments
 from jitstride._kernels.sparse.spmm import PANEL_BYTES, block_product_kernel
 from jitstride._kernels.sparse.spmv import CHUNK, csr_product, sum_chunks
 from jitstride._kernels.sparse.validate import DESCENTS, HIGH, LOW, REPEATS, ROW_HIGH, ROW_LOW
+from jitstride._kernels.split import ROW_COST
 from jitstride._runtime.threads import tasks_for
 
 _TASKS_AROUND_HUBS = 4  # times the usual number, since those that hold a hub have little left to do
@@ -140,7 +141,7 @@ class CsrPattern(Pattern):
     ) -> None:
         self.indptr, self.cols, self.shape, self.is_canonical = indptr, cols, shape, is_canonical
         self.nnz, self.arrays = cols.size, (indptr, cols)
-        self._work = cols.size + shape[0]
+        self._work = cols.size + ROW_COST * shape[0]
         self._by_col: Scatter | None = None
         self._hub_chunks: Array | None = None
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jitstride._arrays import may_share_memory
 from jitstride._entries import convert, values
 from jitstride._entries.diagonal import diagonal_of
 from jitstride._entries.entries import Entries
@@ -63,7 +64,7 @@ class EntriesOperator(SparseOperator):
             pattern.multiply(values, x, y, alpha, beta)
 
     def reads(self, array: Array) -> bool:
-        if np.may_share_memory(array, self._values):
+        if may_share_memory(array, self._values):
             return True
         # Only an integer array can be an index array that was shared with copy=False.
         return array.dtype.kind == "i" and any(

@@ -1,11 +1,11 @@
-"""Small dense blocks, for several unknowns a node; and short indices, for well-ordered meshes."""
+"""Small dense blocks, for several unknowns a node."""
 
 import functools
 from typing import Any
 
 import numpy as np
 
-from jitstride._dtypes import INT16, INT32, DType, index_dtype
+from jitstride._dtypes import INT32, index_dtype
 from jitstride._entries.checks import new_indptr
 from jitstride._formats.format import Format
 from jitstride._formats.model import SAMPLES, Matrix, Proposal
@@ -22,7 +22,6 @@ from jitstride._runtime.threads import tasks_for
 
 _MAX_SIZE = 6
 _SORTED_WINDOW = 512  # groups; within it they run by length, so that loop ends are predictable
-_UNCACHED_BYTES = 4 << 20  # a smaller matrix gains nothing from narrower or reordered rows
 _MIN_SHARE = 0.5  # of the entries, in regular groups
 _SETUP = 80  # for each entry
 _ROW_BYTES = 8  # a group's top row and its start
@@ -32,18 +31,14 @@ class Groups:
     """Groups of `size` rows. Group i has `lengths[i]` entries a row, from `sources[i]` on."""
 
     def __init__(
-        self,
-        size: int,
-        distance_dtype: DType,
-        groups: tuple[Array, Array, Array],
-        entries: tuple[Array, Array],
+        self, size: int, groups: tuple[Array, Array, Array], entries: tuple[Array, Array]
     ) -> None:
         order = _by_length_in_windows(groups[2])
         tops, sources, lengths = (array[order] for array in groups)
         indptr = new_indptr(tops.size, index_dtype(entries[0].size))
         np.floor_divide(lengths, size, out=indptr[1:], casting="unsafe")
         blocks = accumulate(indptr)
-        distances = np.empty(blocks, distance_dtype)
+        distances = np.empty(blocks, INT32)
         values = np.empty(blocks * size * size, entries[1].dtype)
         self._arrays = tops.astype(INT32), indptr, distances, values
         self._size, self._work = size, values.size + tops.size
@@ -68,23 +63,21 @@ def _by_length_in_windows(lengths: Array) -> Array:
 class Blocks(Format):
     """Each row is in one of two parts: the groups made of blocks, or the other rows."""
 
-    def __init__(self, matrix: Matrix, size: int, distance_dtype: DType, is_regular: Array) -> None:
+    def __init__(self, matrix: Matrix, size: int, is_regular: Array) -> None:
         super().__init__(matrix.pattern, matrix.values)
         indptr, *entries = matrix.arrays
         self.name = f"{size}x{size} blocks"
-        if size == 1:
-            self.name = f"rows with {8 * distance_dtype.itemsize}-bit columns"
         is_left = np.ones(matrix.rows, bool)
         is_left[: is_regular.size * size] = np.repeat(~is_regular, size)
         self._parts = []
-        for part_size, dtype, tops in (
-            (size, distance_dtype, np.flatnonzero(is_regular) * size),
-            (1, INT32, np.flatnonzero(is_left)),
+        for part_size, tops in (
+            (size, np.flatnonzero(is_regular) * size),
+            (1, np.flatnonzero(is_left)),
         ):
             if tops.size:
                 starts = indptr[tops]
                 groups = tops, starts, indptr[1:][tops] - starts
-                self._parts.append(Groups(part_size, dtype, groups, (entries[0], entries[1])))
+                self._parts.append(Groups(part_size, groups, (entries[0], entries[1])))
         self.pieces = [part.piece for part in self._parts]
         self.own_bytes = sum(part.nbytes for part in self._parts)
 
@@ -93,39 +86,31 @@ class Blocks(Format):
             part.multiply(x, y, alpha, beta)
 
 
-def _inspect(matrix: Matrix, size: int, dtype: DType, stride: int) -> tuple[float, Array]:
+def _inspect(matrix: Matrix, size: int, stride: int) -> tuple[float, Array]:
     """Return the cost, judged from every `stride`th group, and which of those are regular."""
     indptr, cols, _ = matrix.arrays
     is_regular = np.empty(-(-(matrix.rows // size) // stride), bool)
-    reach = int(np.iinfo(dtype).max)
-    find_blocks(tasks_for(matrix.nnz // stride), indptr, cols, size, reach, stride, is_regular)
+    find_blocks(tasks_for(matrix.nnz // stride), indptr, cols, size, stride, is_regular)
     step = size * stride
     lengths = indptr[size::step] - indptr[::step][: is_regular.size]
     share = lengths.sum(where=is_regular) / max(1, lengths.sum())
     if share < _MIN_SHARE:
         return np.inf, is_regular
-    index_bytes = share * dtype.itemsize / size**2 + (1 - share) * INT32.itemsize
-    per_row = share / size + (1 - share)
-    cost = matrix.nnz * (matrix.itemsize + index_bytes) + matrix.rows * _ROW_BYTES * per_row
-    return cost + matrix.nnz * _SETUP / matrix.products + matrix.miss_cost * (
-        share / size**2 + 1 - share
-    ), is_regular
+    indices, groups = share / size**2 + 1 - share, share / size + 1 - share
+    per_entry = matrix.itemsize + indices * INT32.itemsize + _SETUP / matrix.products
+    cost = matrix.nnz * per_entry + matrix.rows * groups * _ROW_BYTES + matrix.miss_cost * indices
+    return cost, is_regular
 
 
 def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
-    """Offer the block size, or the narrow rows, that a sample shows to be cheapest."""
-    if matrix.values.nbytes >= to_beat:
+    """Offer the block size that a sample shows to be cheapest."""
+    if matrix.values.nbytes >= to_beat or matrix.values.dtype.kind not in "fc":
         return None
-    sizes = range(2, _MAX_SIZE + 1) if matrix.values.dtype.kind in "fc" else ()
-    choices = [(size, INT32) for size in sizes]
-    if matrix.nbytes >= _UNCACHED_BYTES:
-        choices += [(1, INT32), (1, INT16)]
-    estimates = [
-        _inspect(matrix, size, dtype, matrix.rows // size // SAMPLES | 1)[0]
-        for size, dtype in choices
-    ]
-    if min(estimates, default=to_beat) >= to_beat:
+    estimate, size = min(
+        (_inspect(matrix, size, matrix.rows // size // SAMPLES | 1)[0], size)
+        for size in range(2, _MAX_SIZE + 1)
+    )
+    if estimate >= to_beat:
         return None
-    size, dtype = choices[estimates.index(min(estimates))]
-    cost, is_regular = _inspect(matrix, size, dtype, 1)
-    return Proposal(cost, functools.partial(Blocks, matrix, size, dtype, is_regular))
+    cost, is_regular = _inspect(matrix, size, 1)
+    return Proposal(cost, functools.partial(Blocks, matrix, size, is_regular))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._dtypes import INT32, index_dtype
+from jitstride._dtypes import index_dtype
 from jitstride._formats.blocks import Groups
 from jitstride._formats.format import Format
 from jitstride._formats.model import SAMPLES, Matrix, Proposal
@@ -48,7 +48,7 @@ class Diagonals(Format):
             indptr, cols, values = matrix.arrays
             rows = np.searchsorted(indptr, left_over.astype(indptr.dtype), "right") - 1
             groups = np.unique(rows, return_index=True, return_counts=True)
-            self._rest = Groups(1, INT32, groups, (cols[left_over], values[left_over]))
+            self._rest = Groups(1, groups, (cols[left_over], values[left_over]))
             self.own_bytes += self._rest.nbytes
             self.pieces.append(self._rest.piece)
 

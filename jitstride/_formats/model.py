@@ -19,10 +19,9 @@ from jitstride._operator import OPEN_ENDED, Use
 from jitstride._runtime.machine import LINE_BYTES
 
 SAMPLES = 128  # slices or groups inspected to rule a format out cheaply
-PREFETCHED = 0.85  # the cost of a byte that a vectorised loop has prefetched
 _CACHED_BYTES = 512 * 1024  # of x, in a typical L2
 _MISS_COST = 16  # a line of x from the shared cache, with several in flight
-_MISPREDICTION_COST = 64
+_ROW_COST, _MISPREDICTION_COST = 24, 64  # starting and ending a row of CSR
 _WINDOW_ENTRIES = 8192  # about as many as the lines of x that L2 remembers
 _WINDOWS = 4
 
@@ -48,8 +47,8 @@ class Matrix:
         self.x_itemsize = values.itemsize if values.dtype.kind in "fc" else 8
         self.miss_rate = self._sampled_miss_rate()
         self.miss_cost = self.nnz * _MISS_COST * self.miss_rate
-        mispredictions = self.rows * irregularity(self.arrays[0])
-        self.csr_cost = self.nbytes + self.miss_cost + mispredictions * _MISPREDICTION_COST
+        row_cost = _ROW_COST + _MISPREDICTION_COST * irregularity(self.arrays[0])
+        self.csr_cost = self.nbytes + self.miss_cost + self.rows * row_cost
         # An entry that a format cannot hold brings a row of its own, and misses in x and y.
         self.left_over_cost = self.itemsize + 12 + _MISS_COST
 

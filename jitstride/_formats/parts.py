@@ -11,7 +11,7 @@ from jitstride._dtypes import INT32, raw_items
 from jitstride._entries.product import SparseOperator
 from jitstride._formats.format import Format
 from jitstride._formats.graph import Graph, Survey, block_size
-from jitstride._formats.model import PREFETCHED, Matrix, Proposal
+from jitstride._formats.model import Matrix, Proposal
 from jitstride._formats.piece import Piece
 from jitstride._formats.table import Table, find_table
 from jitstride._kernels import Array, vector
@@ -25,9 +25,9 @@ from jitstride._runtime.threads import tasks_for
 _TASKS_PER_THREAD = 4
 _INDEX_BYTES = 2
 # Costs in the model's bytes. The least for a value is the time of its loads and arithmetic.
-_LEAST_COST, _LEAST_MIRRORED_COST, _LEAST_BLOCK_COST, _LOOKUP_COST = 6.0, 14.5, 8.0, 1.0
-_LARGE_TABLE_BYTES, _LARGE_TABLE_COST = 16 * 1024, 3.5
-_COLUMN_COST, _ROW_COST, _MISS_COST = 10, 10, 16
+_LEAST_COST, _LEAST_MIRRORED_COST, _LEAST_BLOCK_COST, _LOOKUP_COST = 7.0, 16.5, 9.0, 1.0
+_LARGE_TABLE_BYTES, _LARGE_TABLE_COST = 16 * 1024, 4.0
+_COLUMN_COST, _ROW_COST, _MISS_COST = 12, 12, 19
 _SETUP, _RENUMBERING, _MIRRORING = 150, 120, 100  # for each entry
 
 
@@ -122,7 +122,7 @@ def _value_cost(matrix: Matrix, options: Options) -> float:
     nbytes = table.codes.itemsize if table else matrix.itemsize
     if table:
         least += _LARGE_TABLE_COST if table.values.nbytes > _LARGE_TABLE_BYTES else _LOOKUP_COST
-    return max(PREFETCHED * (nbytes + _INDEX_BYTES / size**2), least * max(1, matrix.itemsize // 8))
+    return max(nbytes + _INDEX_BYTES / size**2, least * max(1, matrix.itemsize // 8))
 
 
 def _setup(matrix: Matrix, options: Options) -> float:

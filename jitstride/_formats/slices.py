@@ -7,12 +7,13 @@ import numpy as np
 
 from jitstride._dtypes import INT32, index_dtype, raw_items
 from jitstride._formats.format import Format
-from jitstride._formats.model import PREFETCHED, Matrix, Proposal
+from jitstride._formats.model import Matrix, Proposal
 from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
 from jitstride._kernels.formats import slices as kernels
 from jitstride._kernels.formats.slices import LANES
 from jitstride._kernels.sparse.segments import accumulate
+from jitstride._kernels.split import ROW_COST
 from jitstride._runtime.threads import tasks_for
 
 _SETUP = 80  # for each entry
@@ -31,7 +32,7 @@ class Slices(Format):
         super().__init__(matrix.pattern, matrix.values)
         cols, values = (np.zeros(starts[-1], t) for t in (_column_dtype(matrix), self.dtype))
         self._arrays = rows, lengths, starts, cols, values
-        self._work = cols.size // 2 + rows.size
+        self._work = cols.size + ROW_COST * rows.size
         self.name = f"rows with {8 * cols.itemsize}-bit columns"
         self.own_bytes = sum(array.nbytes for array in self._arrays)
         self.pieces = [Piece(kernels.slices_walk, self._arrays, rows.size, self.nnz, self.dtype)]
@@ -54,7 +55,7 @@ def layout(matrix: Matrix) -> tuple[Array, Array, Array]:
 
 def _cost(matrix: Matrix, stored: int) -> float:
     nbytes = stored * (matrix.itemsize + _column_dtype(matrix).itemsize) + matrix.rows * _ROW_BYTES
-    return PREFETCHED * nbytes + matrix.miss_cost + matrix.nnz * _SETUP / matrix.products
+    return nbytes + matrix.miss_cost + matrix.nnz * _SETUP / matrix.products
 
 
 def propose(matrix: Matrix, to_beat: float) -> Proposal | None:

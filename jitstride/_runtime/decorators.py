@@ -12,7 +12,7 @@ from typing import Any
 import numba
 from numba.core import config, typing
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 from jitstride._runtime import cache
 from jitstride._runtime.naming import name_variant
@@ -66,6 +66,11 @@ def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Mark a helper that kernels call, too large or too rarely run to force inline."""
     name_variant(function)
     return register_jitable(**_OPTIONS)(function)
+
+
+def specialised(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a function that picks, from the arguments' types, the code to inline for another."""
+    return overload(function, jit_options={"forceinline": True, **_OPTIONS}, strict=False)
 
 
 def primitive(define: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callable[..., Any]:

@@ -9,11 +9,11 @@ from jitstride._runtime import pool
 from jitstride._runtime.calls import (
     compiled_address,
 )
-from jitstride._runtime.decorators import brief, inline, serial, subroutine
+from jitstride._runtime.decorators import brief, inline, serial, specialised, subroutine
 from jitstride._runtime.launching import THREADS_SHIFT, KernelCompiler
 from jitstride._runtime.threads import get_num_threads
 
-__all__ = ["brief", "inline", "kernel", "serial", "subroutine"]
+__all__ = ["brief", "inline", "kernel", "serial", "specialised", "subroutine"]
 
 
 class kernel:

@@ -5,7 +5,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jitstride._arrays import as_ndarray, integer
+from jitstride._arrays import as_ndarray, integer, may_share_memory
 from jitstride._copy import gathered
 from jitstride._dtypes import DType, Number
 from jitstride._entries import combine
@@ -143,7 +143,7 @@ class LinearMap(HoldsOperator, TakesTensors):
             and (alpha, beta, dense_vector is None) == (1, 0, True)
             and self._is_plain_vector(out, 0)
             and self._is_plain_vector(x, 1)
-            and not (np.may_share_memory(out, x) or self._operator.reads(out))
+            and not (may_share_memory(out, x) or self._operator.reads(out))
         ):
             self._operator.apply(x, out, 1.0, 0.0)
             return out

@@ -9,8 +9,7 @@ from hypothesis import given
 
 import jitstride as js
 from jitstride import _gallery as cases
-from jitstride._dtypes import INT16, INT32
-from jitstride._formats import blocks, choice, diagonals, parts, tiles
+from jitstride._formats import blocks, choice, diagonals, parts, slices, tiles
 from jitstride._formats.format import Format
 from jitstride._formats.model import Matrix
 from jitstride._formats.plain import Plain
@@ -28,10 +27,6 @@ from support import (
 )
 
 
-def as_blocks(size, dtype, matrix):
-    return blocks.Blocks(matrix, size, dtype, blocks._inspect(matrix, size, dtype, 1)[1])
-
-
 def as_parts(matrix, is_coded=False, **options):
     table = find_table(matrix.values) if is_coded else None
     return parts.build(matrix, parts.Options(**options, table=table))
@@ -40,8 +35,8 @@ def as_parts(matrix, is_coded=False, **options):
 BUILDERS = {
     "csr": lambda matrix: Plain(matrix.entries),
     "diagonals": lambda matrix: diagonals.Diagonals(matrix, diagonals._inspect(matrix, 1)[1]),
-    "narrow rows": functools.partial(as_blocks, 1, INT16),
-    "blocks": functools.partial(as_blocks, 3, INT32),
+    "slices": lambda matrix: slices.Slices(matrix, *slices.layout(matrix)),
+    "blocks": lambda matrix: blocks.Blocks(matrix, 3, blocks._inspect(matrix, 3, 1)[1]),
     "tiles": lambda matrix: tiles.Tiles(matrix, None),
     "parts": as_parts,
     "coded parts": functools.partial(as_parts, is_coded=True),
@@ -150,12 +145,12 @@ def test_other_dtypes(name, pair):
         check_format(name, csr, x_dtype, is_whole=pair == "c16 c16")
 
 
-@pytest.mark.parametrize("name", ["narrow rows", "tiles", "parts"])
+@pytest.mark.parametrize("name", ["tiles", "parts"])
 def test_graph_formats_hold_booleans(name):
     check_format(name, random_entries((70_000, 70_000), 9000, "?").coo().to_csr(), is_whole=False)
 
 
-@pytest.mark.parametrize("name", ["diagonals", "coded parts", "parts", "tiles"])
+@pytest.mark.parametrize("name", ["diagonals", "coded parts", "parts", "slices", "tiles"])
 @pytest.mark.parametrize("value", [np.inf, np.nan, 0.0])
 def test_special_values_do_not_meet_the_padding(name, value):
     grid = cases.grid_operator(9)

@@ -1,7 +1,7 @@
 """Listed groups of `size` rows that are made of full `size` x `size` blocks.
 
 A block has one index, its distance `column - row`, and its values in column-major order. With a
-size of 1 these are plain rows, whose distances are often narrower than their columns.
+size of 1 these are plain rows.
 """
 
 import functools
@@ -10,6 +10,7 @@ from typing import Any
 
 from jitstride._kernels import Array
 from jitstride._kernels.formats.walks import Walk
+from jitstride._kernels.simd.memory import prefetch_stream
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array
 from jitstride._kernels.simd.vectors import vget, vmadd, vput, vsplat, vzero
 from jitstride._kernels.sparse.spmv import row_product, store_scaled
@@ -18,7 +19,7 @@ from jitstride._runtime.jit import inline, kernel
 
 
 @inline
-def _is_made_of_blocks(indptr: Array, cols: Array, top: int, size: int, reach: int) -> bool:
+def _is_made_of_blocks(indptr: Array, cols: Array, top: int, size: int) -> bool:
     start = offset(indptr, top)
     length = offset(indptr, top + 1) - start
     if length % size:
@@ -26,10 +27,8 @@ def _is_made_of_blocks(indptr: Array, cols: Array, top: int, size: int, reach: i
     for row in range(top + 1, top + size):
         if offset(indptr, row + 1) - offset(indptr, row) != length:
             return False
-    if length and max(top - offset(cols, start), offset(cols, start + length - 1) - top) > reach:
-        return False
     differs = False
-    for k in range(start, start + length if size > 1 else start, size):
+    for k in range(start, start + length, size):
         differs |= offset(cols, k + size - 1) - offset(cols, k) != size - 1
     for k in range(start + length, start + size * length):
         differs |= get(cols, k) != get(cols, k - length)
@@ -38,19 +37,12 @@ def _is_made_of_blocks(indptr: Array, cols: Array, top: int, size: int, reach: i
 
 @kernel
 def find_blocks(
-    task: int,
-    tasks: int,
-    indptr: Array,
-    cols: Array,
-    size: int,
-    reach: int,
-    stride: int,
-    is_regular: Array,
+    task: int, tasks: int, indptr: Array, cols: Array, size: int, stride: int, is_regular: Array
 ) -> None:
-    """Say of every `stride`th group whether it is made of blocks within `reach` of its top row."""
+    """Say of every `stride`th group whether it is made of blocks."""
     first, stop = even_share(task, tasks, is_regular.size)
     for i in range(first, stop):
-        put(is_regular, i, _is_made_of_blocks(indptr, cols, i * stride * size, size, reach))
+        put(is_regular, i, _is_made_of_blocks(indptr, cols, i * stride * size, size))
 
 
 @kernel
@@ -80,6 +72,7 @@ def fill_blocks(
 @functools.cache
 def blocked_product_kernel(size: int) -> kernel:
     """y = alpha A x + beta y, in the listed rows alone."""
+    area = size * size
 
     @kernel
     def blocked_product(
@@ -105,6 +98,7 @@ def blocked_product_kernel(size: int) -> kernel:
             else:
                 total = vzero(y, size)
                 for k in range(start, end):
+                    prefetch_stream(values, k * area, area)
                     col = top + offset(distances, k)
                     for j in range(size):
                         column = vget(values, (k * size + j) * size, size)

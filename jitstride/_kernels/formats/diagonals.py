@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from jitstride._kernels import Array
+from jitstride._kernels.simd.memory import prefetch_stream
 from jitstride._kernels.simd.scalars import count_ones, get, offset, put, stack_array
 from jitstride._kernels.simd.vectors import vget, vget_masked, vmadd, vput, vzero
 from jitstride._kernels.sparse.spmv import store_scaled
@@ -163,6 +164,7 @@ def sliced_product(
         middle = begin + offset(starts, i * FIELDS + VARYING)
         for d in range(begin, middle):
             along = _along(x, top + offset(distances, d), get(masks, d))
+            prefetch_stream(values, at, SLICE)
             total = vmadd(total, vget(values, at, SLICE), along)
             at += SLICE
         for d in range(middle, offset(starts, (i + 1) * FIELDS + DIAGONAL)):

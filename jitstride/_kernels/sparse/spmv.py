@@ -6,12 +6,18 @@ thread is summed in chunks, which `sum_chunks` can work out beforehand on all of
 
 from typing import Any
 
+from numba import types
+
 from jitstride._kernels import Array
+from jitstride._kernels.simd.memory import prefetch_stream
 from jitstride._kernels.simd.scalars import get, madd, offset, plus, put, zero
+from jitstride._kernels.simd.vectors import vget, vmadd, vsum, vtake, vzero
 from jitstride._kernels.split import ROW_COST, even_share, row_share
-from jitstride._runtime.jit import inline, kernel, subroutine
+from jitstride._runtime.jit import inline, kernel, specialised, subroutine
 
 CHUNK = 8192
+_LANES, _STEP = 4, 8
+_WIDE_ROW = 2 * _STEP  # from here, vectors repay adding up their lanes
 
 
 @inline
@@ -43,6 +49,32 @@ def row_product(cols: Array, values: Array, x: Array, base: int, k: int, stop: i
     return plus(even, odd)
 
 
+@inline
+def _prefetch_entries(cols: Array, values: Array, k: int) -> None:
+    prefetch_stream(values, k, _STEP)
+    prefetch_stream(cols, k, _STEP)
+
+
+def _product_by_vectors(cols: Array, values: Array, x: Array, k: int, stop: int) -> Any:
+    even = odd = vzero(x, _LANES)
+    while k + _STEP <= stop:
+        _prefetch_entries(cols, values, k + _STEP)
+        even = vmadd(even, vget(values, k, _LANES), vtake(x, cols, k, _LANES))
+        odd = vmadd(odd, vget(values, k + _LANES, _LANES), vtake(x, cols, k + _LANES, _LANES))
+        k += _STEP
+    return plus(plus(vsum(even), vsum(odd)), row_product(cols, values, x, 0, k, stop))
+
+
+def _wide_row_product(cols: Array, values: Array, x: Array, k: int, stop: int) -> Any:
+    return row_product(cols, values, x, 0, k, stop)
+
+
+@specialised(_wide_row_product)
+def _(cols: Any, values: Any, x: Any, k: Any, stop: Any) -> Any:
+    is_inexact = isinstance(values.dtype, types.Float | types.Complex)
+    return _product_by_vectors if is_inexact else _wide_row_product
+
+
 @subroutine
 def _long_row_product(
     cols: Array, values: Array, x: Array, start: int, stop: int, chunk_sums: Array
@@ -54,7 +86,7 @@ def _long_row_product(
         if (chunk_sums.size > 0) & (end - start == CHUNK):
             total = plus(total, get(chunk_sums, chunk))
         else:
-            total = plus(total, row_product(cols, values, x, 0, start, end))
+            total = plus(total, _wide_row_product(cols, values, x, start, end))
         start = end
     return total
 
@@ -67,7 +99,7 @@ def sum_chunks(
     first, stop = even_share(task, tasks, chunks.size)
     for i in range(first, stop):
         start = get(chunks, i) * CHUNK
-        put(sums, get(chunks, i), row_product(cols, values, x, 0, start, start + CHUNK))
+        put(sums, get(chunks, i), _wide_row_product(cols, values, x, start, start + CHUNK))
 
 
 @kernel
@@ -84,13 +116,23 @@ def csr_product(
     chunk_sums: Array,
 ) -> None:
     """`chunk_sums` is empty, or holds the sum of every chunk that lies within one row."""
-    first, stop = row_share(task, tasks, indptr, ROW_COST)
-    start = offset(indptr, first)
-    for row in range(first, stop):
-        end = offset(indptr, row + 1)
-        if end - start < CHUNK:
-            total = row_product(cols, values, x, 0, start, end)
-        else:
-            total = _long_row_product(cols, values, x, start, end, chunk_sums)
-        store_scaled(y, row, total, alpha, beta)
-        start = end
+    row, stop = row_share(task, tasks, indptr, ROW_COST)
+    start, short = offset(indptr, row), _WIDE_ROW if (alpha == 1) & (beta == 0) else 0
+    while row < stop:
+        # The commonest rows have a loop to themselves, which keeps all it needs in registers.
+        while row < stop and offset(indptr, row + 1) - start < short:
+            end = offset(indptr, row + 1)
+            _prefetch_entries(cols, values, start)
+            put(y, row, row_product(cols, values, x, 0, start, end))
+            row, start = row + 1, end
+        while row < stop and offset(indptr, row + 1) - start >= short:
+            end = offset(indptr, row + 1)
+            _prefetch_entries(cols, values, start)
+            if end - start < _WIDE_ROW:
+                total = row_product(cols, values, x, 0, start, end)
+            elif end - start < CHUNK:
+                total = _wide_row_product(cols, values, x, start, end)
+            else:
+                total = _long_row_product(cols, values, x, start, end, chunk_sums)
+            store_scaled(y, row, total, alpha, beta)
+            row, start = row + 1, end
