@@ -133,6 +133,13 @@ def random_entries(shape, count, dtype="f8", index_dtype="i4", seed=0, order="sh
     return Entries(rows, cols, small_numbers(count, dtype, seed), shape)
 
 
+def shuffled(matrix, unknowns=1):
+    """Renumber a square matrix's nodes at random, as a mesher might."""
+    nodes = np.random.default_rng(0).permutation(matrix.shape[0] // unknowns)
+    order = (nodes[:, None] * unknowns + np.arange(unknowns)).ravel()
+    return js.from_scipy(matrix.to_scipy()[order][:, order].sorted_indices())
+
+
 LARGE_ORDERS = ["shuffled", "hub", "banded", "sorted", "sorted hub"]
 extents = st.sampled_from([0, 1, 2, 5, 17, 40])
 

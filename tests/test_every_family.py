@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 import jitstride as js
 from jitstride import _gallery
-from jitstride._formats import blocks, diagonals, tiles
+from jitstride._formats import blocks, diagonals, parts, slices, tiles
 from jitstride._formats.model import Matrix
 from jitstride._runtime.threads import forced_tasks
 from support import assert_same, assert_same_bits, random_bits, random_entries, small_numbers
@@ -70,13 +70,20 @@ def test_float16():
     assert_same(halves.toarray(), DENSE.astype("f2"))
 
 
-@pytest.mark.parametrize("family", ["diagonals", "blocks", "tiles"])
+FORMATS = {
+    "diagonals": lambda matrix: diagonals.propose(matrix, np.inf).build(),
+    "blocks": lambda matrix: blocks.propose(matrix, np.inf).build(),
+    "slices": lambda matrix: slices.propose(matrix, np.inf).build(),
+    "tiles": lambda matrix: tiles.Tiles(matrix, None),
+    "parts": lambda matrix: parts.build(matrix, parts.Options(is_renumbered=True)),
+}
+
+
+@pytest.mark.parametrize("family", FORMATS)
 def test_formats(family):
     nodes = sp.diags_array([1.0, 2.0, 3.0], offsets=[-1, 0, 1], shape=(100, 100))
     theirs = sp.kron(nodes, np.arange(1.0, 10).reshape(3, 3), "csr")
-    matrix = Matrix(*js.from_scipy(theirs, copy=False)._entries)
-    propose = {"diagonals": diagonals.propose, "blocks": blocks.propose}.get(family)
-    built = propose(matrix, np.inf).build() if propose else tiles.Tiles(matrix, True)
+    built = FORMATS[family](Matrix(*js.from_scipy(theirs, copy=False)._entries))
     built.apply(X, y := np.empty(300), 1.0, 0.0)
     assert_same(y, theirs @ X)
 

@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from jitstride._copy import converted
-from jitstride._dtypes import accumulator_dtype, inexact_dtype
+from jitstride._copy import converted, gathered
+from jitstride._dtypes import accumulator_dtype
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import keep_nonzero
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import symmetry as kernels
-from jitstride._kernels.sparse.symmetry import BALANCE, UNEQUAL, UNMATCHED, WORST, WORST_ENTRY
+from jitstride._kernels.sparse.symmetry import BALANCE, UNMATCHED, WORST, WORST_ENTRY
 from jitstride._runtime.threads import tasks_for
 
 _SAMPLED_ROWS = 64
 _LOOKUP_WORK = 4
+_REPORT_WIDTH = 16  # each task has its own cache lines
 _NONE = np.empty(0)
 
 
@@ -28,38 +29,35 @@ class Symmetry:
         is_rounded = allows_rounding and matrix.dtype.kind in "fc"
         self._tolerance = float(np.finfo(matrix.dtype).eps) ** 0.75 if is_rounded else 0.0
         self._scales, self._report = _NONE, _NONE
-
-    def _arrays(self) -> tuple[Array, Array, Array]:
-        dtype, values = accumulator_dtype(inexact_dtype(self._matrix.dtype)), self._matrix.values
-        return *self._matrix.pattern.arrays, values if values.dtype == dtype else converted(
-            values, dtype
-        )
+        self._mended: tuple[Array, Array] | None = None
 
     def _compare(
-        self,
-        stride: int,
-        is_lower: bool,
-        mirrored: Array | None = None,
-        is_matched: Array | None = None,
+        self, stride: int, is_lower: bool, out: tuple[Array, Array] | None = None
     ) -> Array:
-        arrays, tasks = self._arrays(), tasks_for(_LOOKUP_WORK * self._matrix.nnz // stride)
-        if self._tolerance and not self._scales.size:
-            scales = np.empty(self._matrix.shape[0])
-            kernels.row_scales(tasks_for(self._matrix.nnz), arrays, scales)
-            self._scales = scales
-        out = (
-            arrays[2][:0] if mirrored is None else mirrored,
-            np.empty(0, bool) if is_matched is None else is_matched,
+        matrix = self._matrix
+        dtype = accumulator_dtype(matrix.dtype) if matrix.dtype.kind in "fc" else np.dtype(np.int64)
+        values = matrix.values if matrix.dtype == dtype else converted(matrix.values, dtype)
+        arrays, tasks = (
+            (*matrix.pattern.arrays, values),
+            tasks_for(_LOOKUP_WORK * matrix.nnz // stride),
         )
-        report = np.empty((tasks, kernels.FIELDS))
+        if self._tolerance and not self._scales.size:
+            self._scales = np.empty(matrix.shape[0])
+            kernels.row_scales(tasks_for(matrix.nnz), arrays, self._scales)
+        report, out = np.zeros((tasks, _REPORT_WIDTH)), out or (values[:0], np.empty(0, bool))
         kernels.compare_mirrors(tasks, arrays, self._scales, (stride, is_lower), report, out)
         return report
 
     def _whole_report(self) -> Array:
         if not self._report.size:
-            report = self._compare(1, False)
-            if report[:, BALANCE].sum():
-                report = np.vstack([report, self._compare(1, True)])
+            values, out = self._matrix.values, None
+            if self._tolerance and values.dtype != "f2":  # looking mirrors up is too slow to repeat
+                out = self._mended = gathered(values), np.ones(values.size, bool)
+            report = self._compare(1, False, out)
+            if (
+                report[:, BALANCE].sum() + report[:, UNMATCHED].sum()
+            ):  # some lower ones were not met
+                report = np.vstack([report, self._compare(1, True, out and (values[:0], out[1]))])
             self._report = report
         return self._report
 
@@ -96,12 +94,10 @@ class Symmetry:
 
     def made_exact(self) -> Entries:
         """Return the lower triangle with its mirror image, less the entries that had none."""
-        matrix, report = self._matrix, self._whole_report()
-        if not report[:, [UNEQUAL, UNMATCHED]].any():
-            return matrix
-        is_matched = np.ones(matrix.nnz if report[:, UNMATCHED].any() else 0, bool)
-        self._compare(1, False, mirrored := np.empty_like(matrix.values), is_matched)
-        if not is_matched.size:
-            return matrix.with_values(mirrored)
-        self._compare(1, True, None, is_matched)
-        return keep_nonzero(matrix.with_values(mirrored), is_matched)
+        report = self._whole_report()
+        mended, self._mended = self._mended, None
+        self._report = _NONE  # it goes with the mended values, whose memory is now the caller's
+        if mended is None:
+            return self._matrix
+        matrix = self._matrix.with_values(mended[0])
+        return keep_nonzero(matrix, mended[1]) if report[:, UNMATCHED].any() else matrix

@@ -16,48 +16,39 @@ from jitstride._kernels.formats.blocks import (
     blocks_walk,
     fill_blocks,
     find_blocks,
+    order_groups,
 )
+from jitstride._kernels.formats.slices import SORT_WORK
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._runtime.threads import tasks_for
 
 _MAX_SIZE = 6
-_SORTED_WINDOW = 512  # groups; within it they run by length, so that loop ends are predictable
 _MIN_SHARE = 0.5  # of the entries, in regular groups
 _SETUP = 80  # for each entry
 _ROW_BYTES = 8  # a group's top row and its start
 
 
 class Groups:
-    """Groups of `size` rows. Group i has `lengths[i]` entries a row, from `sources[i]` on."""
+    """The chosen groups of `size` rows of a CSR matrix."""
 
-    def __init__(
-        self, size: int, groups: tuple[Array, Array, Array], entries: tuple[Array, Array]
-    ) -> None:
-        order = _by_length_in_windows(groups[2])
-        tops, sources, lengths = (array[order] for array in groups)
-        indptr = new_indptr(tops.size, index_dtype(entries[0].size))
-        np.floor_divide(lengths, size, out=indptr[1:], casting="unsafe")
+    def __init__(self, matrix: tuple[Array, Array, Array], size: int, is_chosen: Array) -> None:
+        chosen = np.flatnonzero(is_chosen)
+        tops, indptr = (
+            np.empty(chosen.size, INT32),
+            new_indptr(chosen.size, index_dtype(matrix[1].size)),
+        )
+        order_groups(tasks_for(SORT_WORK * chosen.size), matrix[0], size, chosen, tops, indptr)
         blocks = accumulate(indptr)
-        distances = np.empty(blocks, INT32)
-        values = np.empty(blocks * size * size, entries[1].dtype)
-        self._arrays = tops.astype(INT32), indptr, distances, values
-        self._size, self._work = size, values.size + tops.size
+        values = np.empty(blocks * size * size, matrix[2].dtype)
+        self._arrays = tops, indptr, np.empty(blocks, INT32), values
+        self._work = values.size + tops.size
         self._product = blocked_product_kernel(size)
         self.nbytes = sum(array.nbytes for array in self._arrays)
         self.piece = Piece(blocks_walk(size), self._arrays, tops.size, values.size, values.dtype)
-        sources = sources.astype(np.intp)
-        fill_blocks(tasks_for(self._work), size, sources, *entries, self._arrays)
+        fill_blocks(tasks_for(self._work), size, matrix, self._arrays)
 
     def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         self._product(tasks_for(self._work), *self._arrays, x, y, alpha, beta)
-
-
-def _by_length_in_windows(lengths: Array) -> Array:
-    whole = lengths.size - lengths.size % _SORTED_WINDOW
-    windows = np.minimum(lengths[:whole], 255).astype(np.uint8).reshape(-1, _SORTED_WINDOW)
-    order = windows.argsort(kind="stable")
-    order += np.arange(0, whole, _SORTED_WINDOW)[:, None]
-    return np.append(order, np.arange(whole, lengths.size))
 
 
 class Blocks(Format):
@@ -65,19 +56,11 @@ class Blocks(Format):
 
     def __init__(self, matrix: Matrix, size: int, is_regular: Array) -> None:
         super().__init__(matrix.pattern, matrix.values)
-        indptr, *entries = matrix.arrays
         self.name = f"{size}x{size} blocks"
         is_left = np.ones(matrix.rows, bool)
         is_left[: is_regular.size * size] = np.repeat(~is_regular, size)
-        self._parts = []
-        for part_size, tops in (
-            (size, np.flatnonzero(is_regular) * size),
-            (1, np.flatnonzero(is_left)),
-        ):
-            if tops.size:
-                starts = indptr[tops]
-                groups = tops, starts, indptr[1:][tops] - starts
-                self._parts.append(Groups(part_size, groups, (entries[0], entries[1])))
+        kinds = (size, is_regular), (1, is_left)
+        self._parts = [Groups(matrix.arrays, *kind) for kind in kinds if kind[1].any()]
         self.pieces = [part.piece for part in self._parts]
         self.own_bytes = sum(part.nbytes for part in self._parts)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._dtypes import index_dtype
+from jitstride._dtypes import INT32, index_dtype
 from jitstride._formats.blocks import Groups
 from jitstride._formats.format import Format
 from jitstride._formats.model import SAMPLES, Matrix, Proposal
@@ -15,17 +15,17 @@ from jitstride._kernels.formats import diagonals as kernels
 from jitstride._kernels.formats.diagonals import FIELDS, SLICE, VARYING
 from jitstride._runtime.threads import tasks_for
 
-_SETUP = 80  # for each entry
-_DIAGONAL_COST = 64  # its distance and mask, and multiplying SLICE lanes however few are used
+_SETUP = 150  # for each entry
+_SAMPLE_ERROR = 1.2
+_LEAST_COST = 96  # of a diagonal: SLICE lanes are multiplied, however few are used
+_HEADER_BYTES = 8
 
 
-def _new_arrays(matrix: Matrix, diagonals: int, values: int, left_over: int) -> tuple[Array, ...]:
-    return (
-        np.empty(diagonals, np.int32),
-        np.empty(diagonals, np.uint32),
-        np.empty(values, matrix.values.dtype),
-        np.empty(left_over, np.intp),
-    )
+def _new_arrays(matrix: Matrix, diagonals: int, values: int, left_over: int) -> tuple[Any, ...]:
+    indptr, cols, dtype = *matrix.pattern.arrays, matrix.values.dtype
+    rest_indptr = np.zeros(indptr.size if left_over else 0, indptr.dtype)
+    rest = rest_indptr, np.empty(left_over, cols.dtype), np.empty(left_over, dtype)
+    return np.empty(diagonals, INT32), np.empty(diagonals, np.uint32), np.empty(values, dtype), rest
 
 
 class Diagonals(Format):
@@ -35,7 +35,7 @@ class Diagonals(Format):
         super().__init__(matrix.pattern, matrix.values)
         sliced = _new_arrays(matrix, *starts[-1, :VARYING])
         kernels.slice_matrix(tasks_for(matrix.nnz * 4), matrix.arrays, 1, starts, sliced, True)
-        *arrays, left_over = sliced
+        *arrays, rest = sliced
         self._arrays = starts, *arrays
         self._work = matrix.nnz // 3 + matrix.rows
         self.name = "diagonals" if 2 * arrays[2].size > matrix.nnz else "constant diagonals"
@@ -44,11 +44,8 @@ class Diagonals(Format):
             Piece(kernels.diagonals_walk, self._arrays, len(starts) - 1, self.nnz, self.dtype)
         ]
         self._rest = None
-        if left_over.size:
-            indptr, cols, values = matrix.arrays
-            rows = np.searchsorted(indptr, left_over.astype(indptr.dtype), "right") - 1
-            groups = np.unique(rows, return_index=True, return_counts=True)
-            self._rest = Groups(1, groups, (cols[left_over], values[left_over]))
+        if rest[1].size:
+            self._rest = Groups(rest, 1, rest[0][1:] > rest[0][:-1])
             self.own_bytes += self._rest.nbytes
             self.pieces.append(self._rest.piece)
 
@@ -66,7 +63,8 @@ def _inspect(matrix: Matrix, stride: int) -> tuple[float, Array]:
     kernels.slice_matrix(tasks, matrix.arrays, stride, starts, _new_arrays(matrix, 0, 0, 0), False)
     np.cumsum(starts[:, :VARYING], axis=0, out=starts[:, :VARYING])
     diagonals, values, left_over = starts[-1, :VARYING].tolist()
-    cost = diagonals * _DIAGONAL_COST + values * matrix.itemsize + left_over * matrix.left_over_cost
+    cost = max(diagonals * _LEAST_COST, diagonals * _HEADER_BYTES + values * matrix.itemsize)
+    cost += left_over * matrix.left_over_cost
     return stride * (cost + starts.nbytes), starts
 
 
@@ -74,7 +72,7 @@ def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
     """Offer diagonals, unless a sample of the slices shows them to be poorly filled."""
     if matrix.values.dtype.kind not in "fc":
         return None
-    if _inspect(matrix, matrix.rows // SLICE // SAMPLES | 1)[0] >= 2 * to_beat:
+    if _inspect(matrix, matrix.rows // SLICE // SAMPLES | 1)[0] >= _SAMPLE_ERROR * to_beat:
         return None
     cost, starts = _inspect(matrix, 1)
     return Proposal(

@@ -25,14 +25,14 @@ from jitstride._runtime.threads import tasks_for
 _TASKS_PER_THREAD = 4
 _INDEX_BYTES = 2
 # Costs in the model's bytes. The least for a value is the time of its loads and arithmetic.
-_LEAST_COST, _LEAST_MIRRORED_COST, _LEAST_BLOCK_COST, _LOOKUP_COST = 7.0, 16.5, 9.0, 1.0
-_LARGE_TABLE_BYTES, _LARGE_TABLE_COST = 16 * 1024, 4.0
+_LEAST_COST, _LEAST_MIRRORED_COST, _LEAST_BLOCK_COST = 7.0, 16.5, 9.0
+_CODED_COST = 8.0
 _COLUMN_COST, _ROW_COST, _MISS_COST = 12, 12, 19
-_SETUP, _RENUMBERING, _MIRRORING = 150, 120, 100  # for each entry
+_SETUP, _RENUMBERING, _MIRRORING = 350, 180, 250  # for each entry
 
 
 class Options(NamedTuple):
-    """How a matrix is laid out in parts."""
+    """How a matrix is laid out in parts. A table would only slow blocks and triangles down."""
 
     size: int = 1
     is_renumbered: bool = False
@@ -119,10 +119,8 @@ def _value_cost(matrix: Matrix, options: Options) -> float:
     """Return the cost of one stored value, with its share of an index."""
     size, _, is_triangle, table = options
     least = _LEAST_BLOCK_COST if size > 1 else _LEAST_MIRRORED_COST if is_triangle else _LEAST_COST
-    nbytes = table.codes.itemsize if table else matrix.itemsize
-    if table:
-        least += _LARGE_TABLE_COST if table.values.nbytes > _LARGE_TABLE_BYTES else _LOOKUP_COST
-    return max(nbytes + _INDEX_BYTES / size**2, least * max(1, matrix.itemsize // 8))
+    nbytes = matrix.itemsize + _INDEX_BYTES / size**2
+    return _CODED_COST if table else max(nbytes, least * max(1, matrix.itemsize // 8))
 
 
 def _setup(matrix: Matrix, options: Options) -> float:
@@ -151,8 +149,6 @@ def build(matrix: Matrix, options: Options) -> Parts | None:
     entries = matrix.symmetry.made_exact() if options.is_triangle else matrix.entries
     graph = Graph(entries, options.size)
     del entries
-    if options.table and graph.values is not matrix.values:
-        options = options._replace(table=find_table(graph.values))
     ordering = graph.grown() if options.is_renumbered else graph.in_order()
     survey = graph.surveyed(ordering, options.is_triangle)
     return survey and Parts(matrix, options, graph, survey)
@@ -163,11 +159,12 @@ def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
     is_square, is_inexact = matrix.rows == matrix.cols, matrix.values.dtype.kind in "fc"
     if matrix.nnz * (_LEAST_BLOCK_COST / 2 + _SETUP / matrix.products) >= to_beat:
         return None
-    size, table = block_size(matrix.entries) if is_inexact else 1, find_table(matrix.values)
+    size = block_size(matrix.entries) if is_inexact else 1
     triangles = (False, True) if is_inexact and matrix.symmetry.is_likely() else (False,)
     orders = (False, True) if is_square and matrix.miss_rate else (False,)
-    tables = (None, table) if table else (None,)
-    choices = [Options(size, *rest) for rest in itertools.product(orders, triangles, tables)]
+    choices = [Options(size, *flags) for flags in itertools.product(orders, triangles)]
+    if size == 1 and (table := find_table(matrix.values)):
+        choices += [Options(is_renumbered=flag, table=table) for flag in orders]
     choices = [options for options in choices if _least_cost(matrix, options) < to_beat]
     if not choices:
         return None

@@ -11,13 +11,12 @@ from jitstride._formats.model import Matrix, Proposal
 from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
 from jitstride._kernels.formats import slices as kernels
-from jitstride._kernels.formats.slices import LANES
+from jitstride._kernels.formats.slices import LANES, SORT_WORK
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._kernels.split import ROW_COST
 from jitstride._runtime.threads import tasks_for
 
 _SETUP = 80  # for each entry
-_SORT_WORK = 16  # for each row
 _ROW_BYTES = 4
 
 
@@ -47,7 +46,7 @@ def layout(matrix: Matrix) -> tuple[Array, Array, Array]:
     """Return the rows in their new order, their lengths, and where each slice starts."""
     rows, lengths = np.empty((2, matrix.rows), INT32)
     starts = np.zeros(-(-matrix.rows // LANES) + 1, index_dtype(LANES * matrix.nnz))
-    tasks = tasks_for(_SORT_WORK * matrix.rows)
+    tasks = tasks_for(SORT_WORK * matrix.rows)
     kernels.sort_windows(tasks, matrix.arrays[0], (rows, lengths, starts))
     accumulate(starts)
     return rows, lengths, starts

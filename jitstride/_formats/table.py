@@ -9,7 +9,8 @@ from jitstride._kernels.formats.table import collect_values, encode_values
 from jitstride._runtime.team import MAX_THREADS
 from jitstride._runtime.threads import tasks_for
 
-_MOST_VALUES = (1 << 16) - 1
+_MOST_VALUES = 2047  # a table that leaves L1 is slower than the values themselves
+_ITEMSIZE = 8  # narrower values load faster than they are looked up
 _USES = 32  # of each value, on average, for its place in the table to pay
 
 
@@ -28,12 +29,12 @@ class Table(NamedTuple):
 
 
 def _bits(values: Array) -> Array:
-    return values.view(f"u{values.itemsize}")
+    return values.view(np.uint64)
 
 
 def find_table(values: Array) -> Table | None:
     """Return the table, unless it would be too large to pay."""
-    if not 4 <= values.itemsize <= 8:
+    if values.itemsize != _ITEMSIZE:
         return None
     room = np.array([min(_MOST_VALUES, values.size // _USES)])
     keys = np.zeros(2 << int(room[0] + MAX_THREADS).bit_length(), np.int64)
@@ -44,6 +45,4 @@ def find_table(values: Array) -> Table | None:
     slots = slots[np.argsort(keys[slots])]
     codes = np.zeros(keys.size, np.min_scalar_type(slots.size))
     codes[slots] = np.arange(1, slots.size + 1)
-    return Table(
-        np.append(0, keys[slots]).astype(_bits(values).dtype).view(values.dtype), keys, codes
-    )
+    return Table(np.append(0, keys[slots]).view(values.dtype), keys, codes)

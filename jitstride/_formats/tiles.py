@@ -30,7 +30,7 @@ _MIN_MISS_RATE = 0.25
 _POSITION_BYTES = 4
 _SETUP = 120  # for each entry
 _SAMPLED_ENTRIES = 1 << 16
-_UPDATE_COST = 5  # reading and writing a sum in L2 for each entry
+_UPDATE_COST = 8  # reading and writing a sum in L2 for each entry
 _STREAMED_LINE_COST = 2
 
 

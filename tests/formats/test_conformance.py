@@ -161,7 +161,7 @@ def test_a_slice_with_more_diagonals_than_its_table_holds():
     check_format("diagonals", random_entries((64, 900), 9000).coo().to_csr())
 
 
-@pytest.mark.parametrize("count", [7, 255, 256, 3000])
+@pytest.mark.parametrize("count", [7, 255, 256, 2000])
 def test_a_table_keeps_every_bit(count):
     csr = random_entries((900, 900), 150_000).coo().to_csr()
     values = np.r_[noise(count - 2), -0.0, 5e-324][np.arange(csr.nnz) % count]
@@ -171,8 +171,8 @@ def test_a_table_keeps_every_bit(count):
 
 
 def test_parts_are_halved_until_their_columns_have_short_numbers():
-    wide = random_entries((16, 3_000_000), 200_000).coo().to_csr()
-    check_format("parts", wide)
+    wide = random_entries((8192, 3_000_000), 3_000_000).coo().to_csr()
+    assert check_format("parts", wide)._parts[1].size - 1 > 32
     one_row = js.CSRTensor.from_dense(np.ones((1, 70_000)))
     assert as_parts(Matrix(*one_row._entries)) is None
 

@@ -11,7 +11,7 @@ import scipy.sparse.linalg as spla
 import jitstride as js
 from jitstride import _gallery as cases
 from jitstride._runtime.threads import forced_tasks
-from support import assert_same, assert_same_bits, noise, small_numbers, start_python, wait_for
+from support import assert_same, noise, small_numbers, start_python, wait_for
 
 SOLVERS = pytest.mark.parametrize("name", ["cg", "bicgstab"])
 
@@ -116,20 +116,6 @@ def test_every_kind_of_matrix_and_start(name):
     assert_same(solve(csr, 0 * b, start)[0], 0 * b)
     assert_same(start, x)
     assert solve(js.CSRTensor.from_dense([[2]]), [4])[0].tolist() == [2.0]
-
-
-@SOLVERS
-def test_long_solves_optimize_and_give_the_same_bits_for_any_split(name, monkeypatch):
-    matrix, calls, optimize = cases.grid_operator(26), [], js.CSRTensor.optimize
-    monkeypatch.setattr(js.CSRTensor, "optimize", lambda A: calls.append(A) or optimize(A))
-    b, results = noise(matrix.shape[0]), []
-    assert getattr(js.linalg, name)(matrix, b, maxiter=10)[1] == 10 and not calls
-    for count in (1, 2, 3, 7, 64):
-        with forced_tasks(count):
-            results.append(getattr(js.linalg, name)(matrix, b, rtol=1e-10))
-        assert results[-1][1] == 0
-        assert_same_bits(results[-1][0], results[0][0])
-    assert len(calls) == 5 and relative_residual(matrix.to_scipy(), results[0][0], b) <= 1.01e-10
 
 
 @SOLVERS

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from jitstride._kernels import Array
+from jitstride._kernels.formats.slices import SCRATCH, WINDOW
 from jitstride._kernels.formats.walks import Walk
-from jitstride._kernels.simd.memory import prefetch_stream
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array
 from jitstride._kernels.simd.vectors import vget, vmadd, vput, vsplat, vzero
+from jitstride._kernels.sparse.sort import sort_row
 from jitstride._kernels.sparse.spmv import row_product, store_scaled
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
@@ -46,21 +47,35 @@ def find_blocks(
 
 
 @kernel
+def order_groups(
+    task: int, tasks: int, indptr: Array, size: int, chosen: Array, tops: Array, counts: Array
+) -> None:
+    """List top rows and, from position 1 on, blocks: by length, so that loops end predictably."""
+    keys, unsorted = stack_array(SCRATCH, counts), stack_array(SCRATCH, tops)
+    first, stop = even_share(task, tasks, -(-chosen.size // WINDOW))
+    for at in range(first * WINDOW, stop * WINDOW, WINDOW):
+        height = min(WINDOW, chosen.size - at)
+        for i in range(height):
+            top = offset(chosen, at + i) * size
+            put(keys, i, (offset(indptr, top + 1) - offset(indptr, top)) // size)
+            put(unsorted, i, top)
+        sort_row(keys, unsorted, 0, height, counts[1:], tops, at)
+
+
+@kernel
 def fill_blocks(
     task: int,
     tasks: int,
     size: int,
-    sources: Array,
-    cols: Array,
-    values: Array,
+    matrix: tuple[Array, Array, Array],
     blocked: tuple[Array, Array, Array, Array],
 ) -> None:
-    """Fill distances and values, group i from the CSR entries that begin at `sources[i]`."""
-    tops, indptr, distances, packed = blocked
+    """Fill distances and values from a CSR matrix."""
+    (sources, cols, values), (tops, indptr, distances, packed) = matrix, blocked
     first, stop = row_share(task, tasks, indptr, ROW_COST)
     for i in range(first, stop):
         start, count = offset(indptr, i), offset(indptr, i + 1) - offset(indptr, i)
-        source, top = offset(sources, i), offset(tops, i)
+        source, top = offset(sources, offset(tops, i)), offset(tops, i)
         for block in range(count):
             put(distances, start + block, offset(cols, source + block * size) - top)
         for row in range(size):
@@ -72,7 +87,6 @@ def fill_blocks(
 @functools.cache
 def blocked_product_kernel(size: int) -> kernel:
     """y = alpha A x + beta y, in the listed rows alone."""
-    area = size * size
 
     @kernel
     def blocked_product(
@@ -98,7 +112,6 @@ def blocked_product_kernel(size: int) -> kernel:
             else:
                 total = vzero(y, size)
                 for k in range(start, end):
-                    prefetch_stream(values, k * area, area)
                     col = top + offset(distances, k)
                     for j in range(size):
                         column = vget(values, (k * size + j) * size, size)

@@ -65,13 +65,13 @@ def slice_matrix(
     matrix: tuple[Array, Array, Array],
     stride: int,
     starts: Array,
-    sliced: tuple[Array, Array, Array, Array],
+    sliced: Any,
     is_filling: bool,
 ) -> None:
     """Set `starts` to the sizes of every `stride`th slice; or, once those are summed, fill
-    `sliced`: distances, masks, values and the positions of the left-over entries."""
+    `sliced`: distances, masks, values and the left-over entries as CSR, if there are any."""
     indptr, cols, values = matrix
-    kept_distances, kept_masks, packed, left_over = sliced
+    kept_distances, kept_masks, packed, (rest_indptr, rest_cols, rest_values) = sliced
     numbers, lanes = stack_array(_SLOTS, np.int16), stack_array(_STAGED, values.dtype)
     distances, masks = stack_array(_MAX_FOUND, np.intp), stack_array(_MAX_FOUND, np.intp)
     slots = stack_array(_MAX_FOUND, np.intp)
@@ -124,15 +124,17 @@ def slice_matrix(
             put(starts, own + FIELDS + VALUE, varying * SLICE + constant)
             put(starts, own + FIELDS + LEFT_OVER, uncovered)
             put(starts, own + VARYING, varying)
-        elif uncovered:
+        elif rest_cols.size:
             at = offset(starts, own + LEFT_OVER)
             for row in range(top, bottom):
-                for k in range(offset(indptr, row), offset(indptr, row + 1)):
+                for k in range(offset(indptr, row), offset(indptr, row + 1) if uncovered else 0):
                     d = offset(numbers, _slot_of(numbers, distances, offset(cols, k) - row))
                     mask = get(masks, d) if d >= 0 else 0
                     if (count_ones(mask) < _MIN_ENTRIES) | (mask >> (row - top) & 1 == 0):
-                        put(left_over, at, k)
+                        put(rest_cols, at, get(cols, k))
+                        put(rest_values, at, get(values, k))
                         at += 1
+                put(rest_indptr, row + 1, at)
         for d in range(found):
             put(numbers, get(slots, d), -1)
 

@@ -10,6 +10,7 @@ from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel
 
 MAX_SIZE = 6
+_END = 1 << 31  # beyond any column
 GAP = -0.0  # stands for an absent entry; a stored one becomes a positive zero
 
 
@@ -26,29 +27,27 @@ def group_nodes(task: int, tasks: int, matrix: Any, size: int, stride: int, out:
     first, stop = even_share(task, tasks, node_indptr.size - 1)
     for node in range(first, stop):
         top, at = node * stride * size, offset(node_indptr, node) if node_cols.size else 0
+        least = _END
         for row in range(size):
-            put(cursors, row, offset(indptr, top + row))
-        while True:
-            least = -1
-            for row in range(size):
-                if get(cursors, row) < offset(indptr, top + row + 1):
-                    col = offset(cols, get(cursors, row))
-                    least = col if least < 0 else min(least, col)
-            if least < 0:
-                break
-            corner = least // size * size
+            k = offset(indptr, top + row)
+            put(cursors, row, k)
+            least = min(least, offset(cols, k)) if k < offset(indptr, top + row + 1) else least
+        while least < _END:
+            node_col, least = np.intp(np.uint32(least) // np.uint32(size)), _END
+            corner = node_col * size
+            for item in range(size * size if blocks.size else 0):
+                put(blocks, at * size * size + item, as_item(values, GAP))
             for row in range(size):
                 k, end = get(cursors, row), offset(indptr, top + row + 1)
-                for col in range(size):
-                    is_stored = k < end and offset(cols, k) == corner + col
+                while k < end and offset(cols, k) < corner + size:
                     if blocks.size:
-                        value = get(values, k) if is_stored else as_item(values, GAP)
-                        value = zero(values) if is_stored and is_gap(value) else value
-                        put(blocks, (at * size + col) * size + row, value)
-                    k += is_stored
+                        value = zero(values) if is_gap(get(values, k)) else get(values, k)
+                        put(blocks, (at * size + offset(cols, k) - corner) * size + row, value)
+                    k += 1
                 put(cursors, row, k)
+                least = min(least, offset(cols, k)) if k < end else least
             if node_cols.size:
-                put(node_cols, at, corner // size)
+                put(node_cols, at, node_col)
             at += 1
         if not node_cols.size:
             put(node_indptr, node + 1, at)

@@ -120,17 +120,17 @@ def _rows_kernel(is_coded: bool) -> kernel:
 
 @functools.cache
 def parts_product_kernel(size: int, is_triangle: bool, is_coded: bool) -> kernel:
-    """y = alpha A x + beta y. If coded, the values are positions in `table`."""
+    """y = alpha A x + beta y. Only plain rows can be coded, as positions in `table`."""
     if size == 1 and not is_triangle:
         return _rows_kernel(is_coded)
-    lanes, value_at = lanes_for(size, is_triangle), _looked_up if is_coded else _stored
+    lanes = lanes_for(size, is_triangle)
     width, mirrored = lanes * size, _conjugate if is_triangle else _same
     step = 1 + is_triangle  # a triangle keeps each sum beside its x, in the same cache line
     area = width * size
 
     @inline
     def add_entries(entries: Any, k: int, local: Array, registers: Any, both_ways: bool) -> None:
-        (indices, values, table), (at, own, totals) = entries, registers
+        (indices, values), (at, own, totals) = entries, registers
         prefetch_stream(values, k * size * size, area)
         for lane in range(lanes):  # before any store, so that no load waits for one's address
             put(at, lane, offset(indices, k + lane) * size)
@@ -139,7 +139,7 @@ def parts_product_kernel(size: int, is_triangle: bool, is_coded: bool) -> kernel
                 column = (get(at, lane) + across) * step
                 item, other = get(local, column), get(local, column + is_triangle)
                 for down in range(size):
-                    value = value_at(values, table, ((k + lane) * size + across) * size + down)
+                    value = get(values, ((k + lane) * size + across) * size + down)
                     row = lane * size + down
                     put(totals, row, madd(get(totals, row), value, item))
                     other = madd(other, mirrored(value), get(own, row))
@@ -160,7 +160,7 @@ def parts_product_kernel(size: int, is_triangle: bool, is_coded: bool) -> kernel
     ) -> None:
         nodes, tops, columns, col_starts, starts, indices, values = parts
         local, totals, own = workspace[task], stack_array(width, y), stack_array(width, y)
-        entries, registers = (indices, values, table), (stack_array(lanes, np.intp), own, totals)
+        entries, registers = (indices, values), (stack_array(lanes, np.intp), own, totals)
         first, stop = even_share(task, tasks, tops.size - 1)
         for part in range(first, stop):
             top, height = offset(tops, part), offset(tops, part + 1) - offset(tops, part)

@@ -22,6 +22,7 @@ from jitstride._runtime.jit import inline, kernel, subroutine
 LANES = 8
 WINDOW = 192  # rows; within it they run by length, so that slices need little padding
 SCRATCH = WINDOW + KEY_PADDING
+SORT_WORK = 16  # for each row
 _SLICE_COST = LANES * ROW_COST
 
 

@@ -18,7 +18,7 @@ from jitstride._runtime.decorators import primitive
 from jitstride._runtime.machine import LINE_BYTES
 
 _INTO_L1, _INTO_L2 = 3, 2  # LLVM's degrees of locality
-_STREAM_BYTES = 4096
+_STREAM_AHEAD = 512  # items
 
 
 def lanes_type(itemsize: int, count: int) -> Any:
@@ -113,11 +113,11 @@ def prefetch_stream(array: Any, index: Any, count: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, items: Any, at: Any, _: Any) -> None:
-        at = as_word(context, builder, at, index)
+        at = builder.add(as_word(context, builder, at, index), cgutils.intp_t(_STREAM_AHEAD))
         pointer = item_pointer(context, builder, array, items, at, checked=False)
         nbytes = constant(count) * context.get_abi_sizeof(pointer.type.pointee)
         start = builder.bitcast(pointer, cgutils.voidptr_t)
-        for ahead in range(_STREAM_BYTES, _STREAM_BYTES + nbytes, LINE_BYTES):
+        for ahead in range(0, nbytes, LINE_BYTES):
             _prefetch(builder, builder.gep(start, [cgutils.intp_t(ahead)]), _INTO_L2)
 
     return types.none, emit

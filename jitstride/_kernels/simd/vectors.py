@@ -237,3 +237,15 @@ def vcount_smaller(counts: Any, key: Any, keys: Any) -> Any:
         return builder.sub(totals, builder.sext(is_smaller, totals.type))
 
     return counts, emit
+
+
+@primitive
+def vcount_above(keys: Any, key: Any) -> Any:
+    """Return how many of the signed integers `keys` exceed one that their type can hold."""
+
+    def emit(context: Any, builder: Any, many: Any, one: Any) -> Any:
+        one = splat(builder, context.cast(builder, one, key, keys.dtype), keys.lanes)
+        bits = builder.bitcast(builder.icmp_signed(">", many, one), ir.IntType(keys.lanes))
+        return builder.zext(builder.ctpop(bits), cgutils.intp_t)
+
+    return types.intp, emit

@@ -3,15 +3,20 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import prefetch
-from jitstride._kernels.simd.scalars import get, offset, put, zero
+from jitstride._kernels.simd.scalars import get, offset, put, stack_array, zero
+from jitstride._kernels.simd.vectors import vcount_above, vget_masked
 from jitstride._kernels.sparse.build import Matrix
 from jitstride._kernels.split import ROW_COST, row_share
-from jitstride._runtime.jit import inline, kernel
+from jitstride._runtime.jit import inline, kernel, subroutine
 
-WORST, WORST_ENTRY, UNEQUAL, UNMATCHED, BALANCE, FIELDS = range(6)
-_AHEAD = 16
+WORST, WORST_ENTRY, UNEQUAL, UNMATCHED, BALANCE = range(5)
+_SEARCHED = 32  # columns at once, with no branch to mispredict
+_BATCH = 128
+_ENTRY, _ROW, _MIRROR, _SCRATCH = range(0, 4 * _BATCH, _BATCH)
 
 
 @kernel
@@ -31,11 +36,57 @@ def row_scales(task: int, tasks: int, matrix: Matrix, scales: Array) -> None:
 def _find(indptr: Array, cols: Array, row: int, col: int) -> int:
     """Return where an entry is stored, or -1."""
     k, length = offset(indptr, row), offset(indptr, row + 1) - offset(indptr, row)
-    while length > 1:
+    while length > _SEARCHED:
         half = length >> 1
-        k += half * (offset(cols, k + half) <= col)
-        length -= half
-    return k if length and offset(cols, k) == col else -1
+        k, length = (k + half, length - half) if offset(cols, k + half) <= col else (k, half)
+    at = k + length - 1 - vcount_above(vget_masked(cols, k, _SEARCHED, (1 << length) - 1), col)
+    return at if at >= k and offset(cols, at) == col else -1
+
+
+@inline
+def _locate_mirrors(matrix: Matrix, scales: Array, batch: Array, count: int) -> None:
+    """Each step asks for the next one's memory, so that a whole batch's misses overlap."""
+    indptr, cols, values = matrix
+    for i in range(count):
+        col = offset(cols, get(batch, _ENTRY + i))
+        prefetch(indptr, col)
+        prefetch(scales, col)
+    for i in range(count):
+        col = offset(cols, get(batch, _ENTRY + i))
+        start, end = offset(indptr, col), offset(indptr, col + 1)
+        prefetch(cols, start)
+        prefetch(cols, (start + end) >> 1)
+        prefetch(cols, end - 1)
+    for i in range(count):
+        at = _find(indptr, cols, offset(cols, get(batch, _ENTRY + i)), get(batch, _ROW + i))
+        prefetch(values, at)
+        put(batch, _MIRROR + i, at)
+
+
+@subroutine
+def _judge(
+    matrix: Matrix, scales: Array, batch: Array, count: int, report: Array, out: Any
+) -> None:
+    (_, cols, values), (mirrored, is_matched) = matrix, out
+    _locate_mirrors(matrix, scales, batch, count)
+    for i in range(count):
+        k, row, at = get(batch, _ENTRY + i), get(batch, _ROW + i), get(batch, _MIRROR + i)
+        col, value = offset(cols, k), get(values, k)
+        image = get(values, at).conjugate() if at >= 0 else zero(values)
+        if at < 0:
+            put(report, UNMATCHED, get(report, UNMATCHED) + 1)
+            if is_matched.size:
+                put(is_matched, k, False)
+        if value != image and (value == value or image == image):
+            put(report, UNEQUAL, 1)
+            scale = min(get(scales, row), get(scales, col)) if scales.size else 0.0
+            error = abs(value - image) / scale if scale else math.inf
+            error = error if error == error else math.inf
+            if error > get(report, WORST):
+                put(report, WORST, error)
+                put(report, WORST_ENTRY, k)
+            if mirrored.size:
+                put(mirrored, k, value.real if col == row else image)
 
 
 @kernel
@@ -45,41 +96,27 @@ def compare_mirrors(
     matrix: Matrix,
     scales: Array,
     sides: tuple[int, bool],
-    report: Array,
+    reports: Array,
     out: tuple[Array, Array],
 ) -> None:
     """Look up the mirrors of the upper triangle, or of the lower, in every `stride`th row.
 
-    Without `scales`, any difference is infinite. BALANCE counts the lower entries that no upper
-    one mirrors. Where `out` has room, it gets the mirrors' conjugates, and which entries have one.
+    Without `scales`, any difference is infinite. BALANCE is the lower entries less the upper.
+    Where `out` has room, values that differ become their mirrors' conjugates, and entries without
+    a mirror are marked false.
     """
-    (indptr, cols, values), (stride, is_lower), (mirrored, is_matched) = matrix, sides, out
-    worst = worst_entry = unequal = unmatched = balance = 0.0
+    (indptr, cols, _), (stride, is_lower) = matrix, sides
+    batch, report = stack_array(_SCRATCH, np.intp), reports[task]
+    count = balance = 0
     first, stop = row_share(task, tasks, indptr, ROW_COST)
     for row in range(first + -first % stride, stop, stride):
         for k in range(offset(indptr, row), offset(indptr, row + 1)):
-            prefetch(indptr, offset(cols, min(k + 2 * _AHEAD, cols.size - 1)))
-            later = offset(indptr, offset(cols, min(k + _AHEAD, cols.size - 1)))
-            prefetch(cols, later)
-            prefetch(values, later)
-            col, value = offset(cols, k), get(values, k)
-            image: Any = value
-            balance += col < row
-            if (col < row) == is_lower:
-                at = _find(indptr, cols, col, row)
-                image = get(values, at).conjugate() if at >= 0 else zero(values)
-                unmatched += at < 0
-                balance -= (at >= 0) & (col > row)
-                if is_matched.size:
-                    put(is_matched, k, at >= 0)
-                if value != image and (value == value or image == image):
-                    unequal += 1
-                    scale = min(get(scales, row), get(scales, col)) if scales.size else 0.0
-                    error = abs(value - image) / scale if scale else math.inf
-                    if not error <= worst:
-                        worst, worst_entry = error if error == error else math.inf, k
-                    image = value.real if col == row else image
-            if mirrored.size:
-                put(mirrored, k, image)
-    for field, number in enumerate((worst, worst_entry, unequal, unmatched, balance)):
-        put(report[task], field, number)
+            put(batch, _ENTRY + count, k)
+            put(batch, _ROW + count, row)
+            count += (offset(cols, k) < row) == is_lower
+            balance += int(offset(cols, k) < row) - int(offset(cols, k) > row)
+            if count == _BATCH:
+                _judge(matrix, scales, batch, count, report, out)
+                count = 0
+    _judge(matrix, scales, batch, count, report, out)
+    put(report, BALANCE, balance)
