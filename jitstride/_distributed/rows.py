@@ -31,10 +31,8 @@ def split_columns(rows: Entries, own: range) -> tuple[Entries, Groups, Array]:
     indptr = (all_indptr - ghost_indptr).astype(index_dtype(pattern.nnz))
     cols = (all_cols[is_own] - np.int64(own.start)).astype(INT32)
     local = CsrPattern(indptr, cols, (pattern.shape[0], len(own)), True)
-    lengths = np.diff(ghost_indptr)
-    tops = np.flatnonzero(lengths)
-    entries = renumbered, values[ghosts].astype(accumulator_dtype(values.dtype))
-    ghost = Groups(1, INT32, (tops, ghost_indptr[tops], lengths[tops]), entries)
+    others = ghost_indptr, renumbered, values[ghosts].astype(accumulator_dtype(values.dtype))
+    ghost = Groups(others, 1, np.diff(ghost_indptr) > 0)
     return Entries(local, values[is_own]), ghost, ghost_cols
 
 
