@@ -116,12 +116,12 @@ class ProductTargets:
 
 
 class ScatterWorkspace:
-    params = ([10**5, 10**7], ORDERS, [2, 64])
+    params = ([10**5, 10**7], ORDERS, [2, 32, 128])
     param_names = ("entries", "order", "tasks")
 
     @unit("times the matrix")
     def track_workspace(self, entries, order, tasks):
-        """Target: no growth with the number of tasks."""
+        """Target: at most half the matrix, for any number of tasks."""
         matrix = js.COOTensor.from_triplets(*triplets(order, entries))
         product = product_call(matrix)
         with forced_tasks(tasks):

@@ -4,7 +4,7 @@ import functools
 import math
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ def _best_of_turn(call: Call) -> float:
     return min(times)
 
 
-def _median_seconds(calls: dict[str, Call], rounds: int) -> dict[str, float]:
+def median_seconds(calls: dict[str, Call], rounds: int) -> dict[str, float]:
     """The libraries take turns, so that a slow spell of the machine falls on all alike."""
     turns = [[_best_of_turn(call) for call in calls.values()] for _ in range(rounds)]
     return dict(zip(calls, map(statistics.median, zip(*turns, strict=True)), strict=True))
@@ -47,7 +47,7 @@ def _compare(
     operation: str, calls: dict[str, Call], is_right: Callable[[Any], Any], nbytes: int, rounds: int
 ) -> Results:
     verdicts = {name: bool(is_right(call())) for name, call in calls.items()}
-    seconds = _median_seconds(calls, rounds)
+    seconds = median_seconds(calls, rounds)
     rivals = [t for name, t in seconds.items() if not name.startswith(OURS) and verdicts[name]]
     timings = [
         {
@@ -88,7 +88,7 @@ def _time_products(matrix: js.CSRTensor, rounds: int) -> Results:
     nbytes = sum(array.nbytes for array in (*matrix.to_tuple()[:3], x, y))
     result = _compare("A @ x", calls, _product_check(matrix, x), nbytes, rounds)
     saved = result["timings"][0]["seconds"] - result["timings"][1]["seconds"]
-    setup = _median_seconds({"": matrix.optimize}, rounds)[""]
+    setup = median_seconds({"": matrix.optimize}, rounds)[""]
     pays = saved > 0 and not optimized.format.startswith("csr")
     result["optimize"] = {
         "format": optimized.format,
@@ -115,10 +115,15 @@ def _time_loop(matrix: js.CSRTensor, rounds: int) -> Results:
     return _compare(f"{_LOOP_STEPS} x (A @ x, norm)", calls, is_right, nbytes, rounds)
 
 
-def _time_conversion(matrix: js.CSRTensor, rounds: int) -> Results:
+def shuffled_triplets(matrix: js.CSRTensor) -> tuple[Array, Array, Array]:
+    """Return the rows, columns and values in random order."""
     order = np.random.default_rng(0).permutation(matrix.nnz)
     rows, cols = matrix.to_coo().indices.T
-    triplets = rows[order], cols[order], matrix.values[order]
+    return rows[order], cols[order], matrix.values[order]
+
+
+def _time_conversion(matrix: js.CSRTensor, rounds: int) -> Results:
+    triplets = shuffled_triplets(matrix)
 
     def is_right(result: Any) -> bool:
         values = result.values if isinstance(result, js.CSRTensor) else result.data
@@ -159,7 +164,22 @@ def _from_file(path: Path) -> Any:
     return matrix if matrix.dtype.char in "fdFD" else matrix.astype(np.float64)
 
 
-def _read_bandwidth(quick: bool) -> float:
+def inputs(files: Sequence[Path], quick: bool) -> Iterable[tuple[str, Any]]:
+    """Return named cases. Every file is read first, so a bad one is reported before any waiting."""
+    return [(path.name, _from_file(path)) for path in files] or _built_in(quick)
+
+
+def machine() -> Results:
+    """Return what every report starts with."""
+    return {
+        "version": js.__version__,
+        "cpu": binding.get_host_cpu_name(),
+        "threads": js.get_num_threads(),
+    }
+
+
+def read_bandwidth(quick: bool) -> float:
+    """Return the gigabytes that the current threads read in a second."""
     vectors = [js.ones(_BANDWIDTH_ITEMS // (8 if quick else 1)).numpy() for _ in range(2)]
     seconds = min(_best_of_turn(lambda: js.linalg.dot(*vectors)) for _ in range(5))
     return 2 * vectors[0].nbytes / seconds / 1e9
@@ -168,10 +188,8 @@ def _read_bandwidth(quick: bool) -> float:
 def run(files: Sequence[Path], quick: bool, show: Callable[[str], None]) -> Results:
     """Measure the matrices in `files`, or the built-in cases, telling `show` what is going on."""
     show("loading")
-    # Every file is read first, so that a bad one is reported before any waiting.
-    inputs = [(path.name, _from_file(path)) for path in files] or _built_in(quick)
     rounds, measured = 2 if quick else 5, []
-    for name, data in inputs:
+    for name, data in inputs(files, quick):
         alone: list[Any] = [_time_copy]
         if isinstance(data, js.CSRTensor):
             alone = [_time_products, _time_conversion]
@@ -185,10 +203,8 @@ def run(files: Sequence[Path], quick: bool, show: Callable[[str], None]) -> Resu
         measured.append({"name": name, **facts, "operations": operations})
     show("measuring memory bandwidth")
     return {
-        "version": js.__version__,
-        "cpu": binding.get_host_cpu_name(),
-        "threads": js.get_num_threads(),
-        "bandwidth_gigabytes_per_second": _read_bandwidth(quick),
+        **machine(),
+        "bandwidth_gigabytes_per_second": read_bandwidth(quick),
         "cases": measured,
     }
 

@@ -7,10 +7,11 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import NoReturn
 
 import jitstride as js
-from jitstride._cli import bench, report
+from jitstride._cli import bench, report, scaling
 from jitstride._optional import require
 from jitstride._runtime.cache import writable_folder
 
@@ -46,6 +47,9 @@ def _parser() -> argparse.ArgumentParser:
     timing.add_argument(
         "--quick", action="store_true", help="use small built-in cases, and few rounds"
     )
+    timing.add_argument(
+        "--scaling", action="store_true", help="time jitstride alone, on 1, 2, 4, ... threads"
+    )
     return parser
 
 
@@ -76,13 +80,22 @@ def _bench(options: argparse.Namespace) -> int:
         js.set_num_threads(options.threads)
     # Idle MKL threads would otherwise spin for 200 ms, into the next library's turn.
     os.environ.setdefault("KMP_BLOCKTIME", "1")
+    method: ModuleType = bench
+    table, chart, oracle = report.table, report.chart, "NumPy's"
+    if options.scaling:
+        method, table, chart, oracle = (
+            scaling,
+            report.scaling_table,
+            report.scaling_chart,
+            "one thread's",
+        )
     with report.progress() as show:
-        results = bench.run(options.files, options.quick, show)
-    print(json.dumps(results, indent=2) if options.json else report.table(results))
+        results = method.run(options.files, options.quick, show)
+    print(json.dumps(results, indent=2) if options.json else table(results))
     if options.plot:
-        report.chart(results, options.plot)
-    if wrong := bench.our_wrong_results(results):
-        raise ValueError(f"jitstride's result differs from NumPy's in: {', '.join(wrong)}")
+        chart(results, options.plot)
+    if wrong := method.our_wrong_results(results):
+        raise ValueError(f"jitstride's result differs from {oracle} in: {', '.join(wrong)}")
     return 0
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from jitstride._cli.bench import OURS, OURS_OPTIMIZED, Results
@@ -100,4 +100,54 @@ def chart(results: Results, path: Path) -> None:
         ax.spines[["top", "right"]].set_visible(False)
     machine = f"{results['cpu']}, {results['threads']} thread(s)"
     axes[-1].set_xlabel(f"speed relative to the fastest other library ({machine})", size=9)
+    figure.savefig(path, dpi=130)
+
+
+def scaling_table(results: Results) -> str:
+    """Return a column for each thread count."""
+
+    def line(label: str, first: str, cells: Iterable[str], note: str = "") -> str:
+        return f"  {label:22}{first:>10}{''.join(f'{cell:>8}' for cell in cells)}{note}"
+
+    rates = results["gigabytes_per_second"]
+    lines = [
+        f"jitstride {results['version']} on {results['cpu']}: time on one thread, and speed-up",
+        "An operation on large input cannot gain much more than the memory bandwidth does.",
+        "",
+        line("threads", "", map(str, results["thread_counts"])),
+        line("memory reads, GB/s", "", (f"{rate:.1f}" for rate in rates)),
+        line("memory reads", "", (f"{rate / rates[0]:.1f}x" for rate in rates)),
+    ]
+    for case in results["cases"]:
+        lines += ["", case["name"]]
+        for op in case["operations"]:
+            cells, note = (
+                (f"{gain:.1f}x" for gain in op["speedups"]),
+                "" if op["same_bits"] else "  WRONG",
+            )
+            lines.append(line(op["operation"], duration(op["seconds"][0]), cells, note))
+    return "\n".join(lines)
+
+
+def scaling_chart(results: Results, path: Path) -> None:
+    """Save each case's speed-ups, beside the ideal one and that of the memory bandwidth."""
+    cases, counts, rates = (
+        results[key] for key in ("cases", "thread_counts", "gigabytes_per_second")
+    )
+    figure = require("matplotlib.figure", "plot").Figure(
+        (7.5, 0.5 + 2.4 * len(cases)), layout="constrained"
+    )
+    axes = figure.subplots(len(cases), sharex=True, squeeze=False)[:, 0]
+    for ax, case in zip(axes, cases, strict=True):
+        ax.loglog(counts, counts, ":", color=_PEER_COLOUR, label="ideal", base=2)
+        ax.plot(counts, [rate / rates[0] for rate in rates], "k--", label="memory bandwidth")
+        for op in case["operations"]:
+            ax.plot(counts, op["speedups"], "o-", markersize=3, label=op["operation"])
+        ax.set_title(case["name"], loc="left", size=9, parse_math=False)
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_ticks(counts, [*map(str, counts)])
+        ax.set_ylabel("speed-up", size=9)
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, frameon=False)
+        ax.spines[["top", "right"]].set_visible(False)
+    axes[-1].set_xlabel(f"threads ({results['cpu']})", size=9)
     figure.savefig(path, dpi=130)

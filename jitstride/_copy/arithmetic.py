@@ -6,7 +6,8 @@ import numpy as np
 
 from jitstride._copy import float_errors
 from jitstride._copy.casting import PASS_FROM_ITEMS, DType, chain, is_number, suits_a_pass
-from jitstride._copy.moving import apart, new_array
+from jitstride._copy.fresh import new_array
+from jitstride._copy.moving import apart
 from jitstride._copy.passes import run_pass
 from jitstride._kernels import Array
 from jitstride._kernels.copy import loops

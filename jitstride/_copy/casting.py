@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from jitstride._copy import float_errors
-from jitstride._copy.moving import apart, copy_into, detached, gathered, new_array, overlaps
+from jitstride._copy.fresh import new_array
+from jitstride._copy.moving import apart, copy_into, detached, gathered, overlaps
 from jitstride._copy.passes import run_pass
 from jitstride._copy.plan import may_overlap_itself
 from jitstride._kernels import Array

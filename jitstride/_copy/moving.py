@@ -2,24 +2,22 @@
 
 import ctypes
 import functools
-import math
 from typing import Any
 
 import numpy as np
 
+from jitstride._copy.fresh import LARGE_BYTES, new_array, touched
 from jitstride._copy.passes import BYTES_PER_WORK, run_pass
 from jitstride._copy.plan import Plan, plan_copy
 from jitstride._kernels import Array
 from jitstride._kernels.copy import loops
 from jitstride._kernels.copy.walk import DATA_FIELD
-from jitstride._kernels.pages import touch_pages
-from jitstride._runtime.machine import LINE_BYTES, PAGE_BYTES
+from jitstride._runtime.machine import PAGE_BYTES
 from jitstride._runtime.threads import tasks_for
 
 _PLANNED_FROM_BYTES = 8 * 1024  # NumPy finishes a smaller copy before a plan could be found
 # On AMD, memcpy slows tenfold if the target lies just further into its page than the source.
 _ALIASED_BYTES, _ALIASED_FROM_BYTES = 32, 16 * 1024
-_ALIGNED_FROM_BYTES = 8 << 20
 _OVERLAP_SEARCH_STEPS: Any = 100
 _TWO_STEPS_FROM_BYTES = 1 << 20
 
@@ -36,21 +34,6 @@ def _run(plan: Plan, target: Array, source: Array) -> None:
 def _as_raw(array: Array) -> Array:
     """NumPy would skip the padding between the fields of a record."""
     return array.view((np.void, array.itemsize))
-
-
-def new_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """Return an uninitialised, C-contiguous array."""
-    if (nbytes := math.prod(shape) * dtype.itemsize) < _ALIGNED_FROM_BYTES:
-        return np.empty(shape, dtype)
-    # NumPy's allocator asks for huge pages, but does not align to cache lines.
-    memory = np.empty(nbytes + LINE_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % LINE_BYTES)
-
-
-def touch(fresh: Array) -> None:
-    """Fault in a new array's pages, ahead of work in which several threads write to each."""
-    tasks = tasks_for(fresh.nbytes // BYTES_PER_WORK, per_thread=1)
-    touch_pages(tasks, fresh.reshape(-1).view(np.uint8))
 
 
 def _address(array: Array) -> int:
@@ -77,10 +60,10 @@ def gathered(source: Array) -> Array:
     if source.nbytes < _PLANNED_FROM_BYTES:
         return _as_raw(source).copy().view(dtype) if dtype.names else source.copy()
     target = new_array(source.shape, dtype)
-    if target.nbytes >= _ALIGNED_FROM_BYTES:
+    if target.nbytes >= LARGE_BYTES:
         plan = plan_copy(target.shape, target.strides, source.strides, target.itemsize)
         if plan and plan.is_scattered:
-            touch(target)
+            touched(target)
     _move(target, source)
     return target
 

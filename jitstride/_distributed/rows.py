@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from jitstride._distributed.halo import Halo
-from jitstride._dtypes import INT32, accumulator_dtype, index_dtype
+from jitstride._dtypes import INT32, accumulator_dtype
+from jitstride._entries.build import Target
 from jitstride._entries.entries import Entries
-from jitstride._entries.pattern import CsrPattern
+from jitstride._entries.filter import run_filter
 from jitstride._entries.product import EntriesOperator, SparseOperator
 from jitstride._formats.blocks import Groups
 from jitstride._formats.choice import choose_format
 from jitstride._kernels import Array
+from jitstride._kernels.sparse import filter as rules
 from jitstride._operator import Operator, Partition, Use
 
 _MAX_LOCAL_EXTENT = 2**31 - 1
@@ -20,20 +22,15 @@ _MAX_LOCAL_EXTENT = 2**31 - 1
 
 def split_columns(rows: Entries, own: range) -> tuple[Entries, Groups, Array]:
     """Return the block of the own columns, that of the others, and which columns those are."""
-    pattern, values = rows
-    all_indptr, all_cols = pattern.arrays
-    is_own = (all_cols >= own.start) & (all_cols < own.stop)
-    ghosts = np.flatnonzero(~is_own)
-    ghost_indptr = np.searchsorted(ghosts, all_indptr)
-    ghost_cols, renumbered = np.unique(all_cols[ghosts], return_inverse=True)
-    if max(pattern.shape[0], len(own), ghost_cols.size) > _MAX_LOCAL_EXTENT:
+    bounds, height = (own.start, own.stop), rows.shape[0]
+    target = Target(rows.shape, accumulator_dtype(rows.dtype), (INT32, INT32))
+    ghost_indptr, cols, values = run_filter(rows, rules.out_of_range, bounds, target).arrays()
+    ghost_cols, renumbered = np.unique(cols, return_inverse=True)
+    if max(height, len(own), ghost_cols.size) > _MAX_LOCAL_EXTENT:
         raise ValueError(f"a rank can hold at most {_MAX_LOCAL_EXTENT} rows or columns: use more")
-    indptr = (all_indptr - ghost_indptr).astype(index_dtype(pattern.nnz))
-    cols = (all_cols[is_own] - np.int64(own.start)).astype(INT32)
-    local = CsrPattern(indptr, cols, (pattern.shape[0], len(own)), True)
-    others = ghost_indptr, renumbered, values[ghosts].astype(accumulator_dtype(values.dtype))
-    ghost = Groups(others, 1, np.diff(ghost_indptr) > 0)
-    return Entries(local, values[is_own]), ghost, ghost_cols
+    ghost = Groups((ghost_indptr, renumbered, values), 1, ghost_indptr[1:] > ghost_indptr[:-1])
+    target = Target((height, len(own)), rows.dtype, (INT32, INT32))
+    return run_filter(rows, rules.in_range, bounds, target), ghost, ghost_cols
 
 
 class OwnRows(Operator):

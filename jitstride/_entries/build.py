@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitstride._copy.fresh import empty
 from jitstride._dtypes import DType, index_dtype, kernel_view
 from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CsrPattern
@@ -34,9 +35,9 @@ class Target(NamedTuple):
     def arrays(self, pointers: int, nnz: int) -> tuple[Array, Array, Array]:
         """Return an uninitialised `indptr`, columns and values."""
         return (
-            np.empty(pointers, index_dtype(nnz, self.index_dtypes[0])),
-            np.empty(nnz, index_dtype(self.shape[1] - 1, self.index_dtypes[1])),
-            np.empty(nnz, self.dtype),
+            empty(pointers, index_dtype(nnz, self.index_dtypes[0])),
+            empty(nnz, index_dtype(self.shape[1] - 1, self.index_dtypes[1])),
+            empty(nnz, self.dtype),
         )
 
     def allocate(self, nnz: int) -> Entries:

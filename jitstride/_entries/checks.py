@@ -6,6 +6,7 @@ import numpy as np
 
 from jitstride._arrays import as_ndarray, for_kernel, integers
 from jitstride._copy import gathered
+from jitstride._copy.fresh import empty
 from jitstride._dtypes import INDEX_LIMIT, DType, value_dtype
 from jitstride._kernels import Array
 from jitstride._runtime.machine import require_memory
@@ -14,7 +15,7 @@ from jitstride._runtime.machine import require_memory
 def new_indptr(rows: int, dtype: DType) -> Array:
     """Return an `indptr` of which only the first item is set."""
     require_memory((rows + 1) * dtype.itemsize, f"the indptr of {rows} rows")
-    indptr = np.empty(rows + 1, dtype)
+    indptr = empty(rows + 1, dtype)
     indptr[0] = 0
     return indptr
 

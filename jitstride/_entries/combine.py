@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jitstride._copy.fresh import empty
 from jitstride._dtypes import accumulator_dtype, index_dtype, kernel_view
 from jitstride._entries import convert, values
 from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
@@ -96,7 +97,7 @@ def multiply(left: Entries, right: Entries) -> Entries:
     if width > _HYPERSPARSE_COLS * b[1].size:
         used_cols, packed_cols = np.unique(b[1], return_inverse=True)
         b, width = (b[0], packed_cols, b[2]), used_cols.size
-    work = np.empty(shape[0] + 1, np.int64)
+    work = empty(shape[0] + 1, np.int64)
     spgemm.count_terms(tasks_for(a[1].size), a[:2], b[0], work)
     terms = accumulate(work)
 
@@ -106,13 +107,13 @@ def multiply(left: Entries, right: Entries) -> Entries:
     tasks = max(
         1, min(tasks_for(terms, per_thread=1), budget // (1 + width * wide_enough.itemsize))
     )
-    marks, indptr = np.empty((tasks, width), wide_enough), new_indptr(shape[0], wide_enough)
+    marks, indptr = np.zeros((tasks, width), wide_enough), new_indptr(shape[0], wide_enough)
     spgemm.count_product(tasks, a[:2], b[:2], work, marks, indptr)
     longest, nnz = int(indptr.max()), accumulate(indptr)
     entry_bytes = b[1].itemsize + summed_in.itemsize
     require_memory(nnz * entry_bytes, f"a product of {nnz} entries")
     tasks = max(1, min(tasks, budget // (1 + longest * entry_bytes)))
-    cols, sums = np.empty(nnz, b[1].dtype), np.empty(nnz, summed_in)
+    cols, sums = empty(nnz, b[1].dtype), empty(nnz, summed_in)
     scratch = tuple(np.empty((tasks, longest + _SCRATCH_GAP), part.dtype) for part in (cols, sums))
     spgemm.fill_product(tasks, a, b, work, marks, scratch, (indptr, cols, sums))
     pattern = CsrPattern(indptr, cols if used_cols is None else used_cols[cols], shape, True)

@@ -1,73 +1,25 @@
 """Any entries to canonical form: sorted, with duplicates summed in input order."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from jitstride._arrays import for_kernel
 from jitstride._copy import gathered
-from jitstride._dtypes import DType, index_dtype, kernel_view, raw_items
-from jitstride._entries.checks import new_indptr
+from jitstride._copy.fresh import empty
+from jitstride._dtypes import DType, index_dtype, kernel_view
 from jitstride._entries.entries import Entries
-from jitstride._entries.pattern import CooPattern, CsrPattern, Order
+from jitstride._entries.pattern import CooPattern, CsrPattern
+from jitstride._entries.sorting import SortedRows, sort_entries
 from jitstride._entries.transposition import transposed_rows
 from jitstride._kernels import Array
-from jitstride._kernels.sparse import compress, duplicates
-from jitstride._kernels.sparse.segments import accumulate
-from jitstride._kernels.sparse.sort import KEY_PADDING
+from jitstride._kernels.sparse import duplicates
+from jitstride._kernels.sparse.segments import accumulate, count_up
 from jitstride._runtime.threads import tasks_for
 
-_BIN_ENTRIES = 8192  # a bin and its scratch fit in L2
-_MAX_BINS = 1024  # the lines that the bins are being written at fit in L2
-_SORT_TASKS_PER_THREAD = 4
 _HYPERSPARSE_ROWS = 8  # for each entry; beyond this an indptr costs more than sorting the rows
-
-
-class SortedRows(NamedTuple):
-    """CSR arrays whose columns ascend within each row, duplicates in input order."""
-
-    indptr: Array
-    cols: Array
-    payload: Array
-
-
-def sort_entries(pattern: CooPattern, payload: Array) -> SortedRows:
-    """Sort entries by row and column. Arrays that were in order already are not copied."""
-    indptr = new_indptr(pattern.shape[0], index_dtype(pattern.nnz, pattern.rows.dtype))
-    tasks = tasks_for(pattern.nnz, per_thread=1)
-    if pattern.order is not Order.ANY:
-        compress.compress_sorted_rows(tasks, pattern.rows, indptr)
-        return SortedRows(indptr, for_kernel(pattern.cols, pattern.cols.dtype), payload)
-
-    wanted_bins = min(_MAX_BINS, max(2, pattern.nnz // _BIN_ENTRIES))
-    shift = ((pattern.shape[0] - 1) // wanted_bins).bit_length()
-    counts = np.zeros((tasks, ((pattern.shape[0] - 1) >> shift) + 1), np.intp)
-    compress.count_bins(tasks, pattern.rows, shift, counts)
-    # Bin by bin, and within a bin task by task, which keeps the input order.
-    places = counts.T.cumsum().reshape(-1, tasks).T - counts
-    bin_starts = np.append(places[0], pattern.nnz)
-    triplets = pattern.rows, pattern.cols, raw_items(payload)
-    binned = tuple(np.empty(pattern.nnz, array.dtype) for array in triplets)
-    compress.fill_bins(tasks, triplets, shift, np.ascontiguousarray(places), binned)
-
-    shares = _share_bins(bin_starts, tasks_for(pattern.nnz, _SORT_TASKS_PER_THREAD))
-    scratch = tuple(np.empty(shares[-1, 1] + KEY_PADDING, array.dtype) for array in binned[1:])
-    compress.sort_bins(len(shares) - 1, binned, shift, bin_starts, shares, scratch, indptr)
-    return SortedRows(indptr, binned[1], binned[2].view(payload.dtype))
-
-
-def _share_bins(bin_starts: Array, tasks: int) -> Array:
-    """Return each task's first bin and scratch offset; its scratch holds its largest bin."""
-    sizes = np.diff(bin_starts)
-    firsts = np.unique(np.searchsorted(bin_starts, np.arange(tasks) * bin_starts[-1] // tasks))
-    firsts = firsts[firsts < sizes.size]
-    scratch_ends = np.maximum.reduceat(sizes, firsts).cumsum()
-    return np.column_stack([np.append(firsts, sizes.size), np.append(0, scratch_ends)])
 
 
 def distinct_indptr(entries: SortedRows) -> Array:
     """Return the `indptr` that is left when duplicates merge."""
-    indptr = np.empty_like(entries.indptr)
+    indptr = empty(entries.indptr.size, entries.indptr.dtype)
     duplicates.count_distinct(tasks_for(entries.cols.size), entries.indptr, entries.cols, indptr)
     accumulate(indptr)
     return indptr
@@ -75,7 +27,7 @@ def distinct_indptr(entries: SortedRows) -> Array:
 
 def merged(entries: SortedRows, indptr: Array) -> SortedRows:
     """Return the entries with duplicates summed, given their `distinct_indptr`."""
-    cols, values = (np.empty(indptr[-1], array.dtype) for array in entries[1:])
+    cols, values = (empty(indptr[-1], array.dtype) for array in entries[1:])
     duplicates.merge_duplicates(
         tasks_for(entries.cols.size),
         (entries.indptr, entries.cols, kernel_view(entries.payload)),
@@ -88,7 +40,10 @@ class Assembly:
     """A pattern's canonical form, and the order in which its values are summed into that."""
 
     def __init__(self, pattern: CooPattern) -> None:
-        entries = sort_entries(pattern, np.arange(pattern.nnz, dtype=index_dtype(pattern.nnz)))
+        count_up(
+            tasks_for(pattern.nnz // 4), positions := empty(pattern.nnz, index_dtype(pattern.nnz))
+        )
+        entries = sort_entries(pattern, positions)
         indptr, cols, _ = merged(entries, distinct_indptr(entries))
         self.pattern = CsrPattern(indptr, cols, pattern.shape, True)
         self._indptr, self._order = entries.indptr, entries.payload

@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitstride._copy.fresh import empty, new_array
 from jitstride._dtypes import kernel_view
 from jitstride._kernels import Array
+from jitstride._kernels.sparse import routing
 from jitstride._kernels.sparse.fold import Fold, add, merging_kernel
 from jitstride._kernels.sparse.scatter import SPANS_IN_A_TURN, scatter_kernel
 from jitstride._kernels.sparse.validate import SPAN
@@ -16,8 +18,10 @@ _SCATTERED_REACH = 1 / 8  # of the output; owners can skip few spans that reach 
 _HUB_SHARE = 1 / 8  # of the spans; one target with this many would hold its owner back
 _ENTRIES_PER_COPY = 2  # for each item of a group's output, which caps the workspace
 _MAX_GROUPS = 64
+_ROUTED_FROM_OWNERS = 6
+_ROUNDS = 4  # of routing; more would need less workspace, but might each reach only a few owners
 _THRIFTY_GROUPS, _THRIFTY_SHARE = 4, 1 / 64  # so many copies, or items for each entry
-_SAMPLED_TARGETS = 1024
+_SAMPLES = 256  # for each owner
 
 
 class Segments(NamedTuple):
@@ -38,12 +42,13 @@ class Scatter:
     def __init__(self, targets: Array, bounds: Array, extent: int) -> None:
         self._targets, self._extent = targets, extent
         self.bounds = np.ascontiguousarray(bounds)
-        self._group_limit = 1
+        self._group_limit, self._is_scattered, self._cuts = 1, False, np.empty(0, np.intp)
         if (turns := len(bounds) // SPANS_IN_A_TURN) >= 2:
             low, high = bounds.T
-            is_scattered = (high - low).mean() > _SCATTERED_REACH * extent
+            self._is_scattered = (high - low).mean() > _SCATTERED_REACH * extent
             _, spans_of_one_target = np.unique(low[low == high], return_counts=True)
-            if is_scattered or spans_of_one_target.max(initial=0) > _HUB_SHARE * len(bounds):
+            has_hub = spans_of_one_target.max(initial=0) > _HUB_SHARE * len(bounds)
+            if self._is_scattered or has_hub:
                 self._group_limit = min(_MAX_GROUPS, turns)
 
     def groups(self, width: int, is_compressed: bool = False) -> int:
@@ -60,14 +65,37 @@ class Scatter:
         affordable = int(self._targets.size * _THRIFTY_SHARE) // max(1, self._extent)
         return min(self.groups(1), max(_THRIFTY_GROUPS, 1 << affordable.bit_length() >> 1))
 
+    def free_groups(self, tasks: int) -> int:
+        """Return the groups for work whose result does not depend on them.
+
+        Many threads get more: together, up to two items for each entry.
+        """
+        affordable = 2 * self._targets.size // self._extent if self._group_limit > 1 else 1
+        most = min(tasks, max(self.thrifty_groups(), min(affordable, tasks // _THRIFTY_GROUPS * 2)))
+        return max(groups for groups in range(1, most + 1) if tasks % groups * 8 <= tasks)
+
     def cuts(self, owners: int) -> Array:
         """Return ranges of targets with about equal numbers of entries."""
         if owners == 1 or not self._targets.size:
             return np.array([0] * owners + [self._extent], np.intp)
-        # An odd step does not fall in with patterns that repeat at a power of two.
-        sample = np.sort(self._targets[:: self._targets.size // _SAMPLED_TARGETS | 1])
-        quantiles = sample[np.arange(1, owners) * sample.size // owners]
-        return np.array([0, *quantiles.tolist(), self._extent], np.intp)
+        if (cuts := self._cuts).size != owners + 1:
+            # An odd step does not fall in with patterns that repeat at a power of two.
+            sample = np.sort(self._targets[:: self._targets.size // (_SAMPLES * owners) | 1])
+            quantiles = sample[np.arange(1, owners) * sample.size // owners]
+            cuts = self._cuts = np.array([0, *quantiles.tolist(), self._extent], np.intp)
+        return cuts
+
+    def _multiply_by_routing(
+        self, entries: Any, is_compressed: bool, x: Array, ys: tuple[Array, Array], owners: int
+    ) -> None:
+        cuts, parcels = self.cuts(owners), -(-self._targets.size // routing.PARCEL)
+        step = -(-parcels // _ROUNDS)
+        places, terms = (empty(step * routing.PARCEL, a.dtype) for a in (self._targets, x))
+        for first in range(0, parcels, step):
+            routed = np.empty((min(step, parcels - first), owners + 1), np.intp), places, terms
+            tasks = tasks_for(4 * places.size)
+            routing.routing_kernel(is_compressed)(tasks, entries, x, cuts, first, routed)
+            routing.add_routed(owners * (len(ys[1]) + 1), cuts, first, routed, ys)
 
     def multiply(
         self,
@@ -83,10 +111,13 @@ class Scatter:
         width = 1 if x.ndim == 1 else x.shape[1]
         groups = self.groups(width, is_compressed)
         owners = max(1, tasks_for(self._targets.size * width + y.size // 4, per_thread=1) // groups)
-        product, others = unscaled_room(y, beta), np.empty((groups - 1, *y.shape), y.dtype)
+        product, others = unscaled_room(y, beta), new_array((groups - 1, *y.shape), y.dtype)
         entries = self._targets, sources, kernel_view(values)
-        run = scatter_kernel(is_compressed, x.ndim == 2)
-        run(groups * owners, *entries, x, product, others, self.bounds, self.cuts(owners))
+        if owners >= _ROUTED_FROM_OWNERS and self._is_scattered and x.ndim == 1:
+            self._multiply_by_routing(entries, is_compressed, x, (product, others), owners)
+        else:
+            run = scatter_kernel(is_compressed, x.ndim == 2)
+            run(groups * owners, *entries, x, product, others, self.bounds, self.cuts(owners))
         if groups > 1:
             merging_kernel(add)(tasks_for(others.size // 2), product, others)
         scale_into(y, product, alpha, beta)
@@ -95,7 +126,7 @@ class Scatter:
         """Return each target's total."""
         groups, dtype = self.thrifty_groups(), inputs[2].dtype
         owners = max(1, tasks_for(self._targets.size + self._extent // 4, per_thread=1) // groups)
-        totals, others = np.empty(self._extent, dtype), np.empty((groups - 1, self._extent), dtype)
+        totals, others = empty(self._extent, dtype), new_array((groups - 1, self._extent), dtype)
         shares = self.bounds, self.cuts(owners)
         kernels.scattered(groups * owners, self._targets, inputs, *shares, totals, others)
         if groups > 1:

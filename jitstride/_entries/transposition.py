@@ -1,7 +1,6 @@
 """The transpose of a CSR matrix, as CSR."""
 
-import numpy as np
-
+from jitstride._copy.fresh import new_array, touched
 from jitstride._dtypes import index_dtype, raw_items
 from jitstride._entries.build import Target, count_then_fill
 from jitstride._entries.entries import Entries
@@ -16,12 +15,15 @@ def transposed_rows(matrix: Entries) -> Entries:
     target = Target(matrix.shape[::-1], matrix.dtype, like, pattern.is_canonical)
     target.check_size(matrix.nnz)
     tasks = tasks_for(matrix.nnz, per_thread=1)
-    groups = min(tasks, by_col.thrifty_groups())
+    groups = by_col.free_groups(tasks)
     owners = tasks // groups
-    cursors = np.empty((groups, matrix.shape[1]), index_dtype(matrix.nnz))
+    cursors = new_array((groups, matrix.shape[1]), index_dtype(matrix.nnz))
     frame = groups * owners, matrix.raw_arrays(), by_col.bounds, by_col.cuts(owners), cursors
     indptr, cols, values = target.arrays(0, 0)
     visit_columns(*frame, (indptr, cols, raw_items(values)))
     result = count_then_fill(place_cursors, cursors, target, cursors.size, view=raw_items)
+    if groups > 1:
+        touched(result.pattern.arrays[1])
+        touched(result.values)
     visit_columns(*frame, result.raw_arrays())
     return result

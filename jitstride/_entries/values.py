@@ -8,6 +8,7 @@ import numpy as np
 
 from jitstride._arrays import for_kernel
 from jitstride._copy import gathered
+from jitstride._copy.fresh import new_array
 from jitstride._dtypes import DType, kernel_view, value_dtype
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
@@ -61,7 +62,7 @@ def _is_worth_running(loop: _Loop, values: Array) -> bool:
 
 
 def _run(loop: _Loop, values: Array, fetch: Any, operand: Any, out: Array | None = None) -> Array:
-    out = np.empty(values.shape, loop.result_dtype) if out is None else out
+    out = new_array(values.shape, loop.result_dtype) if out is None else out
     size, is_binary = loop.dtype.itemsize, operand is not None
     steps = size, size * (fetch is not ufunc_loop.fetch_scalar), out.itemsize
     like = kernel_view(np.zeros(1, loop.dtype))

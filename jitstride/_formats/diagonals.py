@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jitstride._copy.fresh import empty
 from jitstride._dtypes import INT32, index_dtype
 from jitstride._formats.blocks import Groups
 from jitstride._formats.format import Format
@@ -25,7 +26,7 @@ def _new_arrays(matrix: Matrix, diagonals: int, values: int, left_over: int) -> 
     indptr, cols, dtype = *matrix.pattern.arrays, matrix.values.dtype
     rest_indptr = np.zeros(indptr.size if left_over else 0, indptr.dtype)
     rest = rest_indptr, np.empty(left_over, cols.dtype), np.empty(left_over, dtype)
-    return np.empty(diagonals, INT32), np.empty(diagonals, np.uint32), np.empty(values, dtype), rest
+    return np.empty(diagonals, INT32), np.empty(diagonals, np.uint32), empty(values, dtype), rest
 
 
 class Diagonals(Format):

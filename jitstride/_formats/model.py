@@ -52,6 +52,12 @@ class Matrix:
         # An entry that a format cannot hold brings a row of its own, and misses in x and y.
         self.left_over_cost = self.itemsize + 12 + _MISS_COST
 
+    def has_row_beyond(self, length: int) -> bool:
+        """Return whether any row is longer. Such a one holds an entry at a multiple of `length`."""
+        indptr = self.arrays[0]
+        ends = np.searchsorted(indptr, np.arange(0, self.nnz, length).astype(indptr.dtype), "right")
+        return bool((indptr[ends] - indptr[ends - 1]).max(initial=0) > length)
+
     def _sampled_miss_rate(self) -> float:
         if self.cols * self.x_itemsize <= _CACHED_BYTES:
             return 0.0

@@ -16,7 +16,7 @@ from jitstride._formats.piece import Piece
 from jitstride._formats.table import Table, find_table
 from jitstride._kernels import Array, vector
 from jitstride._kernels.formats.ordering import invert, take
-from jitstride._kernels.formats.parts import fill_parts
+from jitstride._kernels.formats.parts import MAX_COLUMNS, fill_parts
 from jitstride._kernels.formats.parts_product import lanes_for, parts_product_kernel, parts_walk
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._operator import Operator
@@ -158,6 +158,8 @@ def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
     """Offer the options that sample parts show to be cheapest."""
     is_square, is_inexact = matrix.rows == matrix.cols, matrix.values.dtype.kind in "fc"
     if matrix.nnz * (_LEAST_BLOCK_COST / 2 + _SETUP / matrix.products) >= to_beat:
+        return None
+    if matrix.has_row_beyond(MAX_COLUMNS):
         return None
     size = block_size(matrix.entries) if is_inexact else 1
     triangles = (False, True) if is_inexact and matrix.symmetry.is_likely() else (False,)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jitstride._copy.fresh import empty
 from jitstride._dtypes import raw_items
 from jitstride._entries import values as values_of
 from jitstride._formats.format import Format
@@ -14,6 +15,7 @@ from jitstride._kernels import Array
 from jitstride._kernels.formats.tiles import (
     MAX_BUCKETS,
     TILE_BITS,
+    cut_rows,
     fill_tiles,
     match_columns,
     tiled_product_kernel,
@@ -45,8 +47,8 @@ class Tiles(Format):
         tops = _panel_tops(matrix)
         starts = np.empty((tops.size - 1) * _tiles_across(matrix) + 1, np.intp)
         starts[-1] = matrix.nnz
-        positions = np.empty(matrix.nnz, np.uint32)
-        values = np.empty(matrix.nnz * is_weighted, matrix.values.dtype)
+        positions = empty(matrix.nnz, np.uint32)
+        values = empty(matrix.nnz * is_weighted, matrix.values.dtype)
         bucket_bits = ((matrix.cols - 1) // MAX_BUCKETS).bit_length()
         tasks = tasks_for(matrix.nnz, _TASKS_PER_THREAD)
         fill_tiles(tasks, matrix.arrays, tops, bucket_bits, (starts, positions, values))
@@ -78,10 +80,9 @@ def _panel_height(matrix: Matrix) -> int:
 def _panel_tops(matrix: Matrix) -> Array:
     """Cut the rows into panels of equal work, counting rows so that none is too tall."""
     height = _panel_height(matrix)
-    panels = max(_MIN_PANELS, 2 * -(-matrix.rows // (height - 1)))
-    work = matrix.arrays[0] / matrix.nnz + np.linspace(0, 1, matrix.rows + 1)
-    cuts = np.searchsorted(work, np.arange(panels) * (2 / panels))
-    return np.unique(np.append(cuts, matrix.rows))
+    panels = max(_MIN_PANELS, 2 * -(-matrix.rows // (height - 2)))
+    cut_rows(matrix.arrays[0], -(-matrix.nnz // matrix.rows), cuts := np.empty(panels + 1, np.intp))
+    return np.unique(cuts)
 
 
 def _has_one_value_a_column(cols: Array, values: Array, factors: Array) -> bool:

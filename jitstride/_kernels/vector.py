@@ -117,3 +117,15 @@ def add_up(sums: Array) -> Any:
         total += term
         plain += get(sums, i)
     return total if total == total else plain  # an infinity turns the error into NaN
+
+
+@kernel
+def reciprocals(task: int, tasks: int, x: Array, out: Array, sums: Array) -> None:
+    """out = 1 / x, and count the zeros, which are left as they are."""
+    first, stop = even_share(task, tasks, sums.size)
+    for block in range(first, stop):
+        (start, end), zeros = _block_range(block, x.size), 0
+        for i in range(start, end):
+            zeros += get(x, i) == 0
+            put(out, i, 1 / get(x, i) if get(x, i) != 0 else get(x, i))
+        put(sums, block, zeros)

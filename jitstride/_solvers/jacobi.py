@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from jitstride._arrays import for_kernel
 from jitstride._dtypes import DType
 from jitstride._entries.scatter import scale_into, unscaled_room
 from jitstride._kernels import Array, vector
 from jitstride._operator import Operator
 from jitstride._solvers.renumbering import Order
-from jitstride._solvers.vectors import vector_tasks
+from jitstride._solvers.vectors import Space, vector_tasks
 
 
 class Jacobi(Operator):
@@ -20,12 +21,11 @@ class Jacobi(Operator):
             raise TypeError("M='jacobi' needs the diagonal of A, which has no diagonal() method")
         if diagonal.size != matrix.shape[0]:
             raise ValueError(f"A's diagonal has {diagonal.size} items, expected {matrix.shape[0]}")
-        if not diagonal.all():
+        self.shape, self.dtype, space = matrix.shape, dtype, Space(diagonal.size, dtype)
+        diagonal, self._weights = for_kernel(diagonal, dtype), space.empty()
+        if space.reduce(vector.reciprocals, diagonal, self._weights):
             row = int(np.argmin(diagonal != 0)) + matrix.partition.first_row
             raise ValueError(f"M='jacobi' divides by the diagonal of A, which is 0 in row {row}")
-        self.shape, self.dtype = matrix.shape, dtype
-        with np.errstate(all="ignore"):
-            self._weights = 1 / diagonal.astype(dtype)
 
     def reorder(self, order: Order) -> None:
         """Act on vectors in a new order from now on."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray, for_kernel
-from jitstride._copy import copy_into
+from jitstride._copy import cast_into, copy_into
 from jitstride._dtypes import accumulator_dtype, inexact_dtype, value_dtype
 from jitstride._interop.operators import as_operator
 from jitstride._kernels import Array, vector
@@ -134,7 +134,7 @@ class System:
         if self.b_norm and starts_at_mb and self.preconditioner:
             self.preconditioner.apply(self.b, self.x, 1.0, 0.0)
         elif self.b_norm and (starts_at_mb or x0 is not None):
-            self.x[:] = self.b if x0 is None else x0
+            cast_into(self.x, self.b if x0 is None else x0)
 
     def optimize(self, steps: float) -> None:
         """Tune the matrix for so many more steps, and move all vectors to its fastest order."""

@@ -15,6 +15,7 @@ from jitstride._arrays import (
     writable_output,
 )
 from jitstride._copy import arithmetic, copy_into, gathered
+from jitstride._copy.fresh import empty
 from jitstride._copy.moving import overlaps
 from jitstride._copy.plan import may_overlap_itself
 from jitstride._dtypes import (
@@ -55,7 +56,7 @@ class Space:
 
     def empty(self) -> Array:
         """Return a new, uninitialised vector."""
-        return self._tracked(np.empty(self.size, self.dtype))
+        return self._tracked(empty(self.size, self.dtype))
 
     def zeros(self) -> Array:
         """Return a new vector of zeros."""

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jitstride._arrays import as_ndarray, for_kernel
+from jitstride._copy.fresh import empty
 from jitstride._dtypes import value_dtype
 from jitstride._entries.convert import Assembly
 from jitstride._entries.entries import Entries
@@ -61,7 +62,7 @@ class AssemblyPlan:
         if array.shape != (assembly.entries,):
             raise ValueError(f"values has shape {array.shape}, expected ({assembly.entries},)")
         if out is None:
-            out = wrap(Entries(assembly.pattern, np.empty(self.nnz, dtype)))
+            out = wrap(Entries(assembly.pattern, empty(self.nnz, dtype)))
         elif not isinstance(out, CSRTensor):
             raise TypeError(f"out must be a CSRTensor, got {type(out).__name__}")
         elif out._pattern is not assembly.pattern:

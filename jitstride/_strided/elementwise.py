@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from jitstride._arrays import as_ndarray, checked_output, fixed_size_dtype
 from jitstride._copy import cast_into, converted
 from jitstride._copy.casting import is_number
-from jitstride._copy.moving import apart, new_array
+from jitstride._copy.fresh import new_array
+from jitstride._copy.moving import apart
 from jitstride._copy.passes import run_pass
 from jitstride._copy.plan import may_overlap_itself
 from jitstride._dtypes import DType

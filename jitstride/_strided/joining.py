@@ -8,7 +8,8 @@ import numpy as np
 
 from jitstride._arrays import as_ndarray, checked_output
 from jitstride._copy import cast_into
-from jitstride._copy.moving import detached, new_array, overlaps
+from jitstride._copy.fresh import new_array
+from jitstride._copy.moving import detached, overlaps
 from jitstride._kernels import Array
 from jitstride._runtime.machine import require_memory
 from jitstride._strided.layout import MismatchError, wrap_dim

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import pytest
 
 import jitstride as js
 from jitstride import _gallery as cases
-from jitstride._cli import peers
+from jitstride._cli import peers, scaling
 from jitstride._cli.main import main
 
 
@@ -47,6 +48,26 @@ def test_built_in_cases_as_json_with_progress_on_a_terminal(capsys, monkeypatch)
     timings = [t for case in results["cases"] for op in case["operations"] for t in op["timings"]]
     assert len(results["cases"]) == 5 and all(t["correct"] and t["speedup"] > 0 for t in timings)
     assert "timing 1 of 2" in errors and errors.endswith("\r\x1b[K")
+
+
+def test_scaling_prints_a_column_for_each_count_and_plots(grid_file, tmp_path, capsys):
+    assert [scaling.thread_counts(n) for n in (1, 4, 6)] == [[1], [1, 2, 4], [1, 2, 4, 6]]
+    chart, counts = tmp_path / "chart.png", scaling.thread_counts(js.get_num_threads())
+    assert main(["bench", "--scaling", grid_file, "--quick", "--plot", str(chart)]) == 0
+    output = capsys.readouterr().out
+    for label in ("memory reads  ", "A.T @ x", "10 CG steps"):
+        (line,) = (line for line in output.splitlines() if label in line)
+        assert len(re.findall(r"\d\.\dx", line)) == len(counts) and "1.0x" in line
+    assert "WRONG" not in output and chart.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(js.get_num_threads() < 2, reason="needs two cores")
+def test_scaling_fails_if_the_threads_change_a_result(grid_file, capsys, monkeypatch):
+    monkeypatch.setattr(js.linalg, "cg", lambda *_, **__: (np.full(1, js.get_num_threads()), 0))
+    assert main(["bench", "--scaling", grid_file, "--quick", "--json"]) == 1
+    output, errors = capsys.readouterr()
+    checks = [op["same_bits"] for op in json.loads(output)["cases"][0]["operations"]]
+    assert checks == [True] * 5 + [False] and "10 CG steps" in errors
 
 
 def test_a_wrong_result_fails_the_run(grid_file, capsys, monkeypatch):

@@ -13,7 +13,7 @@ import numpy as np
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import prefetch_stream
-from jitstride._kernels.simd.scalars import count_ones, get, offset, put, stack_array
+from jitstride._kernels.simd.scalars import count_ones, get, lowest_bit, offset, put, stack_array
 from jitstride._kernels.simd.vectors import vget, vget_masked, vmadd, vput, vzero
 from jitstride._kernels.sparse.spmv import store_scaled
 from jitstride._kernels.split import even_share
@@ -45,17 +45,12 @@ def _slot_of(numbers: Array, distances: Array, distance: int) -> int:
 def _kind(lanes: Array, start: int, mask: int) -> int:
     if count_ones(mask) < _MIN_ENTRIES:
         return _THIN
-    some_value = get(lanes, start + _lowest_lane(mask))
+    some_value = get(lanes, start + lowest_bit(mask))
     for lane in range(SLICE):
         # By this test an infinity varies: as a constant it would meet the padding of x.
         if mask >> lane & 1 and get(lanes, start + lane) - some_value != 0:
             return _VARIES
     return _CONSTANT
-
-
-@inline
-def _lowest_lane(mask: int) -> int:
-    return count_ones((mask & -mask) - 1)
 
 
 @kernel
@@ -114,7 +109,7 @@ def slice_matrix(
                 if kind == _VARIES:
                     vput(packed, at, vget_masked(lanes, d * SLICE, SLICE, mask))
                 else:
-                    put(packed, at, get(lanes, d * SLICE + _lowest_lane(mask)))
+                    put(packed, at, get(lanes, d * SLICE + lowest_bit(mask)))
             varying += kind == _VARIES
             constant += kind == _CONSTANT
             uncovered -= count_ones(mask)
@@ -191,8 +186,8 @@ def diagonals_walk(visit: Callable[..., int]) -> Callable[..., int]:
         for d in range(begin, offset(starts, (i + 1) * FIELDS + DIAGONAL)):
             varies, mask = d - begin < offset(starts, i * FIELDS + VARYING), offset(masks, d)
             while mask:
-                row = i * SLICE + _lowest_lane(mask)
-                value = get(values, at + _lowest_lane(mask) * varies)
+                row = i * SLICE + lowest_bit(mask)
+                value = get(values, at + lowest_bit(mask) * varies)
                 count = visit(state, count, row, row + offset(distances, d), value)
                 mask &= mask - 1
             at += SLICE if varies else 1

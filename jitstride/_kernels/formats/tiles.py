@@ -13,12 +13,20 @@ import numpy as np
 from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import get, madd, offset, put, stack_array, zero
 from jitstride._kernels.sparse.spmv import store_scaled
-from jitstride._kernels.split import even_share
-from jitstride._runtime.jit import inline, kernel
+from jitstride._kernels.split import even_share, row_share
+from jitstride._runtime.jit import inline, kernel, serial
 
 TILE_BITS = 16
 TILE_MASK = (1 << TILE_BITS) - 1
 MAX_BUCKETS = 4096  # entries are ordered only by bucket of columns, which takes a single pass
+
+
+@serial
+def cut_rows(indptr: Array, row_cost: int, cuts: Array) -> None:
+    """Set the bounds of ranges of rows with equal work."""
+    for i in range(cuts.size - 1):
+        put(cuts, i, row_share(i, cuts.size - 1, indptr, row_cost)[0])
+    put(cuts, cuts.size - 1, indptr.size - 1)
 
 
 @kernel

@@ -141,6 +141,12 @@ def count_ones(word: Any) -> Any:
 
 
 @primitive
+def lowest_bit(word: Any) -> Any:
+    """Return the position of the lowest set bit of an integer that is not 0."""
+    return word, lambda _, builder, bits: builder.cttz(bits, cgutils.true_bit)
+
+
+@primitive
 def stack_array(length: Any, dtype: Any) -> Any:
     """Return an uninitialised array that lives until the calling function returns.
 

@@ -249,3 +249,28 @@ def vcount_above(keys: Any, key: Any) -> Any:
         return builder.zext(builder.ctpop(bits), cgutils.intp_t)
 
     return types.intp, emit
+
+
+@primitive
+def bits_within(keys: Any, index: Any, low: Any, high: Any) -> Any:
+    """Return a word whose bit i says that `low <= keys[index + i] < high`, for 64 keys.
+
+    The keys are not negative and may be strided. `low` is at most `high`.
+    """
+    kind = Vector(keys.dtype, 64)
+
+    def emit(context: Any, builder: Any, items: Any, at: Any, *limits: Any) -> Any:
+        at, vector = as_word(context, builder, at, index), context.get_constant_null(kind)
+        if keys.layout == "C":
+            vector = builder.load(_pointer(context, builder, kind, keys, items, at), align=1)
+        for i in range(kind.count if keys.layout != "C" else 0):
+            pointer = item_pointer(context, builder, keys, items, builder.add(at, at.type(i)))
+            vector = builder.insert_element(vector, builder.load(pointer), I32(i))
+        lane, beyond, below = vector.type.element, at.type(2 ** (keys.dtype.bitwidth - 1)), []
+        for limit in limits:
+            limit = builder.select(builder.icmp_unsigned("<", limit, beyond), limit, beyond)
+            limit = splat(builder, builder.trunc(limit, lane), kind.count)
+            below.append(builder.icmp_unsigned("<", vector, limit))
+        return builder.bitcast(builder.xor(*below), ir.IntType(kind.count))
+
+    return types.int64, emit

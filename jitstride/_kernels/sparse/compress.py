@@ -8,17 +8,32 @@ from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import get, offset, put
 from jitstride._kernels.sparse.sort import sort_row
 from jitstride._kernels.split import even_share
-from jitstride._runtime.jit import kernel
+from jitstride._runtime.jit import kernel, serial
 
 
 @kernel
-def count_bins(task: int, tasks: int, rows: Array, shift: int, counts: Array) -> None:
-    """Add to `counts[task, b]` the task's entries in bin b."""
-    first, stop = even_share(task, tasks, rows.size)
-    own = task * counts.shape[1]
+def count_bins(task: int, tasks: int, keys: Array, digit: tuple[int, int], counts: Array) -> None:
+    """Set `counts[task, b]` to the task's keys in bin b. `digit` is a shift and a mask."""
+    (shift, mask), own = digit, counts[task]
+    for b in range(own.size):
+        put(own, b, 0)
+    first, stop = even_share(task, tasks, keys.size)
     for k in range(first, stop):
-        at = own + (offset(rows, k) >> shift)
-        put(counts, at, get(counts, at) + 1)
+        b = offset(keys, k) >> shift & mask
+        put(own, b, get(own, b) + 1)
+
+
+@serial
+def place_bins(counts: Array, starts: Array) -> None:
+    """Turn counts into places: bin by bin, and in a bin task by task, which keeps the order."""
+    place = 0
+    for b in range(counts.shape[1]):
+        put(starts, b, place)
+        for at in range(b, counts.size, counts.shape[1]):
+            count = get(counts, at)
+            put(counts, at, place)
+            place += count
+    put(starts, counts.shape[1], place)
 
 
 @kernel
@@ -26,21 +41,20 @@ def fill_bins(
     task: int,
     tasks: int,
     triplets: tuple[Array, Array, Array],
-    shift: int,
+    digit: tuple[int, int],
     places: Array,
     binned: tuple[Array, Array, Array],
 ) -> None:
-    """Move the task's entries of bin b to `places[task, b]` onwards."""
-    rows, cols, payload = triplets
-    binned_rows, binned_cols, binned_payload = binned
-    first, stop = even_share(task, tasks, rows.size)
-    own = task * places.shape[1]
+    """Move the task's entries of bin b to `places[task, b]` onwards. The keys come first."""
+    (keys, others, payload), (shift, mask), own = triplets, digit, places[task]
+    binned_keys, binned_others, binned_payload = binned
+    first, stop = even_share(task, tasks, keys.size)
     for k in range(first, stop):
-        row = offset(rows, k)
-        place = get(places, own + (row >> shift))
-        put(places, own + (row >> shift), place + 1)
-        put(binned_rows, place, row)
-        put(binned_cols, place, get(cols, k))
+        key = offset(keys, k)
+        place = get(own, key >> shift & mask)
+        put(own, key >> shift & mask, place + 1)
+        put(binned_keys, place, key)
+        put(binned_others, place, get(others, k))
         put(binned_payload, place, get(payload, k))
 
 
@@ -49,7 +63,7 @@ def sort_bins(
     task: int,
     tasks: int,
     binned: tuple[Array, Array, Array],
-    shift: int,
+    sizes: tuple[int, int],
     bin_starts: Array,
     shares: Array,
     scratch: tuple[Array, Array],
@@ -57,12 +71,15 @@ def sort_bins(
 ) -> None:
     """Sort the columns and payload in place, and set `indptr[1:]`.
 
+    `sizes` is the shift, and the most entries of a bin that is not sorted already.
     `shares[task]` holds the task's first bin and the start of its part of the scratch arrays.
     """
-    rows, cols, payload = binned
+    (rows, cols, payload), (shift, limit) = binned, sizes
     scratch_cols, scratch_payload = scratch
     for b in range(get(shares, 2 * task), get(shares, 2 * task + 2)):
         start, stop = get(bin_starts, b), get(bin_starts, b + 1)
+        if stop - start > limit:
+            continue
         first_row, stop_row = b << shift, min((b + 1) << shift, indptr.size - 1)
         to_scratch = get(shares, 2 * task + 1) - start
         # indptr[row + 1] is in turn the row's length, its start, a cursor and so its end.
@@ -89,12 +106,14 @@ def sort_bins(
 
 
 @kernel
-def compress_sorted_rows(task: int, tasks: int, rows: Array, indptr: Array) -> None:
-    """Set `indptr` from ascending rows. The last share includes one position past the end."""
-    first, stop = even_share(task, tasks, rows.size + 1)
-    previous = offset(rows, first - 1) if 0 < first < stop else -1
+def compress_sorted_rows(
+    task: int, tasks: int, rows: Array, top: int, start: int, indptr: Array
+) -> None:
+    """Set the `indptr` of ascending rows from `top` on, whose entries begin at `start`."""
+    first, stop = even_share(task, tasks, rows.size + 1)  # with one position past the end
+    previous = offset(rows, first - 1) - top if 0 < first < stop else -1
     for k in range(first, stop):
-        row = offset(rows, k) if k < rows.size else indptr.size - 1
+        row = offset(rows, k) - top if k < rows.size else indptr.size - 1
         while previous < row:
             previous += 1
-            put(indptr, previous, k)
+            put(indptr, previous, start + k)

@@ -8,7 +8,7 @@ import numpy as np
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import get, offset, plus, put, stack_array, zero
-from jitstride._kernels.sparse.scatter import pick_owned
+from jitstride._kernels.sparse.owners import pick_owned
 from jitstride._kernels.sparse.validate import SPAN
 from jitstride._kernels.split import even_share, row_share
 from jitstride._runtime.jit import inline, kernel
@@ -81,7 +81,7 @@ def densify_triplets(
             for k in range(start, stop):
                 _add(dense, get(rows, k) * width + get(cols, k), values, k, is_fresh)
         else:
-            for i in range(pick_owned(rows, start, stop, low, high, picked)):
+            for i in range(pick_owned(rows, span, low, high, (cols, values), picked)):
                 k = get(picked, i)
                 _add(dense, get(rows, k) * width + get(cols, k), values, k, is_fresh)
     _clear(dense, cleared * width, high * width)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jitstride._kernels import Array
-from jitstride._kernels.simd.scalars import count_ones, get, offset, put, stack_array
+from jitstride._kernels.simd.scalars import count_ones, get, lowest_bit, offset, put, stack_array
 from jitstride._kernels.sparse.build import Matrix, chunk_builder, put_entry
 from jitstride._kernels.sparse.order import is_less
 from jitstride._runtime.jit import inline, kernel
@@ -60,7 +60,7 @@ def filter_kernel(rule: Rule, is_compressed: bool) -> kernel:
                 if is_filling:
                     put(out[0], row, at + count_ones(mask & ~(-1 << offset(indptr, row) - start)))
             while is_filling & (mask != 0):
-                i = count_ones(~mask & (mask - 1))
+                i = lowest_bit(mask)
                 put_entry(out, at, get(new_cols, i), get(payload, start + i))
                 at += 1
                 mask &= mask - 1
@@ -75,6 +75,13 @@ def in_range(settings: Any, _row: int, col: int, _tested: Array, _k: int) -> int
     """Keep the columns `start:stop`."""
     start, stop = settings
     return col - start if col < stop else -1
+
+
+@inline
+def out_of_range(settings: Any, _row: int, col: int, _tested: Array, _k: int) -> int:
+    """Keep all columns but `start:stop`, with their numbers."""
+    start, stop = settings
+    return col if (col < start) | (col >= stop) else -1
 
 
 @inline

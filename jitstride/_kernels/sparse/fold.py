@@ -8,9 +8,12 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jitstride._kernels import Array
-from jitstride._kernels.simd.scalars import as_item, get, offset, plus, put
+from jitstride._kernels.simd.scalars import as_item, get, offset, plus, put, stack_array
 from jitstride._kernels.sparse.build import Matrix, row_range
+from jitstride._kernels.sparse.owners import RUNS_WORD, is_banded, owned_bits, owned_run, pick_owned
 from jitstride._kernels.sparse.validate import SPAN
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
@@ -88,6 +91,10 @@ def fold_kernels(term: Callable[..., Any], merge: Callable[..., Any]) -> Fold:
                 even = merge(even, as_item(totals, term(get(values, k), extra, line)))
             put(totals, line, merge(even, odd))
 
+    @inline
+    def take_in(totals: Array, line: int, value: Any, extra: Array) -> None:
+        put(totals, line, merge(get(totals, line), as_item(totals, term(value, extra, line))))
+
     @kernel
     def fold_scattered(
         task: int,
@@ -107,14 +114,26 @@ def fold_kernels(term: Callable[..., Any], merge: Callable[..., Any]) -> Fold:
         totals = other_totals[group - 1] if group else first_totals
         for line in range(low, high):
             put(totals, line, get(start, 0))
-        first, stop = even_share(group, groups, bounds.shape[0])
+        picked, (first, stop) = stack_array(SPAN, np.intp), even_share(group, groups, len(bounds))
         for span in range(first, stop):
-            if (get(bounds, 2 * span + 1) >= low) & (get(bounds, 2 * span) < high):
-                for k in range(span * SPAN, min((span + 1) * SPAN, lines.size)):
-                    line = offset(lines, k)
-                    if (line >= low) & (line < high):
-                        new = as_item(totals, term(get(values, k), extra, line))
-                        put(totals, line, merge(get(totals, line), new))
+            least, greatest = get(bounds, 2 * span), get(bounds, 2 * span + 1)
+            if (greatest < low) | (least >= high):
+                continue
+            top, bottom = span * SPAN, min((span + 1) * SPAN, lines.size)
+            if (least >= low) & (greatest < high):
+                for k in range(top, bottom):
+                    take_in(totals, offset(lines, k), get(values, k), extra)
+            elif is_banded(least, greatest, low, high, groups):
+                for at in range(top, bottom, RUNS_WORD):
+                    bits = owned_bits(lines, at, low, high) & ~(-1 << min(RUNS_WORD, bottom - at))
+                    while bits:
+                        begin, end, bits = owned_run(bits)
+                        for k in range(at + begin, at + end):
+                            take_in(totals, offset(lines, k), get(values, k), extra)
+            else:
+                for i in range(pick_owned(lines, span, low, high, (values, values), picked)):
+                    k = get(picked, i)
+                    take_in(totals, offset(lines, k), get(values, k), extra)
 
     return Fold(fold_segments, fold_scattered, merging_kernel(merge))
 

@@ -13,29 +13,21 @@ import numpy as np
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import prefetch
-from jitstride._kernels.simd.scalars import get, madd, offset, put, stack_array, zero
+from jitstride._kernels.simd.scalars import get, madd, offset, plus, put, stack_array, zero
+from jitstride._kernels.sparse.owners import RUNS_WORD, is_banded, owned_bits, owned_run, pick_owned
 from jitstride._kernels.sparse.validate import SPAN
 from jitstride._kernels.split import first_row_reaching
 from jitstride._runtime.jit import inline, kernel
 
 SPANS_IN_A_TURN = 16  # dealt to one group together, to keep its reads sequential
 _CACHED_ITEMS = 1 << 16  # of y; a span that reaches further misses L2, and prefetches
-_PREFETCH_DISTANCE = 96
-
-
-@inline
-def pick_owned(targets: Array, start: int, stop: int, low: int, high: int, picked: Array) -> int:
-    """List the entries whose target is in `range(low, high)`, without a branch; count them."""
-    count = 0
-    for k in range(start, stop):
-        put(picked, count, k)
-        count += (get(targets, k) >= low) & (get(targets, k) < high)
-    return count
+_PREFETCH_DISTANCE, _PICKED_AHEAD = 96, 24
 
 
 @inline
 def _add_to_vector(y: Array, target: int, value: Any, x: Array, source: int) -> None:
-    put(y, target, madd(get(y, target), value, get(x, source)))
+    """The product is rounded by itself, as `routing.py` must round it."""
+    put(y, target, plus(get(y, target), madd(zero(y), value, get(x, source))))
 
 
 @inline
@@ -75,6 +67,39 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
                     prefetch(x, get(sources, k + _PREFETCH_DISTANCE) * width)
                 add(y, get(targets, k), get(values, k), x, get(sources, k))
 
+    @inline
+    def add_some(entries: Any, x: Array, y: Array, span: int, low: int, high: int) -> None:
+        targets, sources, values = entries
+        start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
+        source = first_row_reaching(sources, 0, start + 1) - 1 if is_compressed else 0
+        while start < stop:
+            row_end = offset(sources, source + 1) if is_compressed else stop
+            end = min(row_end, stop, start + RUNS_WORD)
+            bits = owned_bits(targets, start, low, high) & ~(-1 << end - start)
+            while bits:
+                first, last, bits = owned_run(bits)
+                for k in range(start + first, start + last):
+                    at = source if is_compressed else offset(sources, k)
+                    add(y, get(targets, k), get(values, k), x, at)
+            start, source = end, source + (end == row_end)
+
+    @inline
+    def add_picked(entries: Any, x: Array, y: Array, picked: Array, count: int) -> None:
+        targets, sources, values = entries
+        width = x.shape[-1] if is_block else 1
+        source = first_row_reaching(sources, 0, get(picked, 0) + 1) - 1 if is_compressed else 0
+        for i in range(-_PICKED_AHEAD, count):
+            later = get(picked, min(i + _PICKED_AHEAD, count - 1))
+            prefetch(y, get(targets, later) * width)
+            if not is_compressed:
+                prefetch(x, get(sources, later) * width)
+            if i >= 0:
+                k = get(picked, i)
+                while is_compressed and get(sources, source + 1) <= k:
+                    source += 1
+                at = source if is_compressed else offset(sources, k)
+                add(y, get(targets, k), get(values, k), x, at)
+
     @kernel
     def scatter_product(
         task: int,
@@ -96,23 +121,20 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
         width = x.shape[-1] if is_block else 1
         for i in range(low * width, high * width):
             put(y, i, zero(y))
-        picked = stack_array(SPAN, np.intp)
+        picked, entries = stack_array(SPAN, np.intp), (targets, sources, values)
         for turn in range(group * SPANS_IN_A_TURN, bounds.shape[0], groups * SPANS_IN_A_TURN):
             for span in range(turn, min(turn + SPANS_IN_A_TURN, bounds.shape[0])):
                 least, greatest = get(bounds, 2 * span), get(bounds, 2 * span + 1)
+                if (greatest < low) | (least >= high):
+                    continue
                 if (least >= low) & (greatest < high):
-                    is_spread = (greatest - least) * width > _CACHED_ITEMS
-                    add_span((targets, sources, values), x, y, span, is_spread)
-                elif (greatest >= low) & (least < high):
-                    start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
-                    source = first_row_reaching(sources, 0, start + 1) - 1 if is_compressed else 0
-                    for i in range(pick_owned(targets, start, stop, low, high, picked)):
-                        k = get(picked, i)
-                        if is_compressed:
-                            while get(sources, source + 1) <= k:
-                                source += 1
-                        else:
-                            source = offset(sources, k)
-                        add(y, get(targets, k), get(values, k), x, source)
+                    add_span(entries, x, y, span, (greatest - least) * width > _CACHED_ITEMS)
+                elif is_banded(least, greatest, low, high, groups):
+                    add_some(entries, x, y, span, low, high)
+                else:
+                    others = values, values if is_compressed else sources
+                    count = pick_owned(targets, span, low, high, others, picked)
+                    if count:
+                        add_picked(entries, x, y, picked, count)
 
     return scatter_product

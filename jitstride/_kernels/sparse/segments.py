@@ -1,22 +1,47 @@
 """Arrays made of segments, which an `indptr` delimits."""
 
+import numpy as np
+
 from jitstride._kernels import Array
-from jitstride._kernels.simd.scalars import offset, put
-from jitstride._kernels.split import ROW_COST, row_share
-from jitstride._runtime.jit import kernel, serial
+from jitstride._kernels.simd.scalars import get, offset, put
+from jitstride._kernels.split import ROW_COST, even_share, row_share
+from jitstride._runtime.jit import kernel
+from jitstride._runtime.threads import tasks_for
 
 _STRIDE = 16
 
 
-@serial
+@kernel
+def _add_lengths(task: int, tasks: int, lengths: Array, totals: Array, is_running: bool) -> None:
+    """Sum each task's share onto `totals[task]`, writing the running sums if asked."""
+    first, stop = even_share(task, tasks, lengths.size)
+    total = get(totals, task)
+    if is_running:
+        for i in range(first, stop):
+            total += offset(lengths, i)
+            put(lengths, i, total)
+    else:
+        for i in range(first, stop):
+            total += offset(lengths, i)
+    put(totals, task, total)
+
+
 def accumulate(lengths: Array) -> int:
     """Turn `[_, *lengths]` into an `indptr` in place; return the total, which may not have fit."""
-    total = 0
-    put(lengths, 0, 0)
-    for i in range(1, lengths.size):
-        total += offset(lengths, i)
-        put(lengths, i, total)
-    return total
+    lengths[0], totals = 0, np.zeros(tasks_for(lengths.size // 4, per_thread=1), np.intp)
+    if totals.size > 1:
+        _add_lengths(totals.size, lengths, totals, False)
+        totals = totals.cumsum() - totals
+    _add_lengths(totals.size, lengths, totals, True)
+    return int(totals[-1])
+
+
+@kernel
+def count_up(task: int, tasks: int, out: Array) -> None:
+    """Set `out[i] = i`."""
+    first, stop = even_share(task, tasks, out.size)
+    for i in range(first, stop):
+        put(out, i, i)
 
 
 @kernel

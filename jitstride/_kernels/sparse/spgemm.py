@@ -1,6 +1,7 @@
 """C = A B for CSR matrices by Gustavson's method, in two passes: count, then fill.
 
-Each task has a row of `marks`, with one mark for each column of B.
+Each task has a row of `marks`, with one mark for each column of B. They start as zeros and are
+never cleared, so a task touches only the pages of its own columns.
 """
 
 from jitstride._kernels import Array
@@ -32,8 +33,6 @@ def count_product(
     """Set `lengths[row + 1]`. `work` accumulates the rows' terms."""
     (a_indptr, a_cols), (b_indptr, b_cols) = a, b
     last_row_with = marks[task]
-    for col in range(last_row_with.size):
-        put(last_row_with, col, -1)
     first, stop = row_share(task, tasks, work, ROW_COST)
     for row in range(first, stop):
         length = 0
@@ -41,8 +40,8 @@ def count_product(
             middle = offset(a_cols, k)
             for j in range(offset(b_indptr, middle), offset(b_indptr, middle + 1)):
                 col = offset(b_cols, j)
-                length += offset(last_row_with, col) != row
-                put(last_row_with, col, row)
+                length += offset(last_row_with, col) != ~row
+                put(last_row_with, col, ~row)
         put(lengths, row + 1, length)
 
 
@@ -60,9 +59,7 @@ def fill_product(
     """Fill the columns and values of `c`. A task's row of `scratch` holds any row of C."""
     (a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values), (indptr, cols, values) = a, b, c
     row_cols, row_values = scratch[0][task], scratch[1][task]
-    place_of = marks[task]  # a place before the row's start was left by an earlier row
-    for col in range(place_of.size):
-        put(place_of, col, -1)
+    place_of = marks[task]  # from 1; one before the row's start was left by earlier work
     first, stop = row_share(task, tasks, work, ROW_COST)
     for row in range(first, stop):
         start, length = offset(indptr, row), 0
@@ -70,9 +67,9 @@ def fill_product(
             middle, value = offset(a_cols, k), get(a_values, k)
             for j in range(offset(b_indptr, middle), offset(b_indptr, middle + 1)):
                 col = offset(b_cols, j)
-                slot = offset(place_of, col) - start
+                slot = offset(place_of, col) - 1 - start
                 if slot < 0:
-                    put(place_of, col, start + length)
+                    put(place_of, col, start + length + 1)
                     put(row_cols, length, col)
                     put(row_values, length, madd(zero(values), value, get(b_values, j)))
                     length += 1

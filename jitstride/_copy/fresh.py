@@ -1,0 +1,44 @@
+"""New arrays. A page belongs to the memory domain of the thread that first writes to it, so large
+ones are left untouched for the kernel that fills them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from jitstride._copy.passes import BYTES_PER_WORK
+from jitstride._kernels import Array
+from jitstride._kernels.pages import HUGE_PAGE_BYTES, touch_ends, touch_pages
+from jitstride._runtime.machine import LINE_BYTES
+from jitstride._runtime.threads import tasks_for
+
+LARGE_BYTES = 8 << 20
+
+
+def _tasks(fresh: Array) -> int:
+    return tasks_for(fresh.nbytes // BYTES_PER_WORK, per_thread=1)
+
+
+def empty(count: int, dtype: Any) -> Array:
+    """Return an uninitialised vector that owns its memory."""
+    fresh = np.empty(count, dtype)
+    # Its two ends get small pages, whose faults would hold up the first task and the last.
+    if fresh.nbytes > 2 * HUGE_PAGE_BYTES and (tasks := _tasks(fresh)) > 2:
+        touch_ends(tasks, fresh.view(np.uint8))
+    return fresh
+
+
+def new_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Return an uninitialised, C-contiguous array."""
+    if (nbytes := math.prod(shape) * dtype.itemsize) < LARGE_BYTES:
+        return np.empty(shape, dtype)
+    # NumPy's allocator asks for huge pages, but does not align to cache lines.
+    memory = empty(nbytes + LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % LINE_BYTES)
+
+
+def touched(fresh: Array) -> Array:
+    """Fault in a large new array's pages, ahead of work in which several threads write to each."""
+    if fresh.nbytes >= LARGE_BYTES:
+        touch_pages(_tasks(fresh), fresh.reshape(-1).view(np.uint8))
+    return fresh

@@ -1,0 +1,98 @@
+"""Triplets to rows whose columns ascend, with duplicates left in input order."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitstride._arrays import for_kernel
+from jitstride._copy import copy_into
+from jitstride._copy.fresh import empty, touched
+from jitstride._dtypes import index_dtype, raw_items
+from jitstride._entries.checks import new_indptr
+from jitstride._entries.pattern import CooPattern, Order
+from jitstride._kernels import Array
+from jitstride._kernels.sparse import compress
+from jitstride._kernels.sparse.sort import KEY_PADDING
+from jitstride._runtime.threads import tasks_for
+
+_BIN_ENTRIES = 8192  # a bin and its scratch fit in L2
+_BIN_BITS = 10  # the lines that the bins are being written at fit in L2
+_DIGIT_BITS = 7  # a task of many has too few entries to fill the lines of more bins
+_LEAST_SHARED_BIN = 4 * _BIN_ENTRIES
+_SORT_TASKS_PER_THREAD = 4
+_ROWS, _COLS = 0, 1
+
+
+class SortedRows(NamedTuple):
+    """CSR arrays whose columns ascend within each row, duplicates in input order."""
+
+    indptr: Array
+    cols: Array
+    payload: Array
+
+
+def _room_for(triplets: Any) -> Any:
+    return tuple(touched(empty(array.size, array.dtype)) for array in triplets)
+
+
+def _deal(source: Any, key: int, shift: int, bins: int, target: Any) -> Array:
+    """Move triplets to bins by one index's bits from `shift` on; return where the bins start."""
+    tasks, digit = (
+        tasks_for(source[0].size, per_thread=1),
+        (shift, (1 << (bins - 1).bit_length()) - 1),
+    )
+    places, starts = np.empty((tasks, bins), np.intp), np.empty(bins + 1, np.intp)
+    compress.count_bins(tasks, source[key], digit, places)
+    compress.place_bins(places, starts)
+    source, target = ((arrays[key], arrays[1 - key], arrays[2]) for arrays in (source, target))
+    compress.fill_bins(tasks, source, digit, places, target)
+    return starts
+
+
+def _sort_on_all_threads(triplets: Any, row_bits: int, col_bits: int) -> None:
+    """Sort in place by columns, then by the low bits of the rows, a digit at a time."""
+    source, target = triplets, _room_for(triplets)
+    for key, bits in ((_COLS, col_bits), (_ROWS, row_bits)):
+        for shift in range(0, bits, _DIGIT_BITS):
+            _deal(source, key, shift, 1 << min(_DIGIT_BITS, bits - shift), target)
+            source, target = target, source
+    for pair in zip(triplets, source, strict=True) if source is not triplets else ():
+        copy_into(*pair)
+
+
+def _share_bins(sizes: Array, tasks: int) -> Array:
+    """Return each task's first bin and scratch offset; its scratch holds its largest bin."""
+    starts = sizes.cumsum() - sizes
+    firsts = np.unique(np.searchsorted(starts, np.arange(tasks) * sizes.sum() // tasks))
+    firsts = firsts[firsts < sizes.size]
+    scratch_ends = np.maximum.reduceat(sizes, firsts).cumsum()
+    return np.column_stack([np.append(firsts, sizes.size), np.append(0, scratch_ends)])
+
+
+def sort_entries(pattern: CooPattern, payload: Array) -> SortedRows:
+    """Sort entries by row and column. Arrays that were in order already are not copied."""
+    (height, width), nnz = pattern.shape, pattern.nnz
+    indptr = new_indptr(height, index_dtype(nnz, pattern.rows.dtype))
+    tasks = tasks_for(nnz, per_thread=1)
+    if pattern.order is not Order.ANY:
+        compress.compress_sorted_rows(tasks, pattern.rows, 0, 0, indptr)
+        return SortedRows(indptr, for_kernel(pattern.cols, pattern.cols.dtype), payload)
+
+    shift = ((height - 1) // min(1 << _BIN_BITS, max(2, nnz // _BIN_ENTRIES))).bit_length()
+    triplets = pattern.rows, pattern.cols, raw_items(payload)
+    starts = _deal(
+        triplets, _ROWS, shift, ((height - 1) >> shift) + 1, binned := _room_for(triplets)
+    )
+
+    # A bin with more than one thread's share, as around a hub, is sorted by them all.
+    sizes, limit = np.diff(starts), max(nnz // tasks, _LEAST_SHARED_BIN)
+    for b in np.flatnonzero(sizes > limit).tolist():
+        own = tuple(array[starts[b] : starts[b + 1]] for array in binned)
+        _sort_on_all_threads(own, shift, (width - 1).bit_length())
+        pointers = indptr[b << shift : ((b + 1) << shift) + 1]
+        compress.compress_sorted_rows(tasks, own[0], b << shift, int(starts[b]), pointers)
+        sizes[b] = 0
+    shares = _share_bins(sizes, tasks_for(nnz, _SORT_TASKS_PER_THREAD))
+    scratch = tuple(np.empty(shares[-1, 1] + KEY_PADDING, array.dtype) for array in binned[1:])
+    compress.sort_bins(len(shares) - 1, binned, (shift, limit), starts, shares, scratch, indptr)
+    return SortedRows(indptr, binned[1], binned[2].view(payload.dtype))

@@ -1,0 +1,58 @@
+"""How the owner of a range of targets finds its entries in a span that it shares with others."""
+
+from typing import Any
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.memory import prefetch
+from jitstride._kernels.simd.scalars import lowest_bit, offset, put
+from jitstride._kernels.simd.vectors import bits_within
+from jitstride._kernels.sparse.validate import SPAN
+from jitstride._runtime.jit import inline
+
+WORD, RUNS_WORD = 64, 63
+_BAND_OWNERS = 4
+
+
+@inline
+def is_owned(target: int, low: int, high: int) -> bool:
+    """Return `low <= target < high`."""
+    return (low <= target) & (target < high)
+
+
+@inline
+def is_banded(least: int, greatest: int, low: int, high: int, groups: int) -> bool:
+    """Return whether few owners share an ordered span, so that each has runs of entries in it."""
+    return (groups == 1) & (greatest - least < _BAND_OWNERS * (high - low))
+
+
+@inline
+def owned_bits(targets: Array, start: int, low: int, high: int) -> int:
+    """Return a bit for each of the WORD entries from `start` on that exists and is owned."""
+    if start + WORD <= targets.size:
+        return bits_within(targets, start, low, high)
+    bits = 0
+    for i in range(targets.size - start):
+        bits |= is_owned(offset(targets, start + i), low, high) << i
+    return bits
+
+
+@inline
+def owned_run(bits: int) -> tuple[int, int, int]:
+    """Return where the first run of set bits starts and ends, and the other bits. Bit 63 is 0."""
+    carried = bits + (bits & -bits)
+    return lowest_bit(bits), lowest_bit(carried), bits & carried
+
+
+@inline
+def pick_owned(targets: Array, span: int, low: int, high: int, others: Any, picked: Array) -> int:
+    """List and count a span's owned entries, and prefetch them in two other arrays."""
+    count = 0
+    for start in range(span * SPAN, min((span + 1) * SPAN, targets.size), WORD):
+        bits = owned_bits(targets, start, low, high)
+        while bits:
+            k = start + lowest_bit(bits)
+            prefetch(others[0], k)
+            prefetch(others[1], k)
+            put(picked, count, k)
+            count, bits = count + 1, bits & (bits - 1)
+    return count
