@@ -177,7 +177,7 @@ class CsrPattern(Pattern):
         report, findings = _new_report(self.nnz), np.empty((tasks, 2), np.int64)
         validate.survey_compressed(tasks, self.indptr, self.cols, report, findings)
         falls, not_rising = findings.sum(axis=0).tolist()
-        return report[:, LOW : HIGH + 1], falls, not_rising
+        return report[:, LOW : HIGH + 1].copy(), falls, not_rising
 
     @property
     def by_col(self) -> Scatter:

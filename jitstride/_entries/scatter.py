@@ -1,5 +1,6 @@
 """How work on each row or column is shared out, where its entries are adjacent and where not."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ _ROUTED_FROM_OWNERS = 6
 _ROUNDS = 4  # of routing; more would need less workspace, but might each reach only a few owners
 _THRIFTY_GROUPS, _THRIFTY_SHARE = 4, 1 / 64  # so many copies, or items for each entry
 _SAMPLES = 256  # for each owner
+_NO_CUTS = np.empty(0, np.intp)
 
 
 class Segments(NamedTuple):
@@ -42,14 +44,23 @@ class Scatter:
     def __init__(self, targets: Array, bounds: Array, extent: int) -> None:
         self._targets, self._extent = targets, extent
         self.bounds = np.ascontiguousarray(bounds)
-        self._group_limit, self._is_scattered, self._cuts = 1, False, np.empty(0, np.intp)
-        if (turns := len(bounds) // SPANS_IN_A_TURN) >= 2:
-            low, high = bounds.T
-            self._is_scattered = (high - low).mean() > _SCATTERED_REACH * extent
-            _, spans_of_one_target = np.unique(low[low == high], return_counts=True)
-            has_hub = spans_of_one_target.max(initial=0) > _HUB_SHARE * len(bounds)
-            if self._is_scattered or has_hub:
-                self._group_limit = min(_MAX_GROUPS, turns)
+        self._cuts = _NO_CUTS
+
+    @functools.cached_property
+    def _is_scattered(self) -> bool:
+        if len(self.bounds) < 2 * SPANS_IN_A_TURN:
+            return False
+        low, high = self.bounds.T
+        return bool((high - low).mean() > _SCATTERED_REACH * self._extent)
+
+    @functools.cached_property
+    def _group_limit(self) -> int:
+        turns, (low, high) = len(self.bounds) // SPANS_IN_A_TURN, self.bounds.T
+        if turns >= 2 and not self._is_scattered:
+            alone, enough = low[low == high], _HUB_SHARE * len(self.bounds)
+            if alone.size <= enough or np.unique(alone, return_counts=True)[1].max() <= enough:
+                return 1
+        return max(1, min(_MAX_GROUPS, turns))
 
     def groups(self, width: int, is_compressed: bool = False) -> int:
         """Return how many copies of an output of `width` columns are summed: a power of two."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitstride._kernels import Array
+from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import as_item, get, offset, plus, put, stack_array
 from jitstride._kernels.sparse.build import Matrix, row_range
 from jitstride._kernels.sparse.owners import RUNS_WORD, is_banded, owned_bits, owned_run, pick_owned
@@ -131,8 +132,10 @@ def fold_kernels(term: Callable[..., Any], merge: Callable[..., Any]) -> Fold:
                         for k in range(at + begin, at + end):
                             take_in(totals, offset(lines, k), get(values, k), extra)
             else:
-                for i in range(pick_owned(lines, span, low, high, (values, values), picked)):
-                    k = get(picked, i)
+                owned = picked[: pick_owned(lines, span, low, high, (values, values), picked)]
+                for k in owned:
+                    prefetch(totals, offset(lines, k))
+                for k in owned:
                     take_in(totals, offset(lines, k), get(values, k), extra)
 
     return Fold(fold_segments, fold_scattered, merging_kernel(merge))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from jitstride._kernels import Array
-from jitstride._kernels.simd.memory import prefetch
+from jitstride._kernels.simd.memory import prefetch, prefetch_stream
 from jitstride._kernels.simd.scalars import get, madd, offset, plus, put, stack_array, zero
 from jitstride._kernels.sparse.owners import RUNS_WORD, is_banded, owned_bits, owned_run, pick_owned
 from jitstride._kernels.sparse.validate import SPAN
@@ -25,51 +25,78 @@ _PREFETCH_DISTANCE, _PICKED_AHEAD = 96, 24
 
 
 @inline
-def _add_to_vector(y: Array, target: int, value: Any, x: Array, source: int) -> None:
+def _add_to_vector(y: Array, target: int, value: Any, _x: Array, item: Any) -> None:
     """The product is rounded by itself, as `routing.py` must round it."""
-    put(y, target, plus(get(y, target), madd(zero(y), value, get(x, source))))
+    put(y, target, plus(get(y, target), madd(zero(y), value, item)))
 
 
 @inline
-def _add_to_block(y: Array, target: int, value: Any, x: Array, source: int) -> None:
+def _add_to_block(y: Array, target: int, value: Any, x: Array, start: int) -> None:
     width = x.shape[1]
     for column in range(width):
-        _add_to_vector(y, target * width + column, value, x, source * width + column)
+        _add_to_vector(y, target * width + column, value, x, get(x, start + column))
+
+
+@inline
+def _item(x: Array, source: int) -> Any:
+    return get(x, source)
+
+
+@inline
+def _row_start(x: Array, source: int) -> int:
+    return source * x.shape[1]
 
 
 @functools.cache
 def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
     """`sources` is an `indptr` if compressed; x and y have a second axis if they are blocks."""
-    add = _add_to_block if is_block else _add_to_vector
+    add, fetch = (_add_to_block, _row_start) if is_block else (_add_to_vector, _item)
 
     @inline
-    def add_span(
-        entries: tuple[Array, Array, Array], x: Array, y: Array, span: int, is_spread: bool
-    ) -> None:
+    def add_run(entries: Any, x: Array, y: Array, source: int, k: int, stop: int) -> None:
+        """Add consecutive entries. If they are compressed, `source` is their row."""
         targets, sources, values = entries
-        start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
-        width = x.shape[-1] if is_block else 1
-        prefetches = is_spread & (stop + _PREFETCH_DISTANCE <= targets.size)
+        item = fetch(x, source if is_compressed else 0)
         if is_compressed:
-            source = first_row_reaching(sources, 0, start + 1) - 1
-            while start < stop:
-                end = min(offset(sources, source + 1), stop)
-                for k in range(start, end):
-                    if prefetches:
-                        prefetch(y, get(targets, k + _PREFETCH_DISTANCE) * width)
-                    add(y, get(targets, k), get(values, k), x, source)
-                start = end
-                source += 1
-        else:
-            for k in range(start, stop):
-                if prefetches:
-                    prefetch(y, get(targets, k + _PREFETCH_DISTANCE) * width)
-                    prefetch(x, get(sources, k + _PREFETCH_DISTANCE) * width)
-                add(y, get(targets, k), get(values, k), x, get(sources, k))
+            prefetch_stream(targets, k, 1)
+            prefetch_stream(values, k, 1)
+        while k < stop:
+            if not is_compressed:
+                prefetch_stream(values, k, 1)
+                item = fetch(x, offset(sources, k))
+            add(y, offset(targets, k), get(values, k), x, item)
+            k += 1
+
+    @inline
+    def add_spread_run(
+        entries: Any, x: Array, y: Array, source: int, start: int, stop: int
+    ) -> None:
+        (targets, sources, values), width = entries, x.shape[-1] if is_block else 1
+        for k in range(start, stop):
+            prefetch(y, get(targets, k + _PREFETCH_DISTANCE) * width)
+            if not is_compressed:
+                prefetch(x, get(sources, k + _PREFETCH_DISTANCE) * width)
+                source = offset(sources, k)
+            add(y, offset(targets, k), get(values, k), x, fetch(x, source))
+
+    @inline
+    def add_span(entries: Any, x: Array, y: Array, span: int, is_spread: bool) -> None:
+        targets, sources, _ = entries
+        start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
+        is_spread &= stop + _PREFETCH_DISTANCE <= targets.size
+        source = first_row_reaching(sources, 0, start + 1) - 1 if is_compressed else 0
+        while is_spread & (start < stop):
+            end = min(offset(sources, source + 1), stop) if is_compressed else stop
+            add_spread_run(entries, x, y, source, start, end)
+            start, source = end, source + 1
+        while start < stop:
+            end = min(offset(sources, source + 1), stop) if is_compressed else stop
+            add_run(entries, x, y, source, start, end)
+            start, source = end, source + 1
 
     @inline
     def add_some(entries: Any, x: Array, y: Array, span: int, low: int, high: int) -> None:
-        targets, sources, values = entries
+        targets, sources, _ = entries
         start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
         source = first_row_reaching(sources, 0, start + 1) - 1 if is_compressed else 0
         while start < stop:
@@ -78,9 +105,7 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
             bits = owned_bits(targets, start, low, high) & ~(-1 << end - start)
             while bits:
                 first, last, bits = owned_run(bits)
-                for k in range(start + first, start + last):
-                    at = source if is_compressed else offset(sources, k)
-                    add(y, get(targets, k), get(values, k), x, at)
+                add_run(entries, x, y, source, start + first, start + last)
             start, source = end, source + (end == row_end)
 
     @inline
@@ -98,7 +123,7 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
                 while is_compressed and get(sources, source + 1) <= k:
                     source += 1
                 at = source if is_compressed else offset(sources, k)
-                add(y, get(targets, k), get(values, k), x, at)
+                add(y, get(targets, k), get(values, k), x, fetch(x, at))
 
     @kernel
     def scatter_product(
