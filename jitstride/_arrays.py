@@ -51,11 +51,10 @@ def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
     return data
 
 
-def may_share_memory(first: Array, second: Array) -> bool:
-    """Do what NumPy's function does, in a third of the time if each array owns its memory."""
-    if first.flags.owndata and second.flags.owndata:
-        return first is second
-    return np.may_share_memory(first, second)
+def owner_of(array: Array) -> Array | None:
+    """Return the ndarray that allocated an array's memory, if one did."""
+    base = array if array.base is None else array.base
+    return base if type(base) is np.ndarray and base.flags.owndata else None
 
 
 def check_torch_storage(tensor: Any, name: str) -> None:

@@ -24,6 +24,7 @@ from jitstride._kernels.split import ROW_COST
 from jitstride._runtime.threads import tasks_for
 
 _TASKS_AROUND_HUBS = 4  # times the usual number, since those that hold a hub have little left to do
+_FEW_CHUNKS = 16 * CHUNK  # entries; sharing so few would not repay a second launch
 _SAMPLED_ROWS = 256
 _NO_CHUNKS = {np.dtype(code): np.empty(0, code) for code in "?bhiqBHIQfdFD"}
 
@@ -212,7 +213,11 @@ class CsrPattern(Pattern):
             return
         tasks, chunk_sums = tasks_for(self._work), _NO_CHUNKS[y.dtype]
         values = kernel_view(values)
-        if tasks > 1 and (hubs := self._chunks_within_a_row()).size * CHUNK * tasks > self.nnz:
+        if (
+            self.nnz > _FEW_CHUNKS
+            and tasks > 1
+            and (hubs := self._chunks_within_a_row()).size * CHUNK * tasks > self.nnz
+        ):
             chunk_sums = np.empty(self.nnz // CHUNK, y.dtype)
             sum_chunks(tasks, hubs, self.cols, values, x, chunk_sums)
             tasks *= _TASKS_AROUND_HUBS

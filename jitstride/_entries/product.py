@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._arrays import may_share_memory
+from jitstride._arrays import owner_of
 from jitstride._entries import convert, values
 from jitstride._entries.diagonal import diagonal_of
 from jitstride._entries.entries import Entries
@@ -45,6 +45,7 @@ class EntriesOperator(SparseOperator):
     def __init__(self, entries: Entries) -> None:
         self._entries, (self._pattern, self._values) = entries, entries
         self.shape, self.dtype, self.nnz = entries.shape, entries.dtype, entries.nnz
+        self._owner = owner_of(self._values)
 
     @property
     def nbytes(self) -> int:
@@ -64,7 +65,10 @@ class EntriesOperator(SparseOperator):
             pattern.multiply(values, x, y, alpha, beta)
 
     def reads(self, array: Array) -> bool:
-        if may_share_memory(array, self._values):
+        if self._owner is not None and array.flags.owndata:  # quicker than comparing addresses
+            if array is self._owner:
+                return True
+        elif np.may_share_memory(array, self._values):
             return True
         # Only an integer array can be an index array that was shared with copy=False.
         return array.dtype.kind == "i" and any(

@@ -75,8 +75,9 @@ def tasks_for(work: int, per_thread: int = _TASKS_PER_THREAD) -> int:
     """
     if work < 2 * TASK_GRAIN or (count := get_num_threads()) == 1:
         return _this_thread.forced_tasks or 1
-    rounds = max(1, min(per_thread, work // (count * _SHARED_TASK_GRAIN)))
-    return _this_thread.forced_tasks or min(work // TASK_GRAIN, count * rounds)
+    if (rounds := work // (count * _SHARED_TASK_GRAIN)) > 1:
+        return _this_thread.forced_tasks or count * min(per_thread, rounds)
+    return _this_thread.forced_tasks or min(work // TASK_GRAIN, count)
 
 
 @contextlib.contextmanager

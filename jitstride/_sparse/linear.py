@@ -5,7 +5,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jitstride._arrays import as_ndarray, integer, may_share_memory
+from jitstride._arrays import as_ndarray, integer
 from jitstride._copy import gathered
 from jitstride._dtypes import DType, Number
 from jitstride._entries import combine
@@ -43,6 +43,13 @@ def entries_of(operand: Any, name: str, may_have_dense_dims: bool = False) -> En
     return from_scipy(operand, copy=False)
 
 
+def _are_plain_and_apart(x: Array, out: Array) -> bool:
+    ours, theirs = x.flags, out.flags
+    if not (ours.carray and theirs.carray):
+        return False
+    return x is not out if ours.owndata and theirs.owndata else not np.may_share_memory(x, out)
+
+
 class LinearMap(HoldsOperator, TakesTensors):
     """A sparse matrix, as far as products need one."""
 
@@ -52,6 +59,9 @@ class LinearMap(HoldsOperator, TakesTensors):
     def _hold(self, operator: SparseOperator, dense_dims: tuple[int, ...] = ()) -> None:
         self._operator, self._dtype = operator, operator.dtype
         self._shape: tuple[int, ...] = operator.shape + dense_dims
+        # Plain vectors of this dtype skip the general checks, which outlast a small product.
+        self._plain_dtype = None if dense_dims or self._dtype.char == "e" else self._dtype
+        self._y_shape, self._x_shape = self._shape[:1], self._shape[1:]
 
     def _matrix_operator(self, operation: str) -> SparseOperator:
         if len(self._shape) != 2:
@@ -91,17 +101,6 @@ class LinearMap(HoldsOperator, TakesTensors):
         """
         return self._matrix_operator("diagonal").diagonal(integer(k, "k"))
 
-    def _is_plain_vector(self, x: Any, axis: int) -> bool:
-        """Spot the common case, for which the general checks take longer than a small product."""
-        return (
-            type(x) is np.ndarray
-            and x.dtype is self._dtype
-            and x.dtype.char != "e"
-            and len(self._shape) == 2
-            and x.shape == (self._shape[axis],)
-            and x.flags.carray
-        )
-
     @overload
     def mv(self, x: ArrayLike, *, out: Out, alpha: Number = 1, beta: Number = 0) -> Out: ...
     @overload
@@ -139,11 +138,16 @@ class LinearMap(HoldsOperator, TakesTensors):
         array([3., 9.])
         """
         if (
-            type(alpha) is type(beta) is int
-            and (alpha, beta, dense_vector is None) == (1, 0, True)
-            and self._is_plain_vector(out, 0)
-            and self._is_plain_vector(x, 1)
-            and not (may_share_memory(out, x) or self._operator.reads(out))
+            type(x) is type(out) is np.ndarray
+            and x.dtype is out.dtype is self._plain_dtype
+            and type(alpha) is type(beta) is int
+            and alpha == 1
+            and not beta
+            and dense_vector is None
+            and x.shape == self._x_shape
+            and out.shape == self._y_shape
+            and _are_plain_and_apart(x, out)
+            and not self._operator.reads(out)
         ):
             self._operator.apply(x, out, 1.0, 0.0)
             return out
@@ -188,7 +192,12 @@ class LinearMap(HoldsOperator, TakesTensors):
     @overload
     def __matmul__(self, x: ArrayLike) -> Array: ...
     def __matmul__(self, x: Any) -> Any:
-        if self._is_plain_vector(x, 1):
+        if (
+            type(x) is np.ndarray
+            and x.dtype is self._plain_dtype
+            and x.shape == self._x_shape
+            and x.flags.carray
+        ):
             y = np.empty(self._shape[0], x.dtype)
             self._operator.apply(x, y, 1.0, 0.0)
             return y

@@ -53,6 +53,10 @@ def test_out_may_alias_x(M):
 def test_out_may_alias_the_values():
     matrix = js.CSRTensor([0, 1, 2], [1, 0], [2.0, 3.0], (2, 2))
     assert matrix.T.mv(np.array([1.0, 10.0]), out=matrix.values).tolist() == [30, 2]
+    for wrap in (np.asarray, lambda a: np.asarray(memoryview(a))):
+        values = np.array([2.0, 3.0])
+        matrix = js.CSRTensor([0, 1, 2], [1, 0], wrap(values), (2, 2), copy=False)
+        assert matrix.T.mv(np.array([1.0, 10.0]), out=values).tolist() == [30, 2]
 
 
 def test_absent_entries_are_skipped_and_stored_zeros_are_not(sparse):
