@@ -19,6 +19,8 @@ def _describe(value: Any) -> Any:
         return value
     if isinstance(value, tuple):
         return tuple(map(_describe, value))
+    if isinstance(value, slice):  # a constant from Python 3.14 on
+        return "slice", _describe((value.start, value.stop, value.step))
     if isinstance(value, frozenset):
         return sorted(map(repr, value))
     if isinstance(value, np.dtype | numba.types.Type | np.ufunc):
