@@ -9,6 +9,8 @@ import pytest
 import benchmarks
 import jitstride as js
 
+pytestmark = pytest.mark.slow
+
 MODULES = [
     importlib.import_module(f"benchmarks.{m.name}")
     for m in pkgutil.iter_modules(benchmarks.__path__)

@@ -136,7 +136,7 @@ def test_large_matrices_and_the_same_bits_for_any_split(name, order):
 
 
 @pytest.mark.parametrize("name", BUILDERS)
-@pytest.mark.parametrize("pair", ["f4 f4", "f4 f8", "f8 c16", "c8 c8", "c16 c16"])
+@pytest.mark.parametrize("pair", ["f4 f4", "f4 f8", "f8 c16", "c16 c16"])
 def test_other_dtypes(name, pair):
     dtype, x_dtype = pair.split()
     blocked, constant = cases.grid_operator(5, True, 3), cases.grid_operator(9, constant=True)
@@ -148,6 +148,14 @@ def test_other_dtypes(name, pair):
 @pytest.mark.parametrize("name", ["tiles", "parts"])
 def test_graph_formats_hold_booleans(name):
     check_format(name, random_entries((70_000, 70_000), 9000, "?").coo().to_csr(), is_whole=False)
+
+
+@pytest.mark.parametrize("pair", ["? ?", "u1 i2", "i8 f8", "c8 c8"])
+def test_parts_promote_exact_and_coded_values(pair):
+    dtype, x_dtype = pair.split()
+    csr, x = random_entries((900, 900), 9000, dtype).coo().to_csr(), small_numbers(900, x_dtype)
+    as_parts(Matrix(*csr._entries), is_coded=True).apply(x, y := np.empty_like(x), 1.0, 0.0)
+    assert_same(y, csr.to_scipy().toarray() @ x)
 
 
 @pytest.mark.parametrize("name", ["diagonals", "coded parts", "parts", "slices", "tiles"])

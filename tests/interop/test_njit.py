@@ -117,6 +117,7 @@ def test_calls_leak_no_references(build):
     assert list(map(sys.getrefcount, watched)) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", ["default", "workqueue"])
 def test_prange_and_cache(tmp_path, layer):
     script = """

@@ -9,6 +9,8 @@ import jitstride as js
 from jitstride._runtime.jit import kernel
 from support import finish, run_python, start_python
 
+pytestmark = pytest.mark.slow
+
 # Prints how many kernels it had to compile.
 PRODUCTS = """
     import gc, sys, numba, numpy as np, jitstride as js
