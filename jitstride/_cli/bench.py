@@ -209,11 +209,6 @@ def run(files: Sequence[Path], quick: bool, show: Callable[[str], None]) -> Resu
     }
 
 
-def our_wrong_results(results: Results) -> list[str]:
-    """Name the measurements in which jitstride failed its check."""
-    return [
-        f"{case['name']} ({operation['operation']})"
-        for case in results["cases"]
-        for operation in case["operations"]
-        if any(t["library"].startswith(OURS) and not t["correct"] for t in operation["timings"])
-    ]
+def is_ours_right(operation: Results) -> bool:
+    """Return whether jitstride passed its checks in a measurement."""
+    return all(t["correct"] for t in operation["timings"] if t["library"].startswith(OURS))

@@ -94,7 +94,13 @@ def _bench(options: argparse.Namespace) -> int:
     print(json.dumps(results, indent=2) if options.json else table(results))
     if options.plot:
         chart(results, options.plot)
-    if wrong := method.our_wrong_results(results):
+    wrong = [
+        f"{case['name']} ({operation['operation']})"
+        for case in results["cases"]
+        for operation in case["operations"]
+        if not method.is_ours_right(operation)
+    ]
+    if wrong:
         raise ValueError(f"jitstride's result differs from {oracle} in: {', '.join(wrong)}")
     return 0
 

@@ -80,11 +80,6 @@ def run(files: Sequence[Path], quick: bool, show: Callable[[str], None]) -> Resu
     }
 
 
-def our_wrong_results(results: Results) -> list[str]:
-    """Name the measurements whose result changed with the thread count."""
-    return [
-        f"{case['name']} ({operation['operation']})"
-        for case in results["cases"]
-        for operation in case["operations"]
-        if not operation["same_bits"]
-    ]
+def is_ours_right(operation: Results) -> bool:
+    """Return whether every thread count gave the same result in a measurement."""
+    return bool(operation["same_bits"])

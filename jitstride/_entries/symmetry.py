@@ -54,9 +54,8 @@ class Symmetry:
             if self._tolerance and values.dtype != "f2":  # looking mirrors up is too slow to repeat
                 out = self._mended = gathered(values), np.ones(values.size, bool)
             report = self._compare(1, False, out)
-            if (
-                report[:, BALANCE].sum() + report[:, UNMATCHED].sum()
-            ):  # some lower ones were not met
+            unmatched_lower = report[:, BALANCE].sum() + report[:, UNMATCHED].sum()
+            if unmatched_lower:
                 report = np.vstack([report, self._compare(1, True, out and (values[:0], out[1]))])
             self._report = report
         return self._report

@@ -13,7 +13,7 @@ from jitstride._kernels.sparse.build import Matrix
 from jitstride._kernels.split import ROW_COST, row_share
 from jitstride._runtime.jit import inline, kernel, subroutine
 
-WORST, WORST_ENTRY, UNEQUAL, UNMATCHED, BALANCE = range(5)
+WORST, WORST_ENTRY, UNMATCHED, BALANCE = range(4)
 _SEARCHED = 32  # columns at once, with no branch to mispredict
 _BATCH = 128
 _ENTRY, _ROW, _MIRROR, _SCRATCH = range(0, 4 * _BATCH, _BATCH)
@@ -78,7 +78,6 @@ def _judge(
             if is_matched.size:
                 put(is_matched, k, False)
         if value != image and (value == value or image == image):
-            put(report, UNEQUAL, 1)
             scale = min(get(scales, row), get(scales, col)) if scales.size else 0.0
             error = abs(value - image) / scale if scale else math.inf
             error = error if error == error else math.inf
