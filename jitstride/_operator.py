@@ -52,7 +52,7 @@ class Operator(abc.ABC):
         """Set `y = alpha A x + beta y`, where y is not read if beta is 0.
 
         The arrays are kernel-ready, distinct and of one dtype; alpha is 1 and beta 0 unless that is
-        a float or complex dtype. Threads may call this at once, so scratch belongs to the call.
+        a float or complex dtype. Threads may call this at once, so workspaces come from `scratch`.
         """
 
     def apply_dot(self, x: Array, y: Array, tasks: int, sums: Array) -> None:
@@ -67,6 +67,14 @@ class Operator(abc.ABC):
     def diagonal(self) -> Array | None:
         """Return the main diagonal, if it is known."""
         return None
+
+    def adjoint(self) -> "Operator":
+        """Return the conjugate transpose, which only some operators can."""
+        raise NotImplementedError
+
+    def own_block(self) -> "Operator":
+        """Return the part that acts within this process, with its entries if they are known."""
+        return self
 
     def optimized(self, use: Use) -> "Operator":
         """Return the same map, in the form that is fastest for a use."""

@@ -1,6 +1,7 @@
-"""Vector operations and iterative solvers that run on the same threads as the products."""
+"""Vector operations, iterative solvers and multigrid, on the same threads as the products."""
 
-from jitstride._solvers.api import bicgstab, cg
+from jitstride._multigrid.api import amg
+from jitstride._solvers.api import bicgstab, cg, gmres, minres
 from jitstride._solvers.vectors import axpby, dot, norm
 
-__all__ = ["axpby", "bicgstab", "cg", "dot", "norm"]
+__all__ = ["amg", "axpby", "bicgstab", "cg", "dot", "gmres", "minres", "norm"]

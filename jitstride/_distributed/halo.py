@@ -8,6 +8,7 @@ import numpy as np
 
 from jitstride._distributed.communicator import MPI, item_type
 from jitstride._kernels import Array
+from jitstride._runtime.scratch import scratch
 
 
 def _neighbours(counts: Array) -> list[tuple[int, slice]]:
@@ -31,7 +32,9 @@ class Halo:
     @contextlib.contextmanager
     def exchange(self, x: Array) -> Iterator[Array]:
         """Run the block while messages fly. The array it is given is filled once it ends."""
-        ghosts, outgoing = np.empty(self._ghosts, x.dtype), x.take(self._sent_items)
+        ghosts = scratch("ghosts", self._ghosts, x.dtype)
+        outgoing = scratch("outgoing", self._sent_items.size, x.dtype)
+        x.take(self._sent_items, out=outgoing, mode="clip")  # the default mode makes a copy
         # The tag names the dtype: bytes from a rank with another one must not pass as numbers.
         comm, tag = self._comm, ord(x.dtype.kind) * 32 + x.itemsize
         item = item_type(x.itemsize)

@@ -49,6 +49,9 @@ class OwnRows(Operator):
     def diagonal(self) -> Array:
         return self._local.diagonal()
 
+    def own_block(self) -> Operator:
+        return self._local
+
     def optimized(self, use: Use) -> "OwnRows":
         if self._is_optimized:
             return self

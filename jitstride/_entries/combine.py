@@ -1,5 +1,7 @@
 """The sum, the two products and the comparison of two sparse matrices."""
 
+import math
+
 import numpy as np
 
 from jitstride._copy.fresh import empty
@@ -9,7 +11,7 @@ from jitstride._entries.build import Target, common_index_dtypes, count_then_fil
 from jitstride._entries.checks import new_indptr
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import without_zeros
-from jitstride._entries.pattern import CooPattern, CsrPattern, irregularity
+from jitstride._entries.pattern import CooPattern, CsrPattern, irregularity, miss_rate
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import merge, spgemm
 from jitstride._kernels.sparse.segments import accumulate
@@ -20,6 +22,7 @@ from jitstride._runtime.threads import tasks_for
 
 _MIN_WORKSPACE_BYTES = 256 << 20
 _SCRATCH_GAP = KEY_PADDING + 1024  # items; prefetchers would share closer rows between cores
+_SCATTERED_MISS_RATE = 0.05  # from here, prefetching the rows of the right factor pays
 _HYPERSPARSE_COLS = 8  # for each entry; beyond this, renumbering costs less than the marks
 
 
@@ -88,18 +91,29 @@ def are_equal(a: Entries, b: Entries) -> bool:
     return not _finds_difference(merge.compare_values, a.nnz + b.nnz, pair, like)
 
 
-def multiply(left: Entries, right: Entries) -> Entries:
-    """Return the matrix product as canonical CSR."""
-    a, b = convert.canonical_csr(left).arrays(), convert.canonical_csr(right).arrays()
+def count_terms(left: Entries, right: Entries) -> Array:
+    """Return the `indptr` of the multiplications in each row of a product of CSR matrices."""
+    work = empty(left.shape[0] + 1, np.int64)
+    spgemm.count_terms(tasks_for(left.nnz), left.pattern.arrays, right.pattern.arrays[0], work)
+    accumulate(work)
+    return work
+
+
+def multiply(left: Entries, right: Entries, work: Array | None = None) -> Entries:
+    """Return the matrix product as canonical CSR. `work` is `count_terms`, if that is known.
+
+    The values of `right` may be vectors, if their dtype is the result's.
+    """
+    left, right = convert.canonical_csr(left), convert.canonical_csr(right)
+    a, b = left.arrays(), right.arrays()
     shape, dtype = (left.shape[0], right.shape[1]), np.promote_types(left.dtype, right.dtype)
     summed_in = accumulator_dtype(dtype)
     used_cols, width = None, shape[1]
     if width > _HYPERSPARSE_COLS * b[1].size:
         used_cols, packed_cols = np.unique(b[1], return_inverse=True)
         b, width = (b[0], packed_cols, b[2]), used_cols.size
-    work = empty(shape[0] + 1, np.int64)
-    spgemm.count_terms(tasks_for(a[1].size), a[:2], b[0], work)
-    terms = accumulate(work)
+    work = count_terms(left, right) if work is None else work
+    terms, run = int(work[-1]), math.prod(right.values.shape[1:])
 
     # Each task's marks and scratch grow with the width, so fewer tasks take a very wide product.
     wide_enough = index_dtype(max(min(terms, shape[0] * width), shape[0]))
@@ -108,13 +122,19 @@ def multiply(left: Entries, right: Entries) -> Entries:
         1, min(tasks_for(terms, per_thread=1), budget // (1 + width * wide_enough.itemsize))
     )
     marks, indptr = np.zeros((tasks, width), wide_enough), new_indptr(shape[0], wide_enough)
-    spgemm.count_product(tasks, a[:2], b[:2], work, marks, indptr)
+    is_scattered = miss_rate(a[1], left.shape[1], 8) > _SCATTERED_MISS_RATE
+    spgemm.count_product(tasks, a[:2], b[:2], work, marks, is_scattered, indptr)
     longest, nnz = int(indptr.max()), accumulate(indptr)
-    entry_bytes = b[1].itemsize + summed_in.itemsize
+    entry_bytes = b[1].itemsize + run * summed_in.itemsize
     require_memory(nnz * entry_bytes, f"a product of {nnz} entries")
     tasks = max(1, min(tasks, budget // (1 + longest * entry_bytes)))
-    cols, sums = empty(nnz, b[1].dtype), empty(nnz, summed_in)
-    scratch = tuple(np.empty((tasks, longest + _SCRATCH_GAP), part.dtype) for part in (cols, sums))
-    spgemm.fill_product(tasks, a, b, work, marks, scratch, (indptr, cols, sums))
+    cols, sums = empty(nnz, b[1].dtype), empty(nnz * run, summed_in)
+    fill, parts = spgemm.fill_product, [cols, sums]
+    if run > 1:
+        fill, parts = spgemm.fill_runs_kernel(run), [cols, sums, indptr, indptr]
+    scratch = tuple(np.empty((tasks, longest * run + _SCRATCH_GAP), part.dtype) for part in parts)
+    fill(tasks, a, b, work, marks, is_scattered, scratch, (indptr, cols, sums))
     pattern = CsrPattern(indptr, cols if used_cols is None else used_cols[cols], shape, True)
+    if right.values.ndim > 1:
+        sums = sums.reshape(nnz, run)
     return Entries(pattern, sums.astype(dtype, copy=False))

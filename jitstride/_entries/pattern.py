@@ -21,11 +21,15 @@ from jitstride._kernels.sparse.spmm import PANEL_BYTES, block_product_kernel
 from jitstride._kernels.sparse.spmv import CHUNK, csr_product, sum_chunks
 from jitstride._kernels.sparse.validate import DESCENTS, HIGH, LOW, REPEATS, ROW_HIGH, ROW_LOW
 from jitstride._kernels.split import ROW_COST
+from jitstride._runtime.machine import LINE_BYTES
 from jitstride._runtime.threads import tasks_for
 
 _TASKS_AROUND_HUBS = 4  # times the usual number, since those that hold a hub have little left to do
 _FEW_CHUNKS = 16 * CHUNK  # entries; sharing so few would not repay a second launch
 _SAMPLED_ROWS = 256
+_CACHED_BYTES = 512 * 1024  # of a vector, in a typical L2
+_WINDOW_ENTRIES = 8192  # about as many as the lines that L2 remembers
+_WINDOWS = 4
 _NO_CHUNKS = {np.dtype(code): np.empty(0, code) for code in "?bhiqBHIQfdFD"}
 
 
@@ -52,6 +56,17 @@ def irregularity(indptr: Array) -> float:
     step = (indptr.size - 1) // _SAMPLED_ROWS | 1
     starts, middles, ends = indptr[:-2:step], indptr[1:-1:step], indptr[2::step]
     return np.count_nonzero(middles - starts != ends - middles) / starts.size
+
+
+def miss_rate(cols: Array, extent: int, itemsize: int) -> float:
+    """Return the share of entries, in a sample, that miss the cache when they index a vector."""
+    if extent * itemsize <= _CACHED_BYTES or not cols.size:
+        return 0.0
+    starts = (2 * np.arange(_WINDOWS) + 1) * max(0, cols.size - _WINDOW_ENTRIES) // (2 * _WINDOWS)
+    per_line = LINE_BYTES // itemsize
+    lines = [np.sort(cols[start : start + _WINDOW_ENTRIES] // per_line) for start in starts]
+    # The hardware prefetches a line that follows another.
+    return sum(np.count_nonzero(np.diff(part) > 1) for part in lines) / sum(map(len, lines))
 
 
 class Pattern(abc.ABC):

@@ -11,6 +11,7 @@ from jitstride._entries.diagonal import diagonal_of
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
 from jitstride._operator import Operator
+from jitstride._runtime.scratch import scratch
 
 
 class SparseOperator(Operator):
@@ -34,6 +35,9 @@ class SparseOperator(Operator):
     def conjugated(self) -> "SparseOperator":
         """Return the complex conjugate, which shares this operator's memory."""
         return _Conjugate(self) if self.dtype.kind == "c" else self
+
+    def adjoint(self) -> "SparseOperator":
+        return self.transposed().conjugated()
 
     def diagonal(self, shift: int = 0) -> Array:
         return diagonal_of(self.entries(), shift)
@@ -97,7 +101,8 @@ class _Conjugate(SparseOperator):
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         if beta != 0:
             values.apply(np.conjugate, y, out=y)
-        self._base.apply(values.apply(np.conjugate, x), y, alpha.conjugate(), beta.conjugate())
+        x = values.apply(np.conjugate, x, out=scratch(self, x.shape, x.dtype))
+        self._base.apply(x, y, alpha.conjugate(), beta.conjugate())
         values.apply(np.conjugate, y, out=y)
 
     def reads(self, array: Array) -> bool:

@@ -13,6 +13,7 @@ from jitstride._kernels.sparse.fold import Fold, add, merging_kernel
 from jitstride._kernels.sparse.scatter import SPANS_IN_A_TURN, scatter_kernel
 from jitstride._kernels.sparse.validate import SPAN
 from jitstride._kernels.vector import scale_and_add
+from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
 
 _SCATTERED_REACH = 1 / 8  # of the output; owners can skip few spans that reach this far
@@ -101,7 +102,8 @@ class Scatter:
     ) -> None:
         cuts, parcels = self.cuts(owners), -(-self._targets.size // routing.PARCEL)
         step = -(-parcels // _ROUNDS)
-        places, terms = (empty(step * routing.PARCEL, a.dtype) for a in (self._targets, x))
+        places = scratch("places", step * routing.PARCEL, self._targets.dtype, empty)
+        terms = scratch("terms", places.size, x.dtype, empty)
         for first in range(0, parcels, step):
             routed = np.empty((min(step, parcels - first), owners + 1), np.intp), places, terms
             tasks = tasks_for(4 * places.size)
@@ -122,7 +124,8 @@ class Scatter:
         width = 1 if x.ndim == 1 else x.shape[1]
         groups = self.groups(width, is_compressed)
         owners = max(1, tasks_for(self._targets.size * width + y.size // 4, per_thread=1) // groups)
-        product, others = unscaled_room(y, beta), new_array((groups - 1, *y.shape), y.dtype)
+        product = unscaled_room(y, beta)
+        others = scratch("groups", (groups - 1, *y.shape), y.dtype, new_array)
         entries = self._targets, sources, kernel_view(values)
         if owners >= _ROUTED_FROM_OWNERS and self._is_scattered and x.ndim == 1:
             self._multiply_by_routing(entries, is_compressed, x, (product, others), owners)

@@ -18,7 +18,8 @@ from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
 
 
-def _by_columns(multiply: Callable[..., None], x: Array, y: Array, alpha: Any, beta: Any) -> None:
+def by_columns(multiply: Callable[..., None], x: Array, y: Array, alpha: Any, beta: Any) -> None:
+    """Apply a product of vectors to a vector, or to each column of a block."""
     if x.ndim == 1:
         multiply(x, y, alpha, beta)
         return
@@ -69,7 +70,7 @@ class Format(SparseOperator):
         return result
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        _by_columns(self.multiply, x, y, alpha, beta)
+        by_columns(self.multiply, x, y, alpha, beta)
 
     def transposed(self) -> SparseOperator:
         return _Transposed(self)
@@ -94,4 +95,4 @@ class _Transposed(SparseOperator):
         return self._base
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        _by_columns(functools.partial(self._base.multiply_by_walking, True), x, y, alpha, beta)
+        by_columns(functools.partial(self._base.multiply_by_walking, True), x, y, alpha, beta)

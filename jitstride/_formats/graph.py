@@ -64,6 +64,11 @@ def block_size(matrix: Entries) -> int:
     return best
 
 
+def unknowns_of(nodes: Array, size: int) -> Array:
+    """Return the unknowns of some nodes, in their order."""
+    return nodes if size == 1 else (nodes[:, None] * size + np.arange(size, dtype=INT32)).ravel()
+
+
 def _bounds(tops: Array) -> Array:
     return np.column_stack([tops[:-1], tops[1:]])
 

@@ -11,19 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from jitstride._entries.entries import Entries
-from jitstride._entries.pattern import Pattern, irregularity
+from jitstride._entries.pattern import Pattern, irregularity, miss_rate
 from jitstride._entries.symmetry import Symmetry
 from jitstride._formats.format import Format
 from jitstride._kernels import Array
 from jitstride._operator import OPEN_ENDED, Use
-from jitstride._runtime.machine import LINE_BYTES
 
 SAMPLES = 128  # slices or groups inspected to rule a format out cheaply
-_CACHED_BYTES = 512 * 1024  # of x, in a typical L2
 _MISS_COST = 16  # a line of x from the shared cache, with several in flight
 _ROW_COST, _MISPREDICTION_COST = 24, 64  # starting and ending a row of CSR
-_WINDOW_ENTRIES = 8192  # about as many as the lines of x that L2 remembers
-_WINDOWS = 4
 
 
 class Proposal(NamedTuple):
@@ -45,7 +41,7 @@ class Matrix:
         self.nnz, self.itemsize = pattern.nnz, values.itemsize
         self.nbytes = sum(array.nbytes for array in self.arrays)
         self.x_itemsize = values.itemsize if values.dtype.kind in "fc" else 8
-        self.miss_rate = self._sampled_miss_rate()
+        self.miss_rate = miss_rate(self.arrays[1], self.cols, self.x_itemsize)
         self.miss_cost = self.nnz * _MISS_COST * self.miss_rate
         row_cost = _ROW_COST + _MISPREDICTION_COST * irregularity(self.arrays[0])
         self.csr_cost = self.nbytes + self.miss_cost + self.rows * row_cost
@@ -57,13 +53,3 @@ class Matrix:
         indptr = self.arrays[0]
         ends = np.searchsorted(indptr, np.arange(0, self.nnz, length).astype(indptr.dtype), "right")
         return bool((indptr[ends] - indptr[ends - 1]).max(initial=0) > length)
-
-    def _sampled_miss_rate(self) -> float:
-        if self.cols * self.x_itemsize <= _CACHED_BYTES:
-            return 0.0
-        cols, spare = self.arrays[1], max(0, self.nnz - _WINDOW_ENTRIES)
-        starts = (2 * np.arange(_WINDOWS) + 1) * spare // (2 * _WINDOWS)
-        per_line = LINE_BYTES // self.x_itemsize
-        lines = [np.sort(cols[start : start + _WINDOW_ENTRIES] // per_line) for start in starts]
-        # The hardware prefetches a line that follows another.
-        return sum(np.count_nonzero(np.diff(part) > 1) for part in lines) / sum(map(len, lines))

@@ -10,7 +10,7 @@ import numpy as np
 from jitstride._dtypes import INT32, raw_items
 from jitstride._entries.product import SparseOperator
 from jitstride._formats.format import Format
-from jitstride._formats.graph import Graph, Survey, block_size
+from jitstride._formats.graph import Graph, Survey, block_size, unknowns_of
 from jitstride._formats.model import Matrix, Proposal
 from jitstride._formats.piece import Piece
 from jitstride._formats.table import Table, find_table
@@ -20,6 +20,7 @@ from jitstride._kernels.formats.parts import MAX_COLUMNS, fill_parts
 from jitstride._kernels.formats.parts_product import lanes_for, parts_product_kernel, parts_walk
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._operator import Operator
+from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
 
 _TASKS_PER_THREAD = 4
@@ -81,7 +82,7 @@ class Parts(Format):
             self.multiply_by_walking(False, x, y, alpha, beta)
             return
         tasks = min(tasks_for(self._work, _TASKS_PER_THREAD), self._parts[1].size - 1)
-        workspace = np.empty((tasks, self._room), y.dtype)
+        workspace = scratch("parts", (tasks, self._room), y.dtype)
         run = parts_product_kernel(*self._variant)
         run(tasks, self._parts, self._table, x, y, alpha, beta, workspace)
 
@@ -98,7 +99,7 @@ class Parts(Format):
         vars(twin).pop("pieces", None)
         twin._parts = np.arange(nodes.size, dtype=INT32), tops, new_columns, *rest
         twin._options = self._options._replace(is_renumbered=False)
-        return (nodes[:, None] * size + np.arange(size, dtype=INT32)).ravel(), twin
+        return unknowns_of(nodes, size), twin
 
 
 def _is_finite(x: Array) -> bool:

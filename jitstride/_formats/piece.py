@@ -8,6 +8,7 @@ from jitstride._dtypes import DType
 from jitstride._kernels import Array
 from jitstride._kernels.formats import walks
 from jitstride._kernels.formats.walks import COUNT, LOW, Walk
+from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
 
 _MAX_CHUNKS = 128
@@ -65,7 +66,7 @@ class Piece:
     def add_product(self, is_transposed: bool, x: Array, y: Array, clears: bool) -> None:
         """Add the product of these entries, or of their transpose, to y or to zeros."""
         windows = self._windows(is_transposed, y.size)
-        sums = np.empty(windows[-1, 2], y.dtype)
+        sums = scratch("windows", windows[-1, 2], y.dtype)
         tasks = min(tasks_for(self._work), len(windows) - 1)
         walks.summing_kernel(self._walk, is_transposed)(tasks, self._arrays, windows, x, sums)
         walks.add_windows(tasks_for((sums.size + y.size) // 2), windows, sums, y, clears)

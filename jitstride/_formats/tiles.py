@@ -23,6 +23,7 @@ from jitstride._kernels.formats.tiles import (
 )
 from jitstride._kernels.vector import scale_by
 from jitstride._runtime.machine import LINE_BYTES
+from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
 
 _PANEL_BYTES = 512 * 1024  # of sums, at most; half of that on average
@@ -62,10 +63,11 @@ class Tiles(Format):
     def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         tops, starts, positions, values = self._arrays
         if self._is_scaled:
-            scale_by(tasks_for(x.size // 2), values, x, scaled := np.empty_like(x))
+            scaled = scratch("scaled x", x.size, x.dtype)
+            scale_by(tasks_for(x.size // 2), values, x, scaled)
             x, values = scaled, np.ones(1, values.dtype)
         tasks = min(tasks_for(positions.size, _TASKS_PER_THREAD), tops.size - 1)
-        workspace = np.empty((tasks, self._height), y.dtype)
+        workspace = scratch("tiles", (tasks, self._height), y.dtype)
         self._product(tasks, tops, starts, positions, values, x, y, alpha, beta, workspace)
 
 

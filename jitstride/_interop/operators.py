@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray
+from jitstride._copy import cast_into, copy_into
 from jitstride._dtypes import DType, value_dtype
 from jitstride._entries.scatter import scale_into, unscaled_room
 from jitstride._exchange.scipy import is_scipy_sparse
 from jitstride._interop.importing import from_scipy
 from jitstride._kernels import Array
-from jitstride._operator import HoldsOperator, Operator
+from jitstride._operator import HoldsOperator, Operator, Partition
+from jitstride._runtime.scratch import keeping_scratch
+from jitstride._sparse.matrices import CSRTensor
 
 
 class Foreign(Operator):
@@ -41,8 +44,12 @@ class Foreign(Operator):
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         product = unscaled_room(y, beta)
-        product[:] = x  # operators are square here, and this one may overwrite its argument
-        np.copyto(product, self._call(product))
+        copy_into(product, x)  # operators are square here, and this one may overwrite its argument
+        with keeping_scratch(False):
+            result = self._call(product)
+        if not np.can_cast(result.dtype, y.dtype, "same_kind"):
+            raise TypeError(f"the product of {self._name} is {result.dtype}, expected {y.dtype}")
+        cast_into(product, result)
         scale_into(y, product, alpha, beta)
 
     def diagonal(self) -> Array | None:
@@ -50,21 +57,41 @@ class Foreign(Operator):
         return as_ndarray(read(), "the diagonal").reshape(-1) if callable(read) else None
 
 
+class _Dense(Foreign):
+    def own_block(self) -> Operator:
+        return CSRTensor.from_dense(self._source)._for_solver()
+
+
 def as_operator(matrix: Any, name: str, size: int | None = None) -> Operator:
     """Return a matrix of any kind as an operator, for use until the caller returns.
 
-    Given its `size`, it may also be a plain function, or have no `shape`.
+    Given its `size`, it may also be a plain function, have a `solve` method, or have no `shape`.
     """
     if is_scipy_sparse(matrix):
         matrix = from_scipy(matrix, copy=False)
     if isinstance(matrix, HoldsOperator):
         return matrix._for_solver()
     function = getattr(matrix, "matvec", matrix)
+    if size is not None and not callable(function) and not hasattr(matrix, "__array__"):
+        function = getattr(matrix, "solve", matrix)
     if not callable(function):
         array = as_ndarray(matrix, name)
-        return Foreign(array.__matmul__, array, array.shape, name)
+        return _Dense(array.__matmul__, array, array.shape, name)
     if (shape := getattr(matrix, "shape", None if size is None else (size, size))) is None:
         raise TypeError(
             f"{name} has no shape: expected a matrix, or an object with shape and matvec"
         )
     return Foreign(function, matrix, shape, name)
+
+
+def as_square_operator(A: Any) -> Operator:
+    """Return the matrix of a linear system."""
+    operator = as_operator(A, "A")
+    if len(shape := operator.shape) != 2 or shape[0] != shape[1]:
+        raise ValueError(f"A has shape {getattr(A, 'shape', shape)}, expected a square matrix")
+    return operator
+
+
+def partition_of(A: Any) -> Partition:
+    """Return the processes that must hear of any error in reading a matrix."""
+    return A._partition() if isinstance(A, HoldsOperator) else Partition()

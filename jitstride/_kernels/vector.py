@@ -17,12 +17,12 @@ _LANES = 16
 
 
 @inline
-def _block_range(block: int, size: int) -> tuple[int, int]:
+def block_range(block: int, size: int) -> tuple[int, int]:
     return block * BLOCK, min((block + 1) * BLOCK, size)
 
 
 @inline
-def _block_dot(x: Array, y: Array, start: int, stop: int, sums: Array) -> Any:
+def block_dot(x: Array, y: Array, start: int, stop: int, sums: Array) -> Any:
     lanes = vzero(sums, _LANES)
     while start + _LANES <= stop:
         lanes = vmadd(lanes, vconjugate(vget(x, start, _LANES)), vwiden(vget(y, start, _LANES)))
@@ -38,8 +38,8 @@ def block_dots(task: int, tasks: int, x: Array, y: Array, sums: Array) -> None:
     """Reduce conj(x) * y."""
     first, stop = even_share(task, tasks, sums.size)
     for block in range(first, stop):
-        start, end = _block_range(block, x.size)
-        put(sums, block, _block_dot(x, y, start, end, sums))
+        start, end = block_range(block, x.size)
+        put(sums, block, block_dot(x, y, start, end, sums))
 
 
 @kernel
@@ -56,10 +56,10 @@ def step_residual(task: int, tasks: int, step: Any, q: Array, r: Array, sums: Ar
     """r -= step q, and reduce |r|^2."""
     first, stop = even_share(task, tasks, sums.size)
     for block in range(first, stop):
-        start, end = _block_range(block, r.size)
+        start, end = block_range(block, r.size)
         for i in range(start, end):
             put(r, i, madd(get(r, i), -step, get(q, i)))
-        put(sums, block, _block_dot(r, r, start, end, sums))
+        put(sums, block, block_dot(r, r, start, end, sums))
 
 
 @inline
@@ -80,9 +80,9 @@ def scale_and_dot(task: int, tasks: int, weights: Array, r: Array, z: Array, sum
     """z = weights * r, and reduce conj(r) * z."""
     first, stop = even_share(task, tasks, sums.size)
     for block in range(first, stop):
-        start, end = _block_range(block, r.size)
+        start, end = block_range(block, r.size)
         _scale_range(weights, r, z, start, end)
-        put(sums, block, _block_dot(r, z, start, end, sums))
+        put(sums, block, block_dot(r, z, start, end, sums))
 
 
 @kernel
@@ -107,6 +107,44 @@ def add_two(
         put(out, i, madd(madd(get(base, i), a, get(u, i)), b, get(v, i)))
 
 
+@kernel
+def add_and_dot(
+    task: int, tasks: int, a: Any, x: Array, b: Any, y: Array, z: Array, sums: Array
+) -> None:
+    """y = a x + b y, and reduce conj(z) * y, where z may be y."""
+    first, stop = even_share(task, tasks, sums.size)
+    for block in range(first, stop):
+        start, end = block_range(block, y.size)
+        for i in range(start, end):
+            put(y, i, madd(madd(zero(y), a, get(x, i)), b, get(y, i)))
+        put(sums, block, block_dot(z, y, start, end, sums))
+
+
+@kernel
+def turn_and_step(task: int, tasks: int, factors: Any, vectors: Any, step: Any, x: Array) -> None:
+    """The last of three vectors becomes a combination p of all three; then x += step p."""
+    (a, b, c), (u, v, p) = factors, vectors
+    first, stop = even_share(task, tasks, x.size)
+    for i in range(first, stop):
+        direction = madd(madd(madd(zero(p), a, get(u, i)), b, get(v, i)), c, get(p, i))
+        put(p, i, direction)
+        put(x, i, madd(get(x, i), step, direction))
+
+
+@kernel
+def relax(
+    task: int, tasks: int, step: float, weights: Array, b: Array, ax: Array, x: Array
+) -> None:
+    """x += step weights (b - ax). An empty `ax` starts from x = 0."""
+    first, stop = even_share(task, tasks, x.size)
+    if ax.size:
+        for i in range(first, stop):
+            put(x, i, madd(get(x, i), step * get(weights, i), get(b, i) - get(ax, i)))
+    else:
+        for i in range(first, stop):
+            put(x, i, madd(zero(x), step * get(weights, i), get(b, i)))
+
+
 @brief
 def add_up(sums: Array) -> Any:
     """Return the total of the blocks' sums, carrying rounding errors along as Kahan does."""
@@ -124,7 +162,7 @@ def reciprocals(task: int, tasks: int, x: Array, out: Array, sums: Array) -> Non
     """out = 1 / x, and count the zeros, which are left as they are."""
     first, stop = even_share(task, tasks, sums.size)
     for block in range(first, stop):
-        (start, end), zeros = _block_range(block, x.size), 0
+        (start, end), zeros = block_range(block, x.size), 0
         for i in range(start, end):
             zeros += get(x, i) == 0
             put(out, i, 1 / get(x, i) if get(x, i) != 0 else get(x, i))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from jitstride._kernels import Array, vector
+from jitstride._runtime.scratch import keeping_scratch
 from jitstride._solvers.system import NOT_FINITE, Breakdown, System
 
 Method = Callable[[System, Array, float], Iterator[float]]
@@ -33,7 +34,7 @@ def _normalize(system: System, r: Array, norm: float) -> float:
 class _Run:
     def __init__(self, method: Method, system: System) -> None:
         self._method, self._system = method, system
-        self._iterations, self._is_optimized = 0, False
+        self._is_optimized = False
 
     def solve(self) -> int:
         """Iterate until the true residual is small enough, and return `info`."""
@@ -47,11 +48,11 @@ class _Run:
                 break
             fruitless = 0 if norm <= _RESTART_GAIN * best else fruitless + 1
             is_stuck = fruitless > (_FRUITLESS_BREAKDOWNS if info else 0) or not has_moved
-            if is_stuck or info == NOT_FINITE or self._iterations >= system.maxiter:
-                return info or max(1, self._iterations)
-            best, before = min(best, norm), self._iterations
+            if is_stuck or info == NOT_FINITE or system.steps >= system.max_steps:
+                return info or max(1, system.iterations())
+            best, before = min(best, norm), system.steps
             info = self._cycle(r, norm)
-            has_moved = self._iterations > before
+            has_moved = system.steps > before
         return 0
 
     def _cycle(self, r: Array, first_norm: float) -> int:
@@ -59,10 +60,9 @@ class _Run:
         system = self._system
         try:
             for norm in self._method(system, r, _normalize(system, r, first_norm)):
-                self._iterations += 1
-                if system.callback is not None:
-                    system.callback(system.solution())
-                if norm <= system.tolerance or self._iterations >= system.maxiter:
+                is_last = system.stops_at(norm)
+                system.count_step(norm)
+                if is_last:
                     break
                 if (
                     not self._is_optimized
@@ -75,16 +75,18 @@ class _Run:
         return 0
 
     def _steps_left(self, first_norm: float, norm: float) -> float:
-        allowed, tolerance = self._system.maxiter - self._iterations, self._system.tolerance
+        steps, tolerance = self._system.steps, self._system.tolerance
+        allowed = self._system.max_steps - steps
         if not tolerance:
             return allowed
-        if self._iterations < _TRIAL_ITERATIONS or not norm < math.inf:
+        if steps < _TRIAL_ITERATIONS or not norm < math.inf:
             return 0
         gained, needed = math.log(first_norm) - math.log(norm), math.log(norm) - math.log(tolerance)
-        return min(allowed, self._iterations * needed / gained if gained > 0 else math.inf)
+        return min(allowed, steps * needed / gained if gained > 0 else math.inf)
 
 
 def solve(method: Method, system: System) -> tuple[Array, int]:
     """Return `(x, info)`."""
-    info = _Run(method, system).solve()
+    with keeping_scratch():
+        info = _Run(method, system).solve()
     return system.solution(), info

@@ -6,23 +6,26 @@ import numpy as np
 
 from jitstride._arrays import for_kernel
 from jitstride._dtypes import DType
+from jitstride._entries import values
 from jitstride._entries.scatter import scale_into, unscaled_room
+from jitstride._formats.renumbering import Order
 from jitstride._kernels import Array, vector
 from jitstride._operator import Operator
-from jitstride._solvers.renumbering import Order
 from jitstride._solvers.vectors import Space, vector_tasks
 
 
 class Jacobi(Operator):
-    """Multiplies vectors of one dtype by the inverse of a matrix's diagonal."""
+    """Multiplies vectors of one dtype by the inverse of a matrix's diagonal, or of its size."""
 
-    def __init__(self, matrix: Operator, dtype: DType) -> None:
+    def __init__(self, matrix: Operator, dtype: DType, is_positive: bool = False) -> None:
         if (diagonal := matrix.diagonal()) is None:
             raise TypeError("M='jacobi' needs the diagonal of A, which has no diagonal() method")
         if diagonal.size != matrix.shape[0]:
             raise ValueError(f"A's diagonal has {diagonal.size} items, expected {matrix.shape[0]}")
         self.shape, self.dtype, space = matrix.shape, dtype, Space(diagonal.size, dtype)
         diagonal, self._weights = for_kernel(diagonal, dtype), space.empty()
+        if is_positive:
+            diagonal = for_kernel(values.apply(np.absolute, diagonal), dtype)
         if space.reduce(vector.reciprocals, diagonal, self._weights):
             row = int(np.argmin(diagonal != 0)) + matrix.partition.first_row
             raise ValueError(f"M='jacobi' divides by the diagonal of A, which is 0 in row {row}")

@@ -2,25 +2,38 @@
 
 import cmath
 import collections
-import numbers
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitstride._arrays import as_ndarray, for_kernel
 from jitstride._copy import cast_into, copy_into
 from jitstride._dtypes import accumulator_dtype, inexact_dtype, value_dtype
-from jitstride._interop.operators import as_operator
+from jitstride._formats.renumbering import Order, Reordered
+from jitstride._interop.operators import as_operator, as_square_operator, partition_of
 from jitstride._kernels import Array, vector
-from jitstride._operator import HoldsOperator, Operator, Partition, Use
+from jitstride._multigrid.hierarchy import Hierarchy
+from jitstride._operator import Operator, Partition, Use
+from jitstride._runtime.scratch import keeping_scratch, scratch
 from jitstride._solvers.jacobi import Jacobi
-from jitstride._solvers.renumbering import Order, Reordered
+from jitstride._solvers.settings import Settings
+from jitstride._solvers.shifted import Shifted
 from jitstride._solvers.vectors import Space
 
 # Values of `info`. The first two are SciPy's.
 RHO_BREAKDOWN, STEP_BREAKDOWN, NOT_FINITE = -10, -11, -12
-_ONE_PRODUCT = Use(1)
-_NAMED_PRECONDITIONERS = {"jacobi": Jacobi}
+_NAMED_PRECONDITIONERS = ("jacobi", "amg")
+
+
+class Needs(NamedTuple):
+    """What a method asks of its system."""
+
+    step: Use = Use(1)  # how one step uses the matrix
+    iterations: int = 10  # for each unknown, unless the caller says
+    definite_preconditioner: bool = False  # even for a matrix that is not
+
+
+_FEW_NEEDS = Needs()
 
 
 class Breakdown(Exception):
@@ -44,13 +57,6 @@ def _checked_vector(data: Any, name: str, size: int) -> Array:
     return array.reshape(size)
 
 
-def _checked_limit(value: Any, name: str, kind: type, noun: str) -> Any:
-    number = value.item() if getattr(value, "ndim", None) == 0 else value
-    if not isinstance(number, kind) or not number >= 0:  # type: ignore[operator]
-        raise ValueError(f"{name} must be {noun} >= 0, got {value!r}")
-    return number
-
-
 def _read_preconditioner(M: Any, size: int) -> Operator | None:
     """Return a given operator; None for none, or for the name of one."""
     if isinstance(M, str) and M not in _NAMED_PRECONDITIONERS:
@@ -69,47 +75,34 @@ def _check_agreement(partition: Partition, settings: Any, M: Operator | None) ->
     spread = M.partition if M else Partition()
     everyone = partition.gather(((partition.name, settings), (spread.name, spread.processes)))
     if any(theirs != everyone[0][0] for theirs, _ in everyone):
-        raise ValueError("A, rtol, atol, maxiter and the use of M must agree on all ranks")
+        raise ValueError("A, the options and the use of M must agree on all ranks")
     users = collections.Counter(preconditioner for _, preconditioner in everyone)
     if any(name is not None and count != size for (name, size), count in users.items()):
         raise ValueError("a distributed M must agree on all its ranks, and A must span those")
 
 
 class System:
-    """`A x = b` with its preconditioner, tolerance and iteration limit."""
+    """`A x = b` with its preconditioner, its limits, and the count of steps taken."""
 
     def __init__(
-        self,
-        A: Any,
-        b: Any,
-        x0: Any,
-        limits: tuple[Any, Any, Any],
-        M: Any,
-        callback: Any,
-        step: Use = _ONE_PRODUCT,
+        self, A: Any, b: Any, x0: Any, M: Any, settings: Settings, needs: Needs = _FEW_NEEDS
     ) -> None:
-        """`step` is how one step of the method uses the matrix."""
-        partition = A._partition() if isinstance(A, HoldsOperator) else Partition()
+        partition = partition_of(A)
         with partition.together():
-            self.matrix = self._given_matrix = as_operator(A, "A")
-            shape = self.matrix.shape
-            if len(shape) != 2 or shape[0] != shape[1]:
-                raise ValueError(
-                    f"A has shape {getattr(A, 'shape', shape)}, expected a square matrix"
-                )
-            size, (rtol, atol, maxiter) = shape[0], limits
-            rtol = float(_checked_limit(rtol, "rtol", numbers.Real, "a real number"))
-            atol = float(_checked_limit(atol, "atol", numbers.Real, "a real number"))
-            if maxiter is not None:
-                maxiter = _checked_limit(maxiter, "maxiter", numbers.Integral, "an integer")
-            if callback is not None and not callable(callback):
-                raise TypeError(f"callback must be callable, got {type(callback).__name__}")
-            self.preconditioner, self.callback = _read_preconditioner(M, size), callback
+            self.matrix = as_square_operator(A)
+            self.settings = settings = settings.checked()
+            self.preconditioner = _read_preconditioner(M, size := self.matrix.shape[0])
             b, starts_at_mb = _checked_vector(b, "b", size), isinstance(x0, str) and x0 == "Mb"
             x0 = None if x0 is None or starts_at_mb else _checked_vector(x0, "x0", size)
-        self.maxiter = 10 * sum(partition.gather(size)) if maxiter is None else maxiter
-        settings = rtol, atol, self.maxiter, M is None, starts_at_mb
-        _check_agreement(partition, settings, self.preconditioner)
+        _check_agreement(
+            partition, (settings.shared(), M is None, starts_at_mb), self.preconditioner
+        )
+        unknowns = sum(partition.gather(size))
+        self.restart = max(1, min(settings.restart, unknowns))
+        self._steps_counted_as_one = 1 if settings.counts_steps() else self.restart
+        maxiter = needs.iterations * unknowns if settings.maxiter is None else settings.maxiter
+        self.steps, self.max_steps = 0, maxiter * self._steps_counted_as_one
+        self.x_lags = False  # behind the steps, within a cycle of GMRES
 
         def common_dtype(*dtypes: Any) -> Any:
             dtype = np.result_type(*partition.gather(np.result_type(*dtypes)))
@@ -122,13 +115,18 @@ class System:
             dtypes += [operator.probe(self.b) for operator in operators]
         self.b = for_kernel(b, dtype := common_dtype(*dtypes))
         with partition.together():
-            if isinstance(M, str):
-                self.preconditioner = _NAMED_PRECONDITIONERS[M](self.matrix, dtype)
+            if isinstance(M, str) and M == "amg":
+                self.preconditioner = Hierarchy(self.matrix)
+            elif isinstance(M, str):
+                self.preconditioner = Jacobi(self.matrix, dtype, needs.definite_preconditioner)
+        if settings.shift:
+            self.matrix = Shifted(self.matrix, settings.shift)
+        self._given_matrix = self.matrix
 
         self.space = Space(size, dtype, partition)
         self.b_norm = self.space.norm(self.b)
-        self.tolerance = max(atol, rtol * self.b_norm)
-        self._step = step
+        self.tolerance = max(settings.atol, settings.rtol * self.b_norm)
+        self._step = needs.step
         self._order: Order | None = None
         self.x = self._solution = self.space.zeros()
         if self.b_norm and starts_at_mb and self.preconditioner:
@@ -136,9 +134,30 @@ class System:
         elif self.b_norm and (starts_at_mb or x0 is not None):
             cast_into(self.x, self.b if x0 is None else x0)
 
+    def stops_at(self, norm: float) -> bool:
+        """Return whether the step under way is the last, if it leaves such a residual."""
+        return norm <= self.tolerance or self.steps + 1 >= self.max_steps
+
+    def count_step(self, norm: float) -> None:
+        """Count a step, and tell the caller of it."""
+        self.steps += 1
+        callback, residuals = self.settings.callback, self.settings.residuals
+        if residuals is not None:
+            residuals.append(norm)
+        if callback is not None and not (self._shows_x() and self.x_lags):
+            with keeping_scratch(False):
+                callback(self.solution() if self._shows_x() else norm / self.b_norm)
+
+    def _shows_x(self) -> bool:
+        return self.settings.callback is not None and self.settings.callback_type == "x"
+
+    def iterations(self) -> int:
+        """Return the steps so far, in the unit of `maxiter`."""
+        return -(-self.steps // self._steps_counted_as_one)
+
     def optimize(self, steps: float) -> None:
         """Tune the matrix for so many more steps, and move all vectors to its fastest order."""
-        is_permutable = isinstance(self.preconditioner, Jacobi | None) and self.callback is None
+        is_permutable = isinstance(self.preconditioner, Jacobi | None) and not self._shows_x()
         use = Use(steps * self._step.products, self._step.is_hermitian, is_permutable)
         self.matrix = self.matrix.optimized(use)
         if renumbered := self.matrix.renumbered():
@@ -150,7 +169,7 @@ class System:
             if isinstance(M := self.preconditioner, Jacobi):
                 M.reorder(order)
             elif M:
-                self.preconditioner = Reordered(M, order, self.x)
+                self.preconditioner = Reordered(M, order)
 
     def solution(self) -> Array:
         """Return x in the caller's order."""
@@ -158,7 +177,7 @@ class System:
 
     def true_residual(self, r: Array) -> float:
         """Set `r = b - A x`, with the caller's own matrix, and return its norm."""
-        own = np.empty_like(r) if self._order else r
+        own = scratch("residual", r.size, r.dtype) if self._order else r
         self._given_matrix.apply(self.solution(), own, 1.0, 0.0)
         self.space.run(vector.scale_and_add, 1.0, self.b, -1.0, own)
         if self._order:

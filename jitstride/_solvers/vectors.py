@@ -31,6 +31,7 @@ from jitstride._dtypes import (
 from jitstride._kernels import Array, vector
 from jitstride._operator import Operator, Partition
 from jitstride._runtime.jit import kernel
+from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
 from jitstride._strided.copying import Out
 
@@ -48,7 +49,7 @@ class Space:
     """Operations on this process's parts of contiguous vectors of one float or complex dtype."""
 
     def __init__(self, size: int, dtype: DType, partition: Partition = Operator.partition) -> None:
-        self.size, self.dtype, self._partition = size, dtype, partition
+        self.size, self.dtype, self.partition = size, dtype, partition
         self.scalar = complex if dtype.kind == "c" else float
         self._sums = np.empty(-(-size // vector.BLOCK), self.scalar)
         self._total, self._tasks = np.empty(1, self.scalar), vector_tasks(size)
@@ -56,13 +57,14 @@ class Space:
 
     def empty(self) -> Array:
         """Return a new, uninitialised vector."""
-        return self._tracked(empty(self.size, self.dtype))
+        return self.tracked(empty(self.size, self.dtype))
 
     def zeros(self) -> Array:
         """Return a new vector of zeros."""
-        return self._tracked(np.zeros(self.size, self.dtype))
+        return self.tracked(np.zeros(self.size, self.dtype))
 
-    def _tracked(self, x: Array) -> Array:
+    def tracked(self, x: Array) -> Array:
+        """Count a vector among those that this space has made, and return it."""
         self._made = [*(made for made in self._made if made() is not None), weakref.ref(x)]
         return x
 
@@ -81,7 +83,7 @@ class Space:
 
     def _add_up(self) -> Any:
         self._total[0] = vector.add_up(self._sums)
-        return self._partition.sum(self._total).item()
+        return self.partition.sum(self._total).item()
 
     def reduce(self, operation: kernel, *arguments: Any) -> Any:
         """Run a kernel that sums something, and return the total."""
@@ -103,7 +105,7 @@ class Space:
         if _SAFE_SQUARES[0] < squares < _SAFE_SQUARES[1] or self.dtype.char in "fF":
             return math.sqrt(squares)
         scale = _RESCALE if squares < 1 else 1 / _RESCALE
-        rescaled = self.empty()
+        rescaled = scratch("rescaled", self.size, self.dtype)
         self.run(vector.scale_and_add, scale, x, 0.0, rescaled)
         return math.sqrt(self.dot(rescaled, rescaled).real) / scale
 

@@ -244,7 +244,7 @@ class LinearMap(HoldsOperator, TakesTensors):
     def rmatvec(self, x: ArrayLike) -> Array: ...
     def rmatvec(self, x: Any) -> Any:
         """Return `A.H @ x` for a vector or a block, under the names that SciPy's solvers call."""
-        adjoint = self._matrix_operator("a product").transposed().conjugated()
+        adjoint = self._matrix_operator("a product").adjoint()
         return like(x, product(adjoint, as_ndarray(x, "x")))
 
     rmatmat = rmatvec

@@ -76,3 +76,12 @@ def take(task: int, tasks: int, source: Array, picks: Array, out: Array) -> None
     first, stop = even_share(task, tasks, picks.size)
     for i in range(first, stop):
         put(out, i, get(source, offset(picks, i)))
+
+
+@kernel
+def take_rows(task: int, tasks: int, source: Array, picks: Array, out: Array) -> None:
+    """Do the same with the rows of a table."""
+    (first, stop), width = even_share(task, tasks, picks.size), out.shape[1]
+    for i in range(first, stop):
+        for j in range(width):
+            put(out, i * width + j, get(source, offset(picks, i) * width + j))

@@ -4,14 +4,30 @@ Each task has a row of `marks`, with one mark for each column of B. They start a
 never cleared, so a task touches only the pages of its own columns.
 """
 
+import functools
+from typing import Any
+
 from jitstride._kernels import Array
+from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, madd, offset, put, zero
+from jitstride._kernels.simd.vectors import vget, vmadd, vput
 from jitstride._kernels.sparse.sort import sort_row
 from jitstride._kernels.split import ROW_COST, row_share
-from jitstride._runtime.jit import kernel
+from jitstride._runtime.jit import inline, kernel
+
+_AHEAD = 12
 
 Structure = tuple[Array, Array]
 Matrix = tuple[Array, Array, Array]
+
+
+@inline
+def _prefetch_rows(a_cols: Array, k: int, b_indptr: Array, b_cols: Array) -> int:
+    """Prefetch for later entries of A, and return where the nearer one's row of B starts."""
+    prefetch(b_indptr, offset(a_cols, min(k + 2 * _AHEAD, a_cols.size - 1)))
+    start = offset(b_indptr, offset(a_cols, min(k + _AHEAD, a_cols.size - 1)))
+    prefetch(b_cols, start)
+    return start
 
 
 @kernel
@@ -28,7 +44,14 @@ def count_terms(task: int, tasks: int, a: Structure, b_indptr: Array, terms: Arr
 
 @kernel
 def count_product(
-    task: int, tasks: int, a: Structure, b: Structure, work: Array, marks: Array, lengths: Array
+    task: int,
+    tasks: int,
+    a: Structure,
+    b: Structure,
+    work: Array,
+    marks: Array,
+    is_scattered: bool,
+    lengths: Array,
 ) -> None:
     """Set `lengths[row + 1]`. `work` accumulates the rows' terms."""
     (a_indptr, a_cols), (b_indptr, b_cols) = a, b
@@ -38,6 +61,8 @@ def count_product(
         length = 0
         for k in range(offset(a_indptr, row), offset(a_indptr, row + 1)):
             middle = offset(a_cols, k)
+            if is_scattered:
+                _prefetch_rows(a_cols, k, b_indptr, b_cols)
             for j in range(offset(b_indptr, middle), offset(b_indptr, middle + 1)):
                 col = offset(b_cols, j)
                 length += offset(last_row_with, col) != ~row
@@ -53,6 +78,7 @@ def fill_product(
     b: Matrix,
     work: Array,
     marks: Array,
+    is_scattered: bool,
     scratch: tuple[Array, Array],
     c: Matrix,
 ) -> None:
@@ -65,6 +91,10 @@ def fill_product(
         start, length = offset(indptr, row), 0
         for k in range(offset(a_indptr, row), offset(a_indptr, row + 1)):
             middle, value = offset(a_cols, k), get(a_values, k)
+            if is_scattered:
+                later = _prefetch_rows(a_cols, k, b_indptr, b_cols)
+                prefetch(b_values, later)
+                prefetch(b_values, later + 7)
             for j in range(offset(b_indptr, middle), offset(b_indptr, middle + 1)):
                 col = offset(b_cols, j)
                 slot = offset(place_of, col) - 1 - start
@@ -76,3 +106,55 @@ def fill_product(
                 else:
                     put(row_values, slot, madd(get(row_values, slot), value, get(b_values, j)))
         sort_row(row_cols, row_values, 0, length, cols, values, start)
+
+
+@functools.cache
+def fill_runs_kernel(width: int) -> kernel:
+    """Return `fill_product` for a B and a C whose values are vectors of `width` items."""
+
+    @kernel
+    def fill_runs(
+        task: int,
+        tasks: int,
+        a: Matrix,
+        b: Matrix,
+        work: Array,
+        marks: Array,
+        is_scattered: bool,
+        scratch: Any,
+        c: Matrix,
+    ) -> None:
+        (a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values), (indptr, cols, values) = a, b, c
+        row_cols, sums, slots, order = (
+            scratch[0][task],
+            scratch[1][task],
+            scratch[2][task],
+            scratch[3][task],
+        )
+        place_of = marks[task]
+        first, stop = row_share(task, tasks, work, ROW_COST)
+        for row in range(first, stop):
+            start, length = offset(indptr, row), 0
+            for i in range((offset(indptr, row + 1) - start) * width):
+                put(sums, i, zero(sums))
+            for k in range(offset(a_indptr, row), offset(a_indptr, row + 1)):
+                middle, value = offset(a_cols, k), get(a_values, k)
+                if is_scattered:
+                    later = _prefetch_rows(a_cols, k, b_indptr, b_cols) * width
+                    for line in range(0, 32, 8):
+                        prefetch(b_values, later + line)
+                for j in range(offset(b_indptr, middle), offset(b_indptr, middle + 1)):
+                    col = offset(b_cols, j)
+                    slot = offset(place_of, col) - 1 - start
+                    if slot < 0:
+                        slot, length = length, length + 1
+                        put(place_of, col, start + length)
+                        put(row_cols, slot, col)
+                        put(slots, slot, slot)
+                    total = vget(sums, slot * width, width)
+                    vput(sums, slot * width, vmadd(total, value, vget(b_values, j * width, width)))
+            sort_row(row_cols, slots, 0, length, cols[start:], order, 0)
+            for i in range(length):
+                vput(values, (start + i) * width, vget(sums, offset(order, i) * width, width))
+
+    return fill_runs

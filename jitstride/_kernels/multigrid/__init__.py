@@ -1,0 +1,1 @@
+"""The steps of smoothed aggregation that are not sparse products."""

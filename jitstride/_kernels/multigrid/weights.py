@@ -1,0 +1,53 @@
+"""The weights of a Jacobi smoother that cannot diverge on a definite matrix.
+
+They are the l1 weights of Baker et al., SIAM J. Sci. Comput. 33 (2011) 2864-2887, taken of the
+matrix scaled to a unit diagonal. So no eigenvalue has to be estimated.
+"""
+
+import math
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.scalars import get, offset, put
+from jitstride._kernels.sparse.build import Matrix, row_range
+from jitstride._kernels.split import ROW_COST, even_share, row_share
+from jitstride._runtime.jit import kernel
+
+
+@kernel
+def find_scales(
+    task: int, tasks: int, matrix: Matrix, diagonal: Array, floor: float, out: Array
+) -> None:
+    """Set `1 / sqrt(|diagonal|)`, or 0 for an identity row, whose column moves no eigenvalue.
+
+    A diagonal that is not between `floor` and infinity becomes 0, and so does its scale.
+    """
+    indptr, cols, values = matrix
+    first, stop = even_share(task, tasks, out.size)
+    for row in range(first, stop):
+        size, (k, end) = abs(get(diagonal, row)), row_range(indptr, row)
+        while k < end and (offset(cols, k) == row or get(values, k) == 0):
+            k += 1
+        if not floor < size < math.inf:
+            put(diagonal, row, 0)
+            k = end
+        put(out, row, 1 / math.sqrt(size) if k < end else 0.0)
+
+
+@kernel
+def bounding_weights(
+    task: int, tasks: int, matrix: Matrix, diagonal: Array, scales: Array, out: Array, faults: Array
+) -> None:
+    """Set the inverse of a diagonal matrix that bounds A; and each task's first row without one."""
+    (indptr, cols, values), fault = matrix, out.size
+    first, stop = row_share(task, tasks, indptr, ROW_COST)
+    for row in range(first, stop):
+        total = 0.0
+        for k in range(offset(indptr, row), offset(indptr, row + 1)):
+            total += abs(get(values, k)) * get(scales, offset(cols, k))
+        total = total * get(scales, row) if get(scales, row) else 1.0
+        if total < math.inf and get(diagonal, row) != 0:
+            put(out, row, 1 / (get(diagonal, row) * total))
+        else:
+            put(out, row, 0)
+            fault = min(fault, row)
+    put(faults, task, fault)

@@ -1,0 +1,77 @@
+"""A level as an operator: smooth, correct from the coarser level, and smooth again."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+
+from jitstride._entries import values
+from jitstride._entries.product import SparseOperator
+from jitstride._entries.scatter import scale_into, unscaled_room
+from jitstride._formats.format import by_columns
+from jitstride._kernels import Array, vector
+from jitstride._operator import Operator
+from jitstride._runtime.scratch import scratch
+from jitstride._runtime.threads import tasks_for
+
+# Two Jacobi steps of these lengths make Chebyshev's polynomial for the eigenvalues from 1/6 to 1.
+_STEPS = tuple(12 / (7 + side * 5 * math.sqrt(0.5)) for side in (1, -1))
+_SKEWED_STEPS = 1.3, 1.3  # longer ones would amplify complex eigenvalues
+PRODUCTS = 2 * len(_STEPS)  # with a level's matrix, in one cycle
+_CHEAP_SHARE = 0.25  # of the entries; so small a coarser level is visited twice, if that is safe
+
+
+class Level(Operator):
+    """Smooths with `weights`. Once it is given a coarser level, it also corrects from that."""
+
+    def __init__(self, matrix: SparseOperator, weights: Array, is_skewed: bool) -> None:
+        self.shape, self.dtype = matrix.shape, matrix.dtype
+        self.matrix, self._weights = matrix, weights
+        self._steps = _SKEWED_STEPS if is_skewed else _STEPS
+        self._cheap_entries = 0 if is_skewed else _CHEAP_SHARE * matrix.nnz
+        self._below: tuple[SparseOperator, Level | SparseOperator, SparseOperator] | None = None
+
+    def correct_from(
+        self, down: SparseOperator, coarser: "Level | SparseOperator", up: SparseOperator
+    ) -> None:
+        """Set the restriction, the next level or its inverse, and the prolongator."""
+        self._below = down, coarser, up
+
+    def adjoint(self) -> "Level":
+        twin = copy.copy(self)
+        twin.matrix = self.matrix.adjoint()
+        twin._weights = values.apply(np.conjugate, self._weights)
+        if self._below:
+            down, coarser, up = self._below
+            twin.correct_from(up.adjoint(), coarser.adjoint(), down.adjoint())
+        return twin
+
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        by_columns(self._solve, x, y, alpha, beta)
+
+    def _solve(self, b: Array, y: Array, alpha: Any, beta: Any) -> None:
+        self._improve(b, x := unscaled_room(y, beta), is_zero=True)
+        scale_into(y, x, alpha, beta)
+
+    def _improve(self, b: Array, x: Array, is_zero: bool) -> None:
+        product, tasks = scratch((self, "product"), b.size, b.dtype), tasks_for(b.size // 2)
+        if is_zero:
+            vector.relax(tasks, self._steps[0], self._weights, b, product[:0], x)
+        self._smooth(b, x, product, self._steps[is_zero:])
+        if self._below:
+            down, coarser, up = self._below
+            self.matrix.apply(x, product, 1.0, 0.0)
+            vector.scale_and_add(tasks, 1.0, b, -1.0, product)
+            residual, correction = scratch((self, "coarse"), (2, down.shape[0]), b.dtype)
+            down.apply(product, residual, 1.0, 0.0)
+            coarser.apply(residual, correction, 1.0, 0.0)
+            if isinstance(coarser, Level) and coarser.matrix.nnz < self._cheap_entries:
+                coarser._improve(residual, correction, is_zero=False)
+            up.apply(correction, x, 1.0, 1.0)
+        self._smooth(b, x, product, self._steps[::-1])
+
+    def _smooth(self, b: Array, x: Array, product: Array, steps: tuple[float, ...]) -> None:
+        for step in steps:
+            self.matrix.apply(x, product, 1.0, 0.0)
+            vector.relax(tasks_for(b.size // 2), step, self._weights, b, product, x)

@@ -1,0 +1,120 @@
+"""Check a matrix, put it in a good order, and build all its levels."""
+
+from typing import Any
+
+import numpy as np
+
+from jitstride._arrays import as_ndarray, for_kernel, integer
+from jitstride._copy import gathered
+from jitstride._dtypes import accumulator_dtype, inexact_dtype, value_dtype
+from jitstride._entries import values
+from jitstride._entries.convert import canonical_csr
+from jitstride._entries.entries import Entries
+from jitstride._entries.pattern import CsrPattern
+from jitstride._entries.product import EntriesOperator, SparseOperator
+from jitstride._entries.symmetry import Symmetry
+from jitstride._formats.choice import Tunable
+from jitstride._formats.renumbering import Order, Reordered
+from jitstride._kernels import Array
+from jitstride._multigrid import coarsest, cycle
+from jitstride._multigrid.coarsening import Policy, coarsen
+from jitstride._multigrid.ordering import compact_order, renumbered
+from jitstride._multigrid.problem import Problem, filled
+from jitstride._multigrid.skew import SKEWED, skew
+from jitstride._operator import Operator, Use
+
+_EXPECTED_CYCLES = 20
+_MAX_TERMS = 16  # in a product, for each entry of the finest matrix; meshes take 3 to 8
+_MAX_MODES = 64
+
+
+def _checked_modes(near_nullspace: Any, rows: int) -> Array:
+    modes = as_ndarray(near_nullspace, "near_nullspace")
+    dtype = value_dtype(modes.dtype, "near_nullspace")
+    table = modes[:, None] if modes.ndim == 1 else modes
+    if table.ndim != 2 or len(table) != rows or not 0 < table.shape[1] <= _MAX_MODES:
+        raise ValueError(
+            f"near_nullspace has shape {modes.shape}, expected ({rows},) or ({rows}, k) "
+            f"with 1 to {_MAX_MODES} vectors as its columns"
+        )
+    if not values.apply(np.isfinite, table := for_kernel(table, dtype)).all():
+        raise ValueError("near_nullspace holds NaN or infinity")
+    return table
+
+
+def _checked_input(operator: Operator, near_nullspace: Any, block: int) -> tuple[Entries, Array]:
+    """Return canonical CSR and the modes, in the dtype to compute in."""
+    if not isinstance(own := operator.own_block(), SparseOperator):
+        raise TypeError("multigrid needs the entries of A: give a matrix, not just its products")
+    matrix, rows = canonical_csr(own.entries()), own.shape[0]
+    if not 0 < block <= _MAX_MODES or rows % block:
+        raise ValueError(
+            f"block_size must be 1 to {_MAX_MODES} and divide A's {rows} rows, got {block}"
+        )
+    dtype = accumulator_dtype(inexact_dtype(matrix.dtype))
+    if near_nullspace is None:
+        modes = filled(rows // block, np.eye(block, dtype=dtype)).reshape(rows, block)
+    elif (modes := _checked_modes(near_nullspace, rows)).dtype.kind == "c":
+        dtype = np.promote_types(dtype, np.complex64)
+    return matrix.with_values(for_kernel(matrix.values, dtype)), for_kernel(modes, dtype)
+
+
+def _refusal(problem: Problem, first_row: int) -> ValueError:
+    (indptr, _, entries), row = problem.matrix.arrays(), problem.first_fault
+    if not np.isfinite(entries[indptr[row] : indptr[row + 1]]).all():
+        return ValueError(f"A holds NaN or infinity in row {first_row + row}")
+    return ValueError(
+        f"multigrid divides by the diagonal of A, which is 0 or negligible in row {first_row + row}"
+    )
+
+
+def _policy(finest: Problem) -> Policy:
+    is_hermitian = Symmetry(finest.matrix, allows_rounding=True).is_likely()
+    is_real = finest.matrix.dtype.kind != "c"
+    conjugates = is_hermitian or is_real or skew(finest, True) <= skew(finest, False)
+    return Policy(_MAX_TERMS * finest.matrix.nnz, conjugates, is_hermitian)
+
+
+def _tuned(matrix: Entries, use: Use, is_borrowed: bool = False) -> SparseOperator:
+    if (result := (plain := Tunable(matrix)).optimized(use)) is not plain or not is_borrowed:
+        return result
+    indptr, cols, entries = map(gathered, matrix.arrays())
+    return EntriesOperator(Entries(CsrPattern(indptr, cols, matrix.shape, True), entries))
+
+
+class Hierarchy(Operator):
+    """One multigrid cycle for a snapshot of this process's own block of a square operator."""
+
+    def __init__(self, operator: Operator, near_nullspace: Any = None, block_size: Any = 1) -> None:
+        block = integer(block_size, "block_size")
+        matrix, modes = _checked_input(operator, near_nullspace, block)
+        self.shape, self.dtype = matrix.shape, matrix.dtype
+        self.sizes: list[tuple[int, int]] = []  # the rows and entries of each level
+        picks = compact_order(matrix, block)
+        ordered = (matrix, modes) if picks is None else renumbered(matrix, modes, picks)
+        problem = Problem(*ordered, block, is_finest=True)
+        if problem.first_fault < problem.rows:
+            as_given = Problem(matrix, modes, block, is_finest=True)
+            raise _refusal(as_given, operator.partition.first_row)
+        finest = self._build(problem, _policy(problem), is_borrowed=picks is None)
+        self._cycle = finest if picks is None else Reordered(finest, Order(picks).inverse())
+
+    def _build(
+        self, problem: Problem, policy: Policy, is_borrowed: bool = False
+    ) -> cycle.Level | SparseOperator:
+        self.sizes.append((problem.rows, problem.matrix.nnz))
+        if problem.rows <= coarsest.MAX_ROWS:
+            return EntriesOperator(coarsest.inverse_of(problem))
+        use = Use(_EXPECTED_CYCLES * cycle.PRODUCTS, is_hermitian=True)
+        is_skewed = not policy.is_hermitian and skew(problem, policy.conjugates) > SKEWED
+        level = cycle.Level(_tuned(problem.matrix, use, is_borrowed), problem.weights, is_skewed)
+        if transfer := coarsen(problem, policy, is_skewed):
+            down, up = (_tuned(matrix, Use(_EXPECTED_CYCLES)) for matrix in transfer[::2])
+            level.correct_from(down, self._build(transfer.coarse, policy), up)
+        return level
+
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        self._cycle.apply(x, y, alpha, beta)
+
+    def adjoint(self) -> Operator:
+        return self._cycle.adjoint()

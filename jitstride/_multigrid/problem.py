@@ -1,0 +1,40 @@
+"""One level's matrix and smooth modes, with what its diagonal tells."""
+
+import numpy as np
+
+from jitstride._copy import gathered
+from jitstride._copy.fresh import empty
+from jitstride._entries import values
+from jitstride._entries.diagonal import diagonal_of
+from jitstride._entries.entries import Entries
+from jitstride._kernels import Array
+from jitstride._kernels.multigrid.weights import bounding_weights, find_scales
+from jitstride._runtime.threads import tasks_for
+
+_DEAD_DIAGONAL = 16  # times eps; a coarse unknown with no more energy is in the null space
+
+
+def filled(size: int, value: Array) -> Array:
+    """Return so many copies of a scalar or an array, written on all threads."""
+    return gathered(np.broadcast_to(value, (size, *value.shape)))
+
+
+class Problem:
+    """`matrix` is canonical CSR, whose unknowns come in nodes of `block`.
+
+    `masses` is the size of the finest diagonal, as this level sees it. Coarse bases are orthonormal
+    in it, so there it is 1, and rounding errors have a known size however A is scaled.
+    """
+
+    def __init__(self, matrix: Entries, modes: Array, block: int, is_finest: bool = False) -> None:
+        self.matrix, self.modes, self.block = matrix, modes, block
+        self.rows, self.eps = matrix.shape[0], float(np.finfo(matrix.dtype).eps)
+        self.diagonal = diagonal_of(matrix, 0)
+        sizes, tasks = values.apply(np.absolute, self.diagonal), tasks_for(matrix.nnz + self.rows)
+        self.masses = sizes if is_finest else filled(self.rows, np.ones((), sizes.dtype))
+        self.scales, self.weights = empty(self.rows, sizes.dtype), empty(self.rows, matrix.dtype)
+        floor = 0.0 if is_finest else _DEAD_DIAGONAL * self.eps
+        find_scales(tasks_for(self.rows), matrix.arrays(), self.diagonal, floor, self.scales)
+        faults = np.empty(tasks, np.intp)
+        bounding_weights(tasks, matrix.arrays(), self.diagonal, self.scales, self.weights, faults)
+        self.first_fault = int(faults.min())  # `rows`, if every row has a weight

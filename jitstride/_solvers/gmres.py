@@ -1,0 +1,104 @@
+"""Restarted GMRES in its flexible form: Saad, SIAM J. Sci. Comput. 14 (1993) 461-469.
+
+It is preconditioned on the right, so it minimises the residual itself, and M may be any function.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jitstride._kernels import Array, vector
+from jitstride._solvers.basis import Basis
+from jitstride._solvers.system import STEP_BREAKDOWN, System, usable
+
+
+class _Orthogonaliser:
+    """Gram-Schmidt in two passes. The second also measures what overlap rounding has left, and
+    later projections allow for that, so it does not grow as in the classical method."""
+
+    def __init__(self, basis: Basis, system: System) -> None:
+        self._basis, self._eps = basis, float(np.finfo(system.space.dtype).eps)
+        self._overlaps = np.zeros((system.restart + 1,) * 2, system.space.scalar)
+
+    def __call__(self, count: int) -> tuple[list[Any], float]:
+        """Make vector `count` orthogonal to the others; return what it held of each, and its norm.
+
+        The norm is 0 if only rounding errors are left.
+        """
+        basis, w, overlaps = self._basis, self._basis[count], self._overlaps
+        taken = np.zeros(count, overlaps.dtype)
+        dots = basis.add_and_project(taken[:0], w, count + 1)
+        noise = self._eps * math.sqrt(usable(dots[-1].real.item(), STEP_BREAKDOWN))
+        for _ in range(2):
+            parts = dots[:-1] - (overlaps[:count, :count] * dots[:-1]).sum(1)
+            taken += parts
+            dots = basis.add_and_project(-parts, w, count + 1)
+            if (norm := math.sqrt(dots[-1].real)) <= noise:
+                break
+            if abs(dots[:-1]).max() <= math.sqrt(self._eps) * norm:
+                overlaps[:count, count] = dots[:-1] / norm
+                overlaps[count, :count] = overlaps[:count, count].conj()
+                return taken.tolist(), norm
+        return taken.tolist(), 0.0
+
+
+class _LeastSquares:
+    """The Hessenberg problem, which Givens rotations keep triangular as it grows."""
+
+    def __init__(self, norm: float, eps: float) -> None:
+        self._columns: list[list[Any]] = []
+        self._rotations: list[tuple[Any, float]] = []
+        self._target: list[Any] = [norm]
+        self._eps = eps
+
+    def extend(self, column: list[Any], below: float) -> float:
+        """Add a column, unless it depends on the others, and return the residual's norm."""
+        for i, (c, s) in enumerate(self._rotations):
+            upper, lower = column[i : i + 2]
+            column[i : i + 2] = c.conjugate() * upper + s * lower, c * lower - s * upper
+        length = math.hypot(abs(column[-1]), below)
+        if below or length > self._eps * len(column) * max(map(abs, column)):
+            c, s, last = column[-1] / length, below / length, self._target.pop()
+            self._rotations.append((c, s))
+            self._columns.append([*column[:-1], length])
+            self._target += c.conjugate() * last, -s * last
+        return float(abs(self._target[-1]))
+
+    def solution(self) -> list[Any]:
+        y = self._target[:-1]
+        for j, column in reversed(list(enumerate(self._columns))):
+            y[j] /= column[j]
+            y[:j] = (item - y[j] * above for item, above in zip(y[:j], column, strict=False))
+        return y
+
+
+def generalized_minimal_residual(system: System, r: Array, unit: float) -> Iterator[float]:
+    """Improve `system.x`, whose residual is `unit * r`, and yield each step's residual norm."""
+    space, basis = system.space, Basis(system.space, system.restart + 1)
+    directions = Basis(space, system.restart) if system.preconditioner else basis
+    orthogonalise, start = _Orthogonaliser(basis, system), space.norm(r)
+    while True:
+        space.run(vector.scale_and_add, 1 / start, r, 0.0, basis[0])
+        problem = _LeastSquares(start, float(np.finfo(space.dtype).eps))
+        for j in itertools.count():
+            if M := system.preconditioner:  # like the matrix, it may change between steps
+                M.apply(basis[j], directions[j], 1.0, 0.0)
+            system.matrix.apply(directions[j], basis[j + 1], 1.0, 0.0)
+            column, below = orthogonalise(j + 1)
+            norm = unit * problem.extend(column, below)
+            system.x_lags = bool(below) and j + 1 < system.restart and not system.stops_at(norm)
+            if not system.x_lags:
+                break
+            space.run(vector.scale_and_add, 1 / below, basis[j + 1], 0.0, basis[j + 1])
+            yield norm
+        factors = np.array([unit * item for item in problem.solution()], space.scalar)
+        directions.add_and_project(factors, system.x)
+        yield norm
+        previous, start = start, system.true_residual(r) / unit
+        if not 0 < start < previous:  # the next cycle would repeat this one
+            return
+        if unit != 1:
+            space.run(vector.scale_and_add, 1 / unit, r, 0.0, r)

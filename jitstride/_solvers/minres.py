@@ -1,0 +1,78 @@
+"""MINRES: Paige and Saunders, SIAM J. Numer. Anal. 12 (1975) 617-629."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jitstride._kernels import Array, vector
+from jitstride._solvers.system import RHO_BREAKDOWN, STEP_BREAKDOWN, System, usable
+
+# Two steps in a row gain nothing only at a least-squares solution. Past it, x would blow up.
+_IDLE_COSINE, _IDLE_STEPS = 1e-6, 3
+
+
+def _length(squares: Any) -> float:
+    if squares.real < 0:
+        raise ValueError("minres needs a positive definite M, but r @ M @ r < 0 for a residual r")
+    return math.sqrt(squares and usable(squares.real, RHO_BREAKDOWN))
+
+
+def check_hermitian(system: System) -> None:
+    """Raise a ValueError unless `u @ (A v) == (A u) @ v` for two random vectors; the same for M."""
+    space = system.space
+    rng = np.random.default_rng(space.partition.first_row)
+    (u, v), au, av = (
+        rng.random((2, space.size)).astype(space.dtype) - 0.5,
+        space.empty(),
+        space.empty(),
+    )
+    for name, operator in ("A", system.matrix), ("M", system.preconditioner):
+        if operator:
+            operator.apply(u, au, 1.0, 0.0)
+            operator.apply(v, av, 1.0, 0.0)
+            allowed = math.sqrt(np.finfo(space.dtype).eps) * (space.norm(au) + space.norm(av))
+            if abs(space.dot(u, av) - space.dot(au, v)) > allowed:
+                raise ValueError(
+                    f"{name} is not symmetric (or Hermitian), as minres needs it to be"
+                )
+
+
+def minimal_residual(system: System, r: Array, unit: float) -> Iterator[float]:
+    """Improve `system.x`, whose residual is `unit * r`, and yield each step's residual norm.
+
+    The Lanczos vectors `v` and `z = M v` are kept as they arise, `beta` times too long.
+    """
+    space, M = system.space, system.preconditioner
+    v, q = space.copy(r) if M else r, space.empty()
+    z = space.empty() if M else v
+    old_v, w, old_w = space.zeros(), space.zeros(), space.zeros()
+    beta = usable(_length(space.apply_dot(M, v, z) if M else space.dot(v, v)), RHO_BREAKDOWN)
+    old_beta, remainder, idle = beta, beta, 0
+    c, s, above, far_above = -1.0, 0.0, 0.0, 0.0
+    idle_cosine = max(_IDLE_COSINE, 100 * float(np.finfo(space.dtype).eps))
+    while idle < _IDLE_STEPS:
+        M = system.preconditioner  # like the matrix, it may change between steps
+        system.matrix.apply(z, q, 1.0, 0.0)
+        dot = space.reduce(vector.add_and_dot, 1 / beta, q, -beta / old_beta, old_v, z)
+        alpha = dot.real / beta
+        squares = space.reduce(vector.step_residual, alpha / beta, v, old_v)
+        new_beta = _length(space.apply_dot(M, old_v, q) if M else squares)
+
+        # The last two rotations, and a new one, turn this column of the tridiagonal matrix.
+        near, pivot = c * above + s * alpha, s * above - c * alpha
+        far, far_above, above = far_above, s * new_beta, -c * new_beta
+        gamma = usable(math.hypot(pivot, new_beta), STEP_BREAKDOWN)
+        c, s = pivot / gamma, new_beta / gamma
+        step, remainder = c * remainder, s * remainder
+        factors = 1 / beta / gamma, -near / gamma, -far / gamma
+        space.run(vector.turn_and_step, factors, (z, w, old_w), step * unit, system.x)
+
+        v, old_v, w, old_w, beta, old_beta = old_v, v, old_w, w, new_beta, beta
+        z, q = (q, z) if M else (v, q)
+        idle, norm = idle + 1 if abs(c) < idle_cosine else 0, remainder
+        if M and beta:  # the remainder is then in M's norm, so r is updated too
+            factor = -remainder * c / beta
+            norm = math.sqrt(space.reduce(vector.add_and_dot, factor, v, s * s, r, r).real)
+        yield unit * norm

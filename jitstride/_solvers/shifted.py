@@ -1,0 +1,26 @@
+"""A matrix less a multiple of the identity."""
+
+from typing import Any
+
+from jitstride._kernels import Array, vector
+from jitstride._operator import Operator, Use
+from jitstride._solvers.vectors import vector_tasks
+
+
+class Shifted(Operator):
+    """`base - shift * I`."""
+
+    def __init__(self, base: Operator, shift: float) -> None:
+        self._base, self._shift = base, shift
+        self.shape, self.dtype, self.partition = base.shape, base.dtype, base.partition
+
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        self._base.apply(x, y, alpha, beta)
+        vector.scale_and_add(vector_tasks(y.size), -alpha * self._shift, x, 1.0, y)
+
+    def optimized(self, use: Use) -> Operator:
+        return Shifted(self._base.optimized(use), self._shift)
+
+    def renumbered(self) -> tuple[Array, Operator] | None:
+        found = self._base.renumbered()
+        return found and (found[0], Shifted(found[1], self._shift))
