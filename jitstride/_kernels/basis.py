@@ -1,5 +1,7 @@
 """One pass over many vectors, which lie `stride` items apart in one array."""
 
+from typing import Any
+
 from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import get, madd, put
 from jitstride._kernels.split import even_share
@@ -27,16 +29,16 @@ def _add_multiples(memory: Array, stride: int, factors: Array, w: Array, start: 
 
 @kernel
 def add_and_project(
-    task: int, tasks: int, memory: Array, stride: int, factors: Array, w: Array, sums: Array
+    task: int, tasks: int, vectors: Any, stride: int, factors: Array, w: Array, sums: Array
 ) -> None:
-    """w += V factors; then reduce conj(v) * w for as many vectors as `sums` has columns.
+    """w += U factors; then reduce conj(v) * w for as many vectors of V as `sums` has columns.
 
-    Each block of the vectors comes from memory once, and serves both halves.
+    `vectors` is (U, V). A block that is in both comes from memory once.
     """
-    blocks, count = sums.shape
+    (added, projected), (blocks, count) = vectors, sums.shape
     first, stop = even_share(task, tasks, blocks)
     for block in range(first, stop):
         start, end = block_range(block, w.size)
-        _add_multiples(memory, stride, factors, w[start:end], start)
+        _add_multiples(added, stride, factors, w[start:end], start)
         for j in range(count):
-            put(sums, block * count + j, block_dot(memory[j * stride :], w, start, end, sums))
+            put(sums, block * count + j, block_dot(projected[j * stride :], w, start, end, sums))

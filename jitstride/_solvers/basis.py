@@ -5,7 +5,7 @@ import numpy as np
 from jitstride._copy.fresh import new_array
 from jitstride._kernels import Array
 from jitstride._kernels.basis import add_and_project
-from jitstride._kernels.vector import BLOCK
+from jitstride._kernels.vector import BLOCK, scale_and_add
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
 from jitstride._solvers.vectors import Space
@@ -34,10 +34,16 @@ class Basis:
             self._vectors.append(self._space.tracked(vector))
         return self._vectors[index]
 
-    def add_and_project(self, factors: Array, w: Array, count: int = 0) -> Array:
-        """Add multiples of the first vectors to w, and return its dots with the first `count`."""
-        sums = self._sums[: self._blocks * count].reshape(self._blocks, count)
-        tasks = tasks_for((1 + factors.size + count) * w.size // _ITEMS_PER_WORK)
-        add_and_project(tasks, self._memory, self._stride, factors, w, sums)
-        with np.errstate(all="ignore"):
-            return self._space.partition.sum(sums.sum(0)) if count else factors[:0]
+    def scale(self, index: int, factor: float) -> None:
+        """Multiply one vector by a number."""
+        self._space.run(scale_and_add, factor, self[index], 0.0, self[index])
+
+    def add_and_project(
+        self, factors: Array, first: int, w: Array, onto: range = range(0)
+    ) -> Array:
+        """Add multiples of the vectors from `first` on to w, and return its dots with others."""
+        sums = self._sums[: self._blocks * len(onto)].reshape(self._blocks, len(onto))
+        tasks = tasks_for((1 + factors.size + len(onto)) * w.size // _ITEMS_PER_WORK)
+        vectors = self._memory[first * self._stride :], self._memory[onto.start * self._stride :]
+        add_and_project(tasks, vectors, self._stride, factors, w, sums)
+        return self._space.partition.sum(np.einsum("ij->j", sums)) if onto else factors[:0]

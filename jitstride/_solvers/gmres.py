@@ -14,35 +14,48 @@ from jitstride._kernels import Array, vector
 from jitstride._solvers.basis import Basis
 from jitstride._solvers.system import STEP_BREAKDOWN, System, usable
 
+_RECENT = 2  # vectors, which are all that a symmetric matrix would need
+_MAX_PASSES = 4
+
 
 class _Orthogonaliser:
-    """Gram-Schmidt in two passes. The second also measures what overlap rounding has left, and
-    later projections allow for that, so it does not grow as in the classical method."""
+    """Holds an orthonormal basis Q as stored vectors U = Q R, which need only be well conditioned.
+
+    A new vector loses its parts along the latest ones, and the same pass measures its overlap with
+    all. R takes that up if it is small; only if not does a further pass subtract it.
+    """
 
     def __init__(self, basis: Basis, system: System) -> None:
         self._basis, self._eps = basis, float(np.finfo(system.space.dtype).eps)
-        self._overlaps = np.zeros((system.restart + 1,) * 2, system.space.scalar)
+        self._r, self._inverse = (
+            np.eye(system.restart + 1, dtype=system.space.scalar) for _ in range(2)
+        )
 
     def __call__(self, count: int) -> tuple[list[Any], float]:
-        """Make vector `count` orthogonal to the others; return what it held of each, and its norm.
+        """Take vector `count` into the basis. Return its former parts along Q, and the rest's norm.
 
-        The norm is 0 if only rounding errors are left.
+        That norm is 0 if only rounding errors are left.
         """
-        basis, w, overlaps = self._basis, self._basis[count], self._overlaps
-        taken = np.zeros(count, overlaps.dtype)
-        dots = basis.add_and_project(taken[:0], w, count + 1)
+        basis, w, first = self._basis, self._basis[count], max(0, count - _RECENT)
+        r, inverse = self._r[:count, :count], self._inverse[:count, :count]
+        taken = np.zeros(count, r.dtype)
+        dots = basis.add_and_project(taken[:0], 0, w, range(first, count + 1))
         noise = self._eps * math.sqrt(usable(dots[-1].real.item(), STEP_BREAKDOWN))
-        for _ in range(2):
-            parts = dots[:-1] - (overlaps[:count, :count] * dots[:-1]).sum(1)
-            taken += parts
-            dots = basis.add_and_project(-parts, w, count + 1)
+        parts = dots[:-1]
+        for _ in range(_MAX_PASSES - 1):
+            taken[first:] += parts
+            dots = basis.add_and_project(-parts, first, w, range(count + 1))
+            overlaps = np.einsum("ij,i", inverse.conj(), dots[:-1])
+            first, parts = 0, np.einsum("ij,j", inverse, overlaps)
             if (norm := math.sqrt(dots[-1].real)) <= noise:
                 break
-            if abs(dots[:-1]).max() <= math.sqrt(self._eps) * norm:
-                overlaps[:count, count] = dots[:-1] / norm
-                overlaps[count, :count] = overlaps[:count, count].conj()
-                return taken.tolist(), norm
-        return taken.tolist(), 0.0
+            rest = norm * math.sqrt(max(0, 1 - math.hypot(*abs(overlaps) / norm) ** 2))
+            if max(math.hypot(*abs(parts)), norm / 2) < rest:
+                self._r[: count + 1, count] = *overlaps / norm, rest / norm
+                self._inverse[: count + 1, count] = *parts / -rest, norm / rest
+                basis.scale(count, 1 / norm)
+                return (np.einsum("ij,j", r, taken) + overlaps).tolist(), rest
+        return np.einsum("ij,j", r, taken).tolist(), 0.0
 
 
 class _LeastSquares:
@@ -92,10 +105,9 @@ def generalized_minimal_residual(system: System, r: Array, unit: float) -> Itera
             system.x_lags = bool(below) and j + 1 < system.restart and not system.stops_at(norm)
             if not system.x_lags:
                 break
-            space.run(vector.scale_and_add, 1 / below, basis[j + 1], 0.0, basis[j + 1])
             yield norm
         factors = np.array([unit * item for item in problem.solution()], space.scalar)
-        directions.add_and_project(factors, system.x)
+        directions.add_and_project(factors, 0, system.x)
         yield norm
         previous, start = start, system.true_residual(r) / unit
         if not 0 < start < previous:  # the next cycle would repeat this one
