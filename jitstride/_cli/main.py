@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import NoReturn
 
 import jitstride as js
-from jitstride._cli import bench, report, scaling
+from jitstride._cli import bench, columns, report, scaling, solve
 from jitstride._optional import require
 from jitstride._runtime.cache import writable_folder
 
@@ -21,6 +21,34 @@ _USAGE_ERROR, _INTERRUPTED = 2, 130
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(_USAGE_ERROR, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def _add_solve_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("matrix", type=Path, metavar="MATRIX", help=".mtx, .mtx.gz, .mtx.bz2 or .npz")
+    add(
+        "rhs",
+        type=Path,
+        nargs="?",
+        metavar="RHS",
+        help="one or more columns, in those formats, .npy or .txt; default: ones",
+    )
+    add(
+        "--method",
+        choices=solve.METHODS,
+        help="default: gmres; for a symmetric matrix minres, or cg if its diagonal is positive",
+    )
+    add(
+        "--preconditioner",
+        choices=solve.PRECONDITIONERS,
+        help="default: jacobi, unless the diagonal holds a zero",
+    )
+    add("--rtol", type=float, default=1e-8, help="the relative residual to reach; default: 1e-8")
+    add("--maxiter", type=int, metavar="N", help="the most steps; for gmres, cycles of 20 steps")
+    add("--out", type=Path, metavar="FILE", help="save the solution (.mtx, .npy, .txt)")
+    add(
+        "--plot", type=Path, metavar="IMAGE", help="save a chart of the residual (.png, .svg, .pdf)"
+    )
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -50,6 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     timing.add_argument(
         "--scaling", action="store_true", help="time jitstride alone, on 1, 2, 4, ... threads"
     )
+    _add_solve_arguments(commands.add_parser("solve", help="solve A x = b from files"))
     return parser
 
 
@@ -65,12 +94,30 @@ def _warmup(options: argparse.Namespace) -> int:
     return 0
 
 
+def _check_folder(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise ValueError(f"{path}: the folder {path.parent} does not exist")
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder")
+
+
 def _check_plot_path(path: Path) -> None:
     formats = require("matplotlib.backend_bases", "plot").FigureCanvasBase.get_supported_filetypes()
     if path.suffix[1:].lower() not in formats:
         raise ValueError(f"{path}: cannot tell the image format: use .png, .svg or .pdf")
-    if not path.parent.is_dir():
-        raise ValueError(f"{path}: the folder {path.parent} does not exist")
+    _check_folder(path)
+
+
+def _solve(options: argparse.Namespace) -> int:
+    if options.plot:
+        _check_plot_path(options.plot)
+    if out := options.out:
+        columns.check_name(out, columns.WRITTEN)
+        _check_folder(out)
+        if out.exists() and any(map(out.samefile, filter(None, (options.matrix, options.rhs)))):
+            raise ValueError(f"{out} is an input, which the solution would replace")
+    solve.run(options)
+    return 0
 
 
 def _bench(options: argparse.Namespace) -> int:
@@ -112,7 +159,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.command == "info":
             js.show_config()
             return 0
-        return _warmup(options) if options.command == "warmup" else _bench(options)
+        return {"warmup": _warmup, "bench": _bench, "solve": _solve}[options.command](options)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:  # as in `jitstride bench | head`

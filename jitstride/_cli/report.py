@@ -1,4 +1,4 @@
-"""Benchmark results for people: a progress line, a table and a chart."""
+"""Output for people: a progress line, and the benchmarks' tables and charts."""
 
 import contextlib
 import shutil

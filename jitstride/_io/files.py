@@ -23,18 +23,18 @@ from jitstride._sparse.matrices import CSRTensor, Sparse, wrap
 from jitstride._strided import tensor
 from jitstride._strided.tensor import Tensor
 
-_SUFFIXES = (".mtx", ".mtx.gz", ".mtx.bz2", ".npz")
+SUFFIXES = (".mtx", ".mtx.gz", ".mtx.bz2", ".npz")
 _GZIP_LEVEL = 4  # higher levels take several times as long, for a few percent
 _ZIP_MAGIC = b"PK"
 _MAX_EMPTY_ROWS = 2**27  # a matrix with more rows, nearly all empty, is saved as COO
 
 
 def _suffix(path: Path) -> str:
-    for suffix in _SUFFIXES:
+    for suffix in SUFFIXES:
         if path.name.lower().endswith(suffix):
             return suffix
     raise ValueError(
-        f"{path}: cannot tell the format: expected a name ending in {', '.join(_SUFFIXES)}"
+        f"{path}: cannot tell the format: expected a name ending in {', '.join(SUFFIXES)}"
     )
 
 
