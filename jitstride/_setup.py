@@ -42,6 +42,12 @@ def _run_algebra(A: CSRTensor) -> None:
         A.sum(axis)
 
 
+def _run_solvers(A: CSRTensor) -> None:
+    solvers = linalg.cg, linalg.bicgstab, linalg.gmres, linalg.minres
+    for solve, preconditioner in itertools.product(solvers, (None, "jacobi", linalg.amg(A))):
+        solve(A, np.arange(A.shape[0]).astype(A.dtype), maxiter=2, M=preconditioner)
+
+
 def _run_main_kernels(dtype: DType, index_dtype: DType) -> None:
     block = np.zeros((1024, 1024), dtype)
     for view in (block, block.T, block[:, ::2], np.broadcast_to(block[0, 0], block.shape)):
@@ -59,10 +65,8 @@ def _run_main_kernels(dtype: DType, index_dtype: DType) -> None:
         small.to_dense()
     _run_algebra(csr)
     if dtype.char in "fdFD":
-        for solve, preconditioner in itertools.product(
-            (linalg.cg, linalg.bicgstab), (None, "jacobi")
-        ):
-            solve(csr, np.arange(n).astype(dtype), maxiter=2, M=preconditioner)
+        ring = np.repeat(np.array([1, -1, -1, 1.01], dtype), n)
+        _run_solvers(COOTensor.from_triplets(rows, cols, ring, (n, n)).to_csr())
 
 
 def warmup(dtypes: DTypes = ("float64",), index_dtypes: DTypes = ("int32", "int64")) -> None:

@@ -94,6 +94,12 @@ def test_solver():
     assert info == 0 and np.allclose(matrix.to_scipy() @ x, b)
 
 
+def test_gmres_with_multigrid():
+    matrix = _gallery.grid_operator(6)
+    x, info = js.linalg.gmres(matrix, b := np.ones(6**3), rtol=1e-10, M="amg", maxiter=1)
+    assert info == 0 and np.allclose(matrix.to_scipy() @ x, b)
+
+
 def test_files(A, tmp_path):
     js.save(tmp_path / "a.mtx", A)
     assert_same(js.load(tmp_path / "a.mtx").values, CANONICAL.data)

@@ -21,7 +21,7 @@ NAMES = """
 def test_exported_names():
     public = {name for name in vars(js) if not name.startswith("_")} - {"mpi"}
     assert public == set(js.__all__) == set(NAMES.split())
-    assert js.linalg.__all__ == ["axpby", "bicgstab", "cg", "dot", "norm"]
+    assert " ".join(js.linalg.__all__) == "amg axpby bicgstab cg dot gmres minres norm"
     assert " ".join(js.sparse.__all__) == (
         "block_array diags_array eye_array hstack kron norm tril triu vstack"
     )

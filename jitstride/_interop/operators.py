@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._arrays import as_ndarray
+from jitstride._arrays import as_ndarray, for_kernel
 from jitstride._copy import cast_into, copy_into
 from jitstride._dtypes import DType, value_dtype
 from jitstride._entries.scatter import scale_into, unscaled_room
@@ -62,6 +62,18 @@ class _Dense(Foreign):
         return CSRTensor.from_dense(self._source)._for_solver()
 
 
+def _in_any_dtype(factors: Any) -> Callable[[Array], Array]:
+    """Return SuperLU's `solve`, which itself refuses a vector that is wider than its factors."""
+    dtype = factors.solve(np.zeros(factors.shape[0], np.float32)).dtype
+
+    def solve(x: Array) -> Array:
+        if x.dtype.kind == "c" and dtype.kind != "c":
+            return solve(x.real) + 1j * solve(x.imag)
+        return factors.solve(for_kernel(x, dtype))
+
+    return solve
+
+
 def as_operator(matrix: Any, name: str, size: int | None = None) -> Operator:
     """Return a matrix of any kind as an operator, for use until the caller returns.
 
@@ -73,7 +85,8 @@ def as_operator(matrix: Any, name: str, size: int | None = None) -> Operator:
         return matrix._for_solver()
     function = getattr(matrix, "matvec", matrix)
     if size is not None and not callable(function) and not hasattr(matrix, "__array__"):
-        function = getattr(matrix, "solve", matrix)
+        is_superlu = type(matrix).__name__ == "SuperLU"
+        function = _in_any_dtype(matrix) if is_superlu else getattr(matrix, "solve", matrix)
     if not callable(function):
         array = as_ndarray(matrix, name)
         return _Dense(array.__matmul__, array, array.shape, name)

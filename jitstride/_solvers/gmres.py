@@ -65,7 +65,7 @@ class _LeastSquares:
         self._columns: list[list[Any]] = []
         self._rotations: list[tuple[Any, float]] = []
         self._target: list[Any] = [norm]
-        self._eps = eps
+        self._residuals, self._eps, self._size = [norm], eps, 0.0
 
     def extend(self, column: list[Any], below: float) -> float:
         """Add a column, unless it depends on the others, and return the residual's norm."""
@@ -73,18 +73,31 @@ class _LeastSquares:
             upper, lower = column[i : i + 2]
             column[i : i + 2] = c.conjugate() * upper + s * lower, c * lower - s * upper
         length = math.hypot(abs(column[-1]), below)
+        self._size = max(self._size, below, sum(map(abs, column)))  # about the matrix's norm
         if below or length > self._eps * len(column) * max(map(abs, column)):
             c, s, last = column[-1] / length, below / length, self._target.pop()
             self._rotations.append((c, s))
             self._columns.append([*column[:-1], length])
             self._target += c.conjugate() * last, -s * last
+            self._residuals.append(abs(s * last))
         return float(abs(self._target[-1]))
 
-    def solution(self) -> list[Any]:
-        y = self._target[:-1]
-        for j, column in reversed(list(enumerate(self._columns))):
+    def _solved(self, count: int) -> tuple[float, list[Any]]:
+        """Return the residual with its rounding error, and the factors, for the first columns."""
+        y = self._target[:count]
+        for j, column in reversed(list(enumerate(self._columns[:count]))):
             y[j] /= column[j]
             y[:j] = (item - y[j] * above for item, above in zip(y[:j], column, strict=False))
+        return self._residuals[count] + self._eps * self._size * sum(map(abs, y)), y
+
+    def solution(self) -> list[Any]:
+        """Leave out last columns whose factors are so large, for a singular A, that they harm."""
+        least, y = self._solved(len(self._columns))
+        for count in reversed(range(len(self._columns))):
+            if self._residuals[count] >= least:
+                break
+            if (found := self._solved(count))[0] < least:
+                least, y = found
         return y
 
 

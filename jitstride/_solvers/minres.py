@@ -9,8 +9,23 @@ import numpy as np
 from jitstride._kernels import Array, vector
 from jitstride._solvers.system import RHO_BREAKDOWN, STEP_BREAKDOWN, System, usable
 
-# Two steps in a row gain nothing only at a least-squares solution. Past it, x would blow up.
-_IDLE_COSINE, _IDLE_STEPS = 1e-6, 3
+_ROUNDING = 16  # times eps, in one step
+
+
+class _Condition:
+    """Estimates `norm(A) * norm(w)` from the factors that form each direction w."""
+
+    def __init__(self) -> None:
+        self._size = 0.0
+        self._gram = 0.0, 0.0, 0.0  # of the last two directions, times the size squared
+
+    def extend(self, far: float, near: float, gamma: float) -> float:
+        growth, self._size = gamma / self._size if self._size else 1.0, max(self._size, gamma)
+        last, mixed, older = (item * max(1.0, growth * growth) for item in self._gram)
+        far, near, size = far / gamma, near / gamma, self._size / gamma
+        squares = size * size + near * near * last + 2 * near * far * mixed + far * far * older
+        self._gram = squares, -near * last - far * mixed, last
+        return math.sqrt(abs(squares))
 
 
 def _length(squares: Any) -> float:
@@ -49,10 +64,10 @@ def minimal_residual(system: System, r: Array, unit: float) -> Iterator[float]:
     z = space.empty() if M else v
     old_v, w, old_w = space.zeros(), space.zeros(), space.zeros()
     beta = usable(_length(space.apply_dot(M, v, z) if M else space.dot(v, v)), RHO_BREAKDOWN)
-    old_beta, remainder, idle = beta, beta, 0
+    old_beta, remainder, condition = beta, beta, _Condition()
     c, s, above, far_above = -1.0, 0.0, 0.0, 0.0
-    idle_cosine = max(_IDLE_COSINE, 100 * float(np.finfo(space.dtype).eps))
-    while idle < _IDLE_STEPS:
+    rounding = _ROUNDING * float(np.finfo(space.dtype).eps)
+    while True:
         M = system.preconditioner  # like the matrix, it may change between steps
         system.matrix.apply(z, q, 1.0, 0.0)
         dot = space.reduce(vector.add_and_dot, 1 / beta, q, -beta / old_beta, old_v, z)
@@ -64,6 +79,9 @@ def minimal_residual(system: System, r: Array, unit: float) -> Iterator[float]:
         near, pivot = c * above + s * alpha, s * above - c * alpha
         far, far_above, above = far_above, s * new_beta, -c * new_beta
         gamma = usable(math.hypot(pivot, new_beta), STEP_BREAKDOWN)
+        # Rounding outweighs two steps' gains at a least-squares solution. Past it, x would blow up.
+        if rounding * condition.extend(far, near, gamma) > max(abs(c), abs(pivot) / gamma):
+            return
         c, s = pivot / gamma, new_beta / gamma
         step, remainder = c * remainder, s * remainder
         factors = 1 / beta / gamma, -near / gamma, -far / gamma
@@ -71,7 +89,7 @@ def minimal_residual(system: System, r: Array, unit: float) -> Iterator[float]:
 
         v, old_v, w, old_w, beta, old_beta = old_v, v, old_w, w, new_beta, beta
         z, q = (q, z) if M else (v, q)
-        idle, norm = idle + 1 if abs(c) < idle_cosine else 0, remainder
+        norm = remainder
         if M and beta:  # the remainder is then in M's norm, so r is updated too
             factor = -remainder * c / beta
             norm = math.sqrt(space.reduce(vector.add_and_dot, factor, v, s * s, r, r).real)

@@ -3,6 +3,7 @@
 import sys
 import tracemalloc
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -67,7 +68,14 @@ def check_a_rank_without_rows():
 def check_solvers():
     real = cases.grid_operator(12)
     upper = js.from_scipy(sp.triu(real.to_scipy(), 1))
-    for solve, matrix in ((js.linalg.cg, real), (js.linalg.bicgstab, real + upper * 0.1j)):
+    general, indefinite = real + upper * 0.1j, real - 0.5 * js.sparse.eye_array(real.shape[0])
+    for name, matrix in (
+        ("cg", real),
+        ("minres", indefinite),
+        ("bicgstab", general),
+        ("gmres", general),
+    ):
+        solve = getattr(js.linalg, name)
         spread, b = DistributedCSR.scatter(matrix, comm), noise(real.shape[0])
         for M in (None, "jacobi"):
             ours, alone = [], []
@@ -79,6 +87,31 @@ def check_solvers():
             np.testing.assert_allclose(spread.gather(x), expected, atol=1e-6)
         b[-1] = np.nan
         assert solve(spread, part(b, spread.row_range))[1] == -12
+
+
+def check_multigrid():
+    matrix = cases.grid_operator(16)
+    b, theirs = noise(matrix.shape[0]), matrix.to_scipy()
+    on_one_rank = DistributedCSR(matrix if is_last else matrix[:0], comm)
+    for spread in (DistributedCSR.scatter(matrix, comm), on_one_rank):
+        rows, M = spread.row_range, js.linalg.amg(spread)
+        block = theirs[rows.start : rows.stop, rows.start : rows.stop]
+        np.testing.assert_allclose(M @ part(b, rows), js.linalg.amg(block) @ part(b, rows))
+        for solve, given in (js.linalg.cg, M), (js.linalg.minres, M), (js.linalg.gmres, "amg"):
+            x, info = solve(spread, part(b, rows), rtol=1e-9, M=given, residuals=(steps := []))
+            assert info == 0 and len(steps) < 60  # Jacobi leaves over 100
+            np.testing.assert_allclose(theirs @ spread.gather(x), b, atol=1e-7)
+    matrix.values[-1] = 0
+    with pytest.raises(ValueError, match="negligible in row 4095"):
+        js.linalg.amg(DistributedCSR.scatter(matrix, comm))
+
+
+def check_gmres_reduces_once_a_pass():
+    spread = DistributedCSR.scatter(cases.grid_operator(12), comm)
+    b, kind = part(noise(12**3), spread.row_range), type(spread._rows.partition)
+    with mock.patch.object(kind, "sum", autospec=True, side_effect=kind.sum) as reduce:
+        assert js.linalg.gmres(spread, b, rtol=0, restart=30, maxiter=1)[1] == 1
+    assert 2 * 30 <= reduce.call_count <= 3 * 30
 
 
 def check_only_ghost_entries_travel():

@@ -163,6 +163,7 @@ def test_warmup_covers_a_typical_job(tmp_path):
         A = grid_operator(30)
         x = js.ones(900, 30).T.reshape(-1)
         assert js.linalg.cg(A, A.T @ (A.to_coo() @ x), rtol=0, maxiter=50, M="jacobi")[1] == 50
+        assert js.linalg.gmres(A, x)[1] == js.linalg.minres(A, x)[1] == 0
     """
     before = set(tmp_path.rglob("*.kernel"))
     run_python(script, tmp_path, NUMBA_CACHE_DIR=tmp_path)

@@ -13,7 +13,7 @@ from jitstride import _gallery as cases
 from jitstride._runtime.threads import forced_tasks
 from support import assert_same, noise, small_numbers, start_python, wait_for
 
-SOLVERS = pytest.mark.parametrize("name", ["cg", "bicgstab"])
+SOLVERS = pytest.mark.parametrize("name", ["cg", "bicgstab", "gmres", "minres"])
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "c8", "c16", "i4"])
@@ -63,7 +63,7 @@ def system(name, dtype="f8", side=9):
     upper = 0.2 * sp.triu(matrix, 1)
     if np.dtype(dtype).kind == "c":
         matrix = matrix + 1j * (upper - upper.T)
-    matrix = (matrix + upper if name == "bicgstab" else matrix).astype(dtype).tocsr()
+    matrix = (matrix + upper if name in ("bicgstab", "gmres") else matrix).astype(dtype).tocsr()
     return matrix, noise(matrix.shape[0], dtype)
 
 
@@ -71,7 +71,7 @@ def relative_residual(matrix, x, b):
     return np.linalg.norm(b - matrix @ x) / np.linalg.norm(b)
 
 
-@SOLVERS
+@pytest.mark.parametrize("name", ["cg", "bicgstab"])
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
 @pytest.mark.parametrize("M", [None, "jacobi", "scipy", "ours", "operator"])
 def test_solvers_follow_scipy(name, dtype, M):
@@ -94,6 +94,31 @@ def test_solvers_follow_scipy(name, dtype, M):
     assert info == 0 and x.dtype == dtype and relative_residual(matrix, x, b) <= rtol * 1.01
     assert abs(len(ours) - len(theirs)) <= 2
     np.testing.assert_allclose(ours[:3], theirs[:3], atol=rtol)
+
+
+@SOLVERS
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+@pytest.mark.parametrize("M", [None, "jacobi"])
+def test_residuals_are_those_of_the_steps(name, dtype, M):
+    solve, (matrix, b), history = getattr(js.linalg, name), system(name, dtype), [-1.0]
+    rtol = 1e-4 if dtype == "f4" else 1e-10
+    x, info = solve(matrix, b, rtol=rtol, M=M, residuals=history)
+    assert info == 0 and x.dtype == dtype and relative_residual(matrix, x, b) <= rtol * 1.01
+    assert history[0] == -1 and history[-1] <= rtol * np.linalg.norm(b) < history[-2]
+    x, _ = solve(matrix, b, M=M, maxiter=3, callback=id)
+    assert history[3] == pytest.approx(np.linalg.norm(b - matrix @ x), rel=1e-4)
+
+
+@SOLVERS
+def test_factorizations_as_preconditioners(name):
+    (matrix, b), history = system(name), []
+    solve, exact = getattr(js.linalg, name), spla.splu(matrix.tocsc())
+    x, info = solve(matrix, b, rtol=1e-10, M=exact, residuals=history)
+    assert (info, len(history)) == (0, 1) and np.allclose(x, exact.solve(b))
+    x, info = solve(matrix, b * (1 + 2j), rtol=1e-10, M=spla.spilu(matrix.tocsc(), 1e-6, 50))
+    assert info == 0 and np.allclose(x, exact.solve(b) * (1 + 2j))
+    x, info = solve(matrix, b, rtol=1e-10, M=spla.splu(matrix.tocsc().astype("f4")))
+    assert info == 0 and np.allclose(x, exact.solve(b))
 
 
 @SOLVERS
@@ -129,10 +154,11 @@ def test_extreme_right_hand_sides(name, scale):
 @SOLVERS
 def test_failure_is_never_reported_as_success(name):
     solve, (matrix, b) = getattr(js.linalg, name), system(name)
-    assert solve(matrix, b, maxiter=2)[1] == 2
+    assert solve(matrix, b, rtol=0, maxiter=2)[1] == 2
     assert solve(matrix, b, maxiter=0)[1] > 0
     assert solve(matrix, b, rtol=1e-20)[1] != 0
-    assert solve(js.CSRTensor.from_dense([[0.0, 1], [1, 0]]), [1.0, 0])[1] == -11
+    x, info = solve(js.CSRTensor.from_dense([[0.0, 1], [1, 0]]), [1.0, 0])
+    assert (info, x.tolist()) == ((0, [0, 1]) if name.endswith("res") else (-11, [0, 0]))
     assert solve(js.CSRTensor.from_dense([[1.0, 0], [0, 0]]), [1.0, 1])[1] != 0
     for special in (np.nan, np.inf):
         assert solve(matrix, np.r_[special, b[1:]])[1] == -12
@@ -161,8 +187,9 @@ def test_bad_arguments(options, message):
 
 
 @SOLVERS
-def test_iterations_allocate_no_vectors(name):
-    matrix, peaks = cases.grid_operator(30).optimize(), []
+@pytest.mark.parametrize("M", [None, "amg"])
+def test_iterations_allocate_no_vectors(name, M):
+    matrix, peaks = cases.grid_operator(40).optimize(), []
     b = noise(matrix.shape[0])
 
     def record(_):
@@ -170,10 +197,11 @@ def test_iterations_allocate_no_vectors(name):
         peaks.append(peak - current)
         tracemalloc.reset_peak()
 
-    getattr(js.linalg, name)(matrix, b, maxiter=3)
+    options = {"M": M, "rtol": 0} | ({"restart": 3} if name == "gmres" else {})
+    getattr(js.linalg, name)(matrix, b, maxiter=3, **options)
     tracemalloc.start()
     try:
-        getattr(js.linalg, name)(matrix, b, maxiter=8, callback=record)
+        getattr(js.linalg, name)(matrix, b, maxiter=8, callback=record, **options)
     finally:
         tracemalloc.stop()
     assert max(peaks[1:]) < b.nbytes / 20

@@ -7,7 +7,9 @@ import scipy.sparse as sp
 import jitstride as js
 from support import noise
 
-pytestmark = pytest.mark.parametrize("solve", [js.linalg.cg, js.linalg.bicgstab])
+pytestmark = pytest.mark.parametrize(
+    "solve", [js.linalg.cg, js.linalg.bicgstab, js.linalg.gmres, js.linalg.minres]
+)
 
 
 @pytest.mark.parametrize(("dtype", "extreme"), [("f4", 1e30), ("f8", 1e300)])
@@ -21,7 +23,8 @@ def test_success_holds_for_the_returned_x(solve, dtype, extreme, M):
             if info == 0:  # impossible where the solution underflows or overflows
                 np.testing.assert_allclose(diagonal.astype(float) * x, b, rtol=2e-4)
                 successes += 1
-    assert (17 if M or dtype == "f4" else 5) <= successes <= 21
+    has_room = dtype == "f4" and solve is not js.linalg.minres  # whose vectors hold A's square
+    assert (17 if M or has_room else 5) <= successes <= 21
 
 
 @pytest.mark.parametrize(("dtype", "b", "x0"), [("f4", 1e-39, 10), ("f8", 1e-310, 1e10)])
@@ -76,5 +79,5 @@ def test_boundary_rows_that_break_the_first_cycle(solve, n, end):
     matrix = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(n, n)).toarray()
     matrix[[0, -1]] = end * np.eye(n)[[0, -1]]
     x, info = solve(js.CSRTensor.from_dense(matrix), end * np.eye(n)[0], rtol=1e-10)
-    assert info == 0 or solve is js.linalg.cg  # which is not for this matrix, and must say so
+    assert info == 0 or solve in (js.linalg.cg, js.linalg.minres)  # which are not for this matrix
     assert (info == 0) == np.allclose(x, np.linspace(1, 0, n), atol=1e-7)
