@@ -19,7 +19,7 @@ SUITES = [
     value
     for module in MODULES
     for name, value in vars(module).items()
-    if hasattr(value, "params") and value.__module__ == module.__name__
+    if hasattr(value, "params") and value.__module__ == module.__name__ and name[0] != "_"
 ]
 
 

@@ -29,19 +29,35 @@ def _tetrahedra(nodes):
     return skfem.MeshTet(points.T.copy(), cells[volumes > 1e-6 * volumes.mean()].T.copy())
 
 
+def _is_free(basis):
+    return basis.doflocs[0] > 1e-9
+
+
 def _clamped(form, basis):
-    is_free = basis.doflocs[0] > 1e-9
-    return js.from_scipy(form.assemble(basis))[is_free][:, is_free]
+    return js.from_scipy(form.assemble(basis))[is_free := _is_free(basis)][:, is_free]
 
 
 def heat(entries):
     return _clamped(poisson.laplace, skfem.Basis(_tetrahedra(entries / 16), skfem.ElementTetP1()))
 
 
-def solid(entries):
+def quadratic_heat(entries):
+    mesh = skfem.MeshTri.init_circle(round(math.log(entries / 92, 4)))
+    return _clamped(poisson.laplace, skfem.Basis(mesh, skfem.ElementTriP2()))
+
+
+def solid_with_motions(entries):
+    """Return an elasticity matrix and its six rigid-body motions."""
     element = skfem.ElementVector(skfem.ElementTetP1())
     basis = skfem.Basis(_tetrahedra(entries / 140), element, intorder=1)
-    return _clamped(elasticity.linear_elasticity(), basis)
+    points = basis.mesh.p.T
+    motions = [np.tile(axis, len(points)) for axis in np.eye(3)]
+    motions += [np.cross(axis, points).ravel() for axis in np.eye(3)]
+    return _clamped(elasticity.linear_elasticity(), basis), np.transpose(motions)[_is_free(basis)]
+
+
+def solid(entries):
+    return solid_with_motions(entries)[0]
 
 
 def transport(entries):

@@ -60,6 +60,11 @@ def _operations(A, shuffled, x):
     }
 
 
+def _speedup_on_32_threads(call):
+    one, many = (min(ManyCores(n).seconds(call) for _ in range(5)) for n in (1, 32))
+    return one / many
+
+
 class ModelledScaling:
     params = (
         [10**4, 16 * 10**6],
@@ -88,8 +93,7 @@ class ModelledScaling:
     @unit("times one thread's speed")
     def track_32_threads(self, *_):
         """Target: at least 8 on the large matrices."""
-        one, many = (min(ManyCores(n).seconds(self.call) for _ in range(5)) for n in (1, 32))
-        return one / many
+        return _speedup_on_32_threads(self.call)
 
     @unit("times the triplets")
     def track_memory_on_128_threads(self, *_):
@@ -97,3 +101,22 @@ class ModelledScaling:
         run = functools.partial(ManyCores(128).seconds, self.call)
         run()  # compiles
         return allocated_bytes(run) / self.input_bytes
+
+
+class ModelledSolvers:
+    params = ([10**4, 16 * 10**6], ["amg", "cg with it", "gmres", "minres"])
+    param_names = ("entries", "operation")
+    timeout = 600
+
+    @unit("times one thread's speed")
+    def track_32_threads(self, entries, operation):
+        """Target: at least 8 on the large matrix."""
+        A = MATRICES["7-point"](entries)
+        b, M = vector(A.shape[0]), js.linalg.amg(A)
+        calls = {
+            "amg": lambda: js.linalg.amg(A),
+            "cg with it": lambda: js.linalg.cg(A, b, rtol=1e-8, M=M),
+            "gmres": lambda: js.linalg.gmres(A, b, maxiter=1),
+            "minres": lambda: js.linalg.minres(A, b, maxiter=20),
+        }
+        return _speedup_on_32_threads(calls[operation])

@@ -1,4 +1,4 @@
-"""Vector operations, and fifty iterations of a solver."""
+"""Vector operations, and sixty steps of each solver."""
 
 import functools
 
@@ -6,7 +6,10 @@ import scipy.sparse.linalg
 
 import jitstride as js
 
-from .common import ENTRIES, MATRICES, THREADS, _Call, vector
+from .applications import application
+from .common import ENTRIES, MATRICES, THREADS, _Call, slowdown, unit, vector
+
+_METHODS = ["cg", "bicgstab", "gmres", "minres"]
 
 
 class Vectors(_Call):
@@ -19,16 +22,32 @@ class Vectors(_Call):
         return functools.partial(getattr(js.linalg, operation), *arguments)
 
 
+def _sixty_steps(module, method, matrix):
+    limit, b = 3 if method == "gmres" else 60, vector(matrix.shape[0])
+    return functools.partial(getattr(module, method), matrix, b, rtol=0, maxiter=limit)
+
+
 class Solve(_Call):
     params = (
         [10**4, 6 * 10**6],
-        ["cg", "bicgstab"],
+        _METHODS,
         ["jitstride", "SciPy", "SciPy on a CSRTensor"],
     )
     param_names = ("entries", "method", "library")
 
     def prepare(self, entries, method, library):
         matrix = MATRICES["7-point"](entries)
-        solve = getattr(js.linalg if library == "jitstride" else scipy.sparse.linalg, method)
-        operator, b = matrix.to_scipy() if library == "SciPy" else matrix, vector(matrix.shape[0])
-        return functools.partial(solve, operator, b, rtol=0, maxiter=50)
+        module = js.linalg if library == "jitstride" else scipy.sparse.linalg
+        return _sixty_steps(module, method, matrix.to_scipy() if library == "SciPy" else matrix)
+
+
+class SolveBesideScipy:
+    params, param_names, timeout = ([2 * 10**4, 6 * 10**6], _METHODS), ("entries", "method"), 600
+
+    @unit("times SciPy's speed")
+    def track_speedup(self, entries, method):
+        """On a matrix that suits the method. Target when large: 2.5 on average, 1.8 at least."""
+        is_general = method in ("bicgstab", "gmres")
+        matrix = application("triangles, transport" if is_general else "tetrahedra, heat", entries)
+        theirs = _sixty_steps(scipy.sparse.linalg, method, matrix.to_scipy())
+        return slowdown(theirs, _sixty_steps(js.linalg, method, matrix), rounds=3)
