@@ -55,6 +55,7 @@ def sections():
         "What `optimize()` returns": members(_OPTIMIZED, "op", _ANY_SPARSE),
         "jitstride.sparse": named(js.sparse, "js.sparse"),
         "jitstride.linalg": named(js.linalg, "js.linalg"),
+        "What `amg()` returns": members(js.linalg.amg.__annotations__["return"], "M"),
         "Files": top("load save spy"),
         "Threads and set-up": top("get_num_threads set_num_threads threads warmup show_config"),
         "jitstride.mpi": {"DistributedCSR": DistributedCSR} | members(DistributedCSR, "D"),

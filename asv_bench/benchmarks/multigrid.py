@@ -64,6 +64,10 @@ class Multigrid(_Problem):
     def track_steps(self, *_):
         return self.solve(self.M)
 
+    @unit("times Jacobi's speed")
+    def track_speedup_over_jacobi(self, *_):
+        return slowdown(lambda: self.solve("jacobi"), lambda: self.solve(self.build()), rounds=3)
+
     @unit("times the CSR")
     def track_memory_of_set_up(self, *_):
         return allocated_bytes(self.build) / self.A.nbytes

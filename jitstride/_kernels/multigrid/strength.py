@@ -13,9 +13,7 @@ from jitstride._kernels.sparse.build import Matrix, put_entry, row_builder, row_
 from jitstride._kernels.split import ROW_COST, row_share
 from jitstride._runtime.jit import inline, kernel
 
-LEAST_COUPLING = (
-    0.1  # of its diagonal; the smoother alone settles a row with less, such as a penalty
-)
+LEAST_COUPLING = 0.1  # of the diagonal; smoothing alone settles a row with less, as for a penalty
 _THRESHOLD = 0.3
 _DAMPING = 1.54
 
