@@ -64,6 +64,10 @@ class Multigrid(_Problem):
     def track_steps(self, *_):
         return self.solve(self.M)
 
+    @unit("steps")
+    def track_steps_with_jacobi(self, *_):
+        return self.solve("jacobi")
+
     @unit("times Jacobi's speed")
     def track_speedup_over_jacobi(self, *_):
         return slowdown(lambda: self.solve("jacobi"), lambda: self.solve(self.build()), rounds=3)

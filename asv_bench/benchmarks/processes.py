@@ -17,6 +17,9 @@ _PROGRAMS = {
     "import": "import jitstride",
     "copy": "import jitstride as js; js.ones(900, 700).T.contiguous()",
     "product": "import jitstride as js; js.COOTensor([[0, 1]], [2.], (2, 2)).to_csr() @ [1, 1]",
+    "multigrid": "import jitstride as js; "
+    "A = js.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(9999, 9999)); "
+    "js.linalg.cg(A, js.ones(9999), M='amg')",
     "quickstart": f"import runpy; runpy.run_path({str(_QUICKSTART)!r})",
 }
 _BARE_NUMBA = "import numba, numpy\nnumba.njit(cache=True)(lambda a: a[0])(numpy.ones(1))"
@@ -72,7 +75,7 @@ class FirstCall:
 
     @unit("times a bare Numba program")
     def track_cold_against_numba(self, program):
-        """Target: at most 15."""
+        """Target: at most 15, but for multigrid."""
         return _cold(_PROGRAMS[program]) / _warm(_BARE_NUMBA)
 
 
