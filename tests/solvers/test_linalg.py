@@ -2,6 +2,7 @@ import math
 import signal
 import time
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -115,6 +116,8 @@ def test_factorizations_as_preconditioners(name):
     solve, exact = getattr(js.linalg, name), spla.splu(matrix.tocsc())
     x, info = solve(matrix, b, rtol=1e-10, M=exact, residuals=history)
     assert (info, len(history)) == (0, 1) and np.allclose(x, exact.solve(b))
+    x, info = solve(matrix, b, rtol=1e-10, M=SimpleNamespace(solve=exact.solve), residuals=history)
+    assert (info, len(history)) == (0, 2) and np.allclose(x, exact.solve(b))
     x, info = solve(matrix, b * (1 + 2j), rtol=1e-10, M=spla.spilu(matrix.tocsc(), 1e-6, 50))
     assert info == 0 and np.allclose(x, exact.solve(b) * (1 + 2j))
     x, info = solve(matrix, b, rtol=1e-10, M=spla.splu(matrix.tocsc().astype("f4")))
@@ -154,7 +157,8 @@ def test_extreme_right_hand_sides(name, scale):
 @SOLVERS
 def test_failure_is_never_reported_as_success(name):
     solve, (matrix, b) = getattr(js.linalg, name), system(name)
-    assert solve(matrix, b, rtol=0, maxiter=2)[1] == 2
+    short_cycles = {"restart": 2} if name == "gmres" else {}
+    assert solve(matrix, b, maxiter=2, **short_cycles)[1] == 2
     assert solve(matrix, b, maxiter=0)[1] > 0
     assert solve(matrix, b, rtol=1e-20)[1] != 0
     x, info = solve(js.CSRTensor.from_dense([[0.0, 1], [1, 0]]), [1.0, 0])
@@ -189,7 +193,7 @@ def test_bad_arguments(options, message):
 @SOLVERS
 @pytest.mark.parametrize("M", [None, "amg"])
 def test_iterations_allocate_no_vectors(name, M):
-    matrix, peaks = cases.grid_operator(40).optimize(), []
+    matrix, peaks = cases.grid_operator(30).optimize(), []
     b = noise(matrix.shape[0])
 
     def record(_):

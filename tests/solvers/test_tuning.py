@@ -36,14 +36,14 @@ def mesh():
 def test_only_long_solves_tune_and_any_split_gives_the_same_bits(name, mesh, chosen):
     solve, b, results = getattr(js.linalg, name), noise(mesh.shape[0]), []
     if name == "gmres":  # so that `maxiter` counts steps
-        solve = functools.partial(solve, restart=50, callback=id)
+        solve = functools.partial(solve, restart=125, callback=id)
     assert solve(mesh, b, maxiter=10)[1] == 10 and not chosen
     for count in (1, 3, 64):
         with forced_tasks(count):
             results.append(solve(mesh, b, rtol=0, maxiter=250)[0])
         assert_same_bits(results[-1], results[0])
     assert len(chosen) == 3 and chosen[0].startswith("renumbered")
-    assert np.linalg.norm(b - mesh.to_scipy() @ results[0]) <= 1e-5 * np.linalg.norm(b)
+    assert np.linalg.norm(b - mesh.to_scipy() @ results[0]) <= 1e-6 * np.linalg.norm(b)
 
 
 def test_a_short_solve_does_not_pay_for_renumbering(name, mesh, chosen):
