@@ -93,13 +93,14 @@ SYMMETRIC["nearest neighbours"] = nearest_neighbours
 GENERAL = {"triangles, transport": transport, "PageRank": page_links, "gene counts": gene_counts}
 
 
+def with_32_bit_indices(A):
+    return js.CSRTensor(A.indptr.astype("i4"), A.indices.astype("i4"), A.values, A.shape)
+
+
 @functools.lru_cache(1)
 def application(name, entries):
     """Return canonical CSR with 32-bit indices."""
-    made = (SYMMETRIC | GENERAL)[name](entries)
-    return js.CSRTensor(
-        made.indptr.astype("i4"), made.indices.astype("i4"), made.values, made.shape
-    )
+    return with_32_bit_indices((SYMMETRIC | GENERAL)[name](entries))
 
 
 class ApplicationProducts:

@@ -35,7 +35,7 @@ class _Problem:
     def setup(self, entries, name):
         make = _SCALAR.get(name)
         A, self.modes = (make(entries), None) if make else applications.solid_with_motions(entries)
-        self.A = js.CSRTensor(A.indptr.astype("i4"), A.indices.astype("i4"), A.values, A.shape)
+        self.A = applications.with_32_bit_indices(A)
         self.b, self.block = vector(A.shape[0]), 1 if make else 3
         self.build = functools.partial(
             js.linalg.amg, self.A, near_nullspace=self.modes, block_size=self.block

@@ -6,21 +6,13 @@ from pathlib import Path
 import numpy as np
 
 import jitstride as js
-from jitstride._io.files import SUFFIXES
+from jitstride._io.files import SUFFIXES, suffix_of
 from jitstride._io.replacing import replacing
 from jitstride._kernels import Array
 
 _NUMPY_SUFFIXES = (".npy", ".txt")
-READ = (*SUFFIXES, *_NUMPY_SUFFIXES)
-WRITTEN = tuple(suffix for suffix in READ if suffix != ".npz")
-
-
-def check_name(path: Path, suffixes: tuple[str, ...]) -> None:
-    """Raise a ValueError unless the name tells one of these formats."""
-    if not path.name.lower().endswith(suffixes):
-        raise ValueError(
-            f"{path}: cannot tell the format: expected a name ending in {', '.join(suffixes)}"
-        )
+_READ = (*SUFFIXES, *_NUMPY_SUFFIXES)
+WRITTEN = tuple(suffix for suffix in _READ if suffix != ".npz")
 
 
 def _read_numpy(path: Path) -> Array:
@@ -34,8 +26,7 @@ def _read_numpy(path: Path) -> Array:
 
 def read(path: Path, rows: int) -> Array:
     """Return one or more columns of so many rows. A single row counts as a column."""
-    check_name(path, READ)
-    if path.suffix.lower() not in _NUMPY_SUFFIXES:
+    if suffix_of(path, _READ) not in _NUMPY_SUFFIXES:
         table = js.load(path)
     else:
         try:
@@ -52,9 +43,9 @@ def read(path: Path, rows: int) -> Array:
 
 def write(path: Path, table: Array) -> None:
     """Replace a file. In NumPy's formats, a single column is a vector."""
-    if path.suffix.lower() not in _NUMPY_SUFFIXES:
+    if (suffix := suffix_of(path, WRITTEN)) not in _NUMPY_SUFFIXES:
         js.save(path, table)
         return
-    save = np.save if path.suffix.lower() == ".npy" else np.savetxt
+    save = np.save if suffix == ".npy" else np.savetxt
     with replacing(path) as file:
         save(file, table[:, 0] if table.shape[1] == 1 else table)

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 import jitstride as js
 from jitstride._cli import bench, columns, report, scaling, solve
+from jitstride._io.files import suffix_of
 from jitstride._optional import require
 from jitstride._runtime.cache import writable_folder
 
@@ -112,7 +113,7 @@ def _solve(options: argparse.Namespace) -> int:
     if options.plot:
         _check_plot_path(options.plot)
     if out := options.out:
-        columns.check_name(out, columns.WRITTEN)
+        suffix_of(out, columns.WRITTEN)
         _check_folder(out)
         if out.exists() and any(map(out.samefile, filter(None, (options.matrix, options.rhs)))):
             raise ValueError(f"{out} is an input, which the solution would replace")

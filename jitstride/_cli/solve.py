@@ -34,13 +34,12 @@ def _suitable_method(A: js.CSRTensor, diagonal: Array) -> str:
 
 
 def _failure(info: int, where: str) -> ValueError:
-    cause = (
-        "it met NaN or infinity"
-        if info == NOT_FINITE
-        else "the method broke down"
-        if info < 0
-        else "the steps ran out, or the residual stopped falling"
-    )
+    if info == NOT_FINITE:
+        cause = "it met NaN or infinity"
+    elif info < 0:
+        cause = "the method broke down"
+    else:
+        cause = "the steps ran out, or the residual stopped falling"
     return ValueError(
         f"no convergence{where}, so no solution is saved: {cause} (info {info}); "
         "try another --method or --preconditioner, or a larger --rtol"

@@ -29,12 +29,13 @@ _ZIP_MAGIC = b"PK"
 _MAX_EMPTY_ROWS = 2**27  # a matrix with more rows, nearly all empty, is saved as COO
 
 
-def _suffix(path: Path) -> str:
-    for suffix in SUFFIXES:
+def suffix_of(path: Path, suffixes: tuple[str, ...] = SUFFIXES) -> str:
+    """Return the ending that tells a file's format, or raise a ValueError."""
+    for suffix in suffixes:
         if path.name.lower().endswith(suffix):
             return suffix
     raise ValueError(
-        f"{path}: cannot tell the format: expected a name ending in {', '.join(SUFFIXES)}"
+        f"{path}: cannot tell the format: expected a name ending in {', '.join(suffixes)}"
     )
 
 
@@ -44,7 +45,7 @@ def _read(source: Any) -> Entries | Array:
         content = content.encode() if isinstance(content, str) else content
         return (read_npz if content[:2] == _ZIP_MAGIC else read_market)(io.BytesIO(content))
     with open(source, "rb") as file:
-        read = read_npz if _suffix(source) == ".npz" else read_market
+        read = read_npz if suffix_of(source) == ".npz" else read_market
         return read(file if file.seekable() else io.BytesIO(file.read()))
 
 
@@ -69,7 +70,7 @@ def load(path: str | os.PathLike[str] | IO[Any]) -> CSRTensor | Tensor:
     if hasattr(source, "read"):
         name = getattr(source, "name", None) or "the open file"
     else:
-        _suffix(name := (source := Path(source)))
+        suffix_of(name := (source := Path(source)))
     try:
         result = _read(source)
     except MemoryError as error:
@@ -109,7 +110,7 @@ def save(path: str | os.PathLike[str], A: Sparse | ArrayLike) -> None:
     """
     if hasattr(path, "write"):
         raise TypeError("path must be a file's name, whose ending tells the format")
-    suffix = _suffix(Path(path))
+    suffix = suffix_of(Path(path))
     matrix: Any = _checked_matrix(A, must_be_sparse=suffix == ".npz")
     with replacing(Path(path)) as file:
         if suffix == ".npz":

@@ -22,7 +22,7 @@ def block_range(block: int, size: int) -> tuple[int, int]:
 
 
 @inline
-def block_dot(x: Array, y: Array, start: int, stop: int, sums: Array) -> Any:
+def _block_dot(x: Array, y: Array, start: int, stop: int, sums: Array) -> Any:
     lanes = vzero(sums, _LANES)
     while start + _LANES <= stop:
         lanes = vmadd(lanes, vconjugate(vget(x, start, _LANES)), vwiden(vget(y, start, _LANES)))
@@ -39,7 +39,7 @@ def block_dots(task: int, tasks: int, x: Array, y: Array, sums: Array) -> None:
     first, stop = even_share(task, tasks, sums.size)
     for block in range(first, stop):
         start, end = block_range(block, x.size)
-        put(sums, block, block_dot(x, y, start, end, sums))
+        put(sums, block, _block_dot(x, y, start, end, sums))
 
 
 @kernel
@@ -59,7 +59,7 @@ def step_residual(task: int, tasks: int, step: Any, q: Array, r: Array, sums: Ar
         start, end = block_range(block, r.size)
         for i in range(start, end):
             put(r, i, madd(get(r, i), -step, get(q, i)))
-        put(sums, block, block_dot(r, r, start, end, sums))
+        put(sums, block, _block_dot(r, r, start, end, sums))
 
 
 @inline
@@ -82,7 +82,7 @@ def scale_and_dot(task: int, tasks: int, weights: Array, r: Array, z: Array, sum
     for block in range(first, stop):
         start, end = block_range(block, r.size)
         _scale_range(weights, r, z, start, end)
-        put(sums, block, block_dot(r, z, start, end, sums))
+        put(sums, block, _block_dot(r, z, start, end, sums))
 
 
 @kernel
@@ -117,7 +117,7 @@ def add_and_dot(
         start, end = block_range(block, y.size)
         for i in range(start, end):
             put(y, i, madd(madd(zero(y), a, get(x, i)), b, get(y, i)))
-        put(sums, block, block_dot(z, y, start, end, sums))
+        put(sums, block, _block_dot(z, y, start, end, sums))
 
 
 @kernel
