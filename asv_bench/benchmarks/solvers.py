@@ -1,4 +1,4 @@
-"""Vector operations, and sixty steps of each solver."""
+"""Vector operations, sixty steps of each solver, and solves long enough to repay renumbering."""
 
 import functools
 
@@ -6,7 +6,7 @@ import scipy.sparse.linalg
 
 import jitstride as js
 
-from .applications import application
+from .applications import application, quadratic_heat, with_32_bit_indices
 from .common import ENTRIES, MATRICES, THREADS, _Call, slowdown, unit, vector
 
 _METHODS = ["cg", "bicgstab", "gmres", "minres"]
@@ -22,8 +22,8 @@ class Vectors(_Call):
         return functools.partial(getattr(js.linalg, operation), *arguments)
 
 
-def _sixty_steps(module, method, matrix):
-    limit, b = 3 if method == "gmres" else 60, vector(matrix.shape[0])
+def _steps(module, method, matrix, count=60):
+    limit, b = count // 20 if method == "gmres" else count, vector(matrix.shape[0])
     return functools.partial(getattr(module, method), matrix, b, rtol=0, maxiter=limit)
 
 
@@ -38,7 +38,7 @@ class Solve(_Call):
     def prepare(self, entries, method, library):
         matrix = MATRICES["7-point"](entries)
         module = js.linalg if library == "jitstride" else scipy.sparse.linalg
-        return _sixty_steps(module, method, matrix.to_scipy() if library == "SciPy" else matrix)
+        return _steps(module, method, matrix.to_scipy() if library == "SciPy" else matrix)
 
 
 class SolveBesideScipy:
@@ -49,5 +49,20 @@ class SolveBesideScipy:
         """On a matrix that suits the method. Target when large: 2.5 on average, 1.8 at least."""
         is_general = method in ("bicgstab", "gmres")
         matrix = application("triangles, transport" if is_general else "tetrahedra, heat", entries)
-        theirs = _sixty_steps(scipy.sparse.linalg, method, matrix.to_scipy())
-        return slowdown(theirs, _sixty_steps(js.linalg, method, matrix), rounds=3)
+        theirs = _steps(scipy.sparse.linalg, method, matrix.to_scipy())
+        return slowdown(theirs, _steps(js.linalg, method, matrix), rounds=3)
+
+
+class LongSolveBesideScipy:
+    params, param_names, timeout = (
+        ([2 * 10**4, 6 * 10**6], ["cg", "minres"]),
+        ("entries", "method"),
+        600,
+    )
+
+    @unit("times SciPy's speed")
+    def track_speedup(self, entries, method):
+        """300 steps on quadratic elements, whose unknowns come by kind and not by place."""
+        matrix = with_32_bit_indices(quadratic_heat(entries))
+        theirs = _steps(scipy.sparse.linalg, method, matrix.to_scipy(), 300)
+        return slowdown(theirs, _steps(js.linalg, method, matrix, 300), rounds=3)

@@ -27,7 +27,7 @@ from jitstride._runtime.threads import tasks_for
 _TASKS_AROUND_HUBS = 4  # times the usual number, since those that hold a hub have little left to do
 _FEW_CHUNKS = 16 * CHUNK  # entries; sharing so few would not repay a second launch
 _SAMPLED_ROWS = 256
-_CACHED_BYTES = 512 * 1024  # of a vector, in a typical L2
+CACHED_BYTES = 512 * 1024  # of a vector, in a typical L2
 _WINDOW_ENTRIES = 8192  # about as many as the lines that L2 remembers
 _WINDOWS = 4
 _NO_CHUNKS = {np.dtype(code): np.empty(0, code) for code in "?bhiqBHIQfdFD"}
@@ -58,15 +58,23 @@ def irregularity(indptr: Array) -> float:
     return np.count_nonzero(middles - starts != ends - middles) / starts.size
 
 
-def miss_rate(cols: Array, extent: int, itemsize: int) -> float:
-    """Return the share of entries, in a sample, that miss the cache when they index a vector."""
-    if extent * itemsize <= _CACHED_BYTES or not cols.size:
-        return 0.0
+def fetch_rates(cols: Array, extent: int, itemsize: int) -> tuple[float, float]:
+    """Return the shares of entries, in a sample, that fetch a new line when they index a vector.
+
+    The first share misses the cache. The second follows another line, and so is prefetched.
+    """
+    if extent * itemsize <= CACHED_BYTES or not cols.size:
+        return 0.0, 0.0
     starts = (2 * np.arange(_WINDOWS) + 1) * max(0, cols.size - _WINDOW_ENTRIES) // (2 * _WINDOWS)
     per_line = LINE_BYTES // itemsize
     lines = [np.sort(cols[start : start + _WINDOW_ENTRIES] // per_line) for start in starts]
-    # The hardware prefetches a line that follows another.
-    return sum(np.count_nonzero(np.diff(part) > 1) for part in lines) / sum(map(len, lines))
+    gaps, size = np.diff(lines), sum(map(len, lines))
+    return np.count_nonzero(gaps > 1) / size, np.count_nonzero(gaps == 1) / size
+
+
+def miss_rate(cols: Array, extent: int, itemsize: int) -> float:
+    """Return the share of entries, in a sample, that miss the cache when they index a vector."""
+    return fetch_rates(cols, extent, itemsize)[0]
 
 
 class Pattern(abc.ABC):

@@ -11,14 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from jitstride._entries.entries import Entries
-from jitstride._entries.pattern import Pattern, irregularity, miss_rate
+from jitstride._entries.pattern import CACHED_BYTES, Pattern, fetch_rates, irregularity
 from jitstride._entries.symmetry import Symmetry
 from jitstride._formats.format import Format
 from jitstride._kernels import Array
 from jitstride._operator import OPEN_ENDED, Use
+from jitstride._runtime.machine import LINE_BYTES
 
 SAMPLES = 128  # slices or groups inspected to rule a format out cheaply
 _MISS_COST = 16  # a line of x from the shared cache, with several in flight
+_REREAD_COST = 32  # a line of x that is prefetched once more, which also evicts others
 _ROW_COST, _MISPREDICTION_COST = 24, 64  # starting and ending a row of CSR
 
 
@@ -27,6 +29,12 @@ class Proposal(NamedTuple):
 
     cost: float
     build: Callable[[], Format | None]
+
+
+def _reread_cost(lines: float, x_bytes: int) -> float:
+    """Any order reads x once. That of a refined mesh, or of high-order elements, does so often."""
+    evicted_share = 1 - CACHED_BYTES / max(CACHED_BYTES, x_bytes)
+    return max(0, lines - x_bytes / LINE_BYTES) * evicted_share * _REREAD_COST
 
 
 class Matrix:
@@ -41,8 +49,11 @@ class Matrix:
         self.nnz, self.itemsize = pattern.nnz, values.itemsize
         self.nbytes = sum(array.nbytes for array in self.arrays)
         self.x_itemsize = values.itemsize if values.dtype.kind in "fc" else 8
-        self.miss_rate = miss_rate(self.arrays[1], self.cols, self.x_itemsize)
-        self.miss_cost = self.nnz * _MISS_COST * self.miss_rate
+        self.miss_rate, prefetch_rate = fetch_rates(self.arrays[1], self.cols, self.x_itemsize)
+        streamed = self.nnz * (prefetch_rate - self.miss_rate)  # a miss's cost covers a neighbour
+        # Only renumbered vectors avoid this cost, so it otherwise tells no formats apart.
+        self.reread_cost = use.can_renumber * _reread_cost(streamed, self.cols * self.x_itemsize)
+        self.miss_cost = self.nnz * _MISS_COST * self.miss_rate + self.reread_cost
         row_cost = _ROW_COST + _MISPREDICTION_COST * irregularity(self.arrays[0])
         self.csr_cost = self.nbytes + self.miss_cost + self.rows * row_cost
         # An entry that a format cannot hold brings a row of its own, and misses in x and y.

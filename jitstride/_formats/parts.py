@@ -136,6 +136,7 @@ def _cost(matrix: Matrix, options: Options, stored: float, columns: float) -> fl
     if options.is_renumbered and matrix.miss_rate:
         misses = 0 if matrix.can_renumber else columns + nodes
     vectors = options.size * (columns * _COLUMN_COST + nodes * _ROW_COST) + misses * _MISS_COST
+    vectors += 0 if options.is_renumbered else matrix.reread_cost
     cost = stored * _value_cost(matrix, options) + vectors
     return cost + _setup(matrix, options) / matrix.products
 

@@ -6,11 +6,16 @@ import types
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import skfem
+from skfem.models import poisson
 
 import jitstride as js
 from jitstride import _gallery as cases
+from jitstride._entries.pattern import fetch_rates
 from jitstride._formats import choice
-from jitstride._formats.model import Proposal
+from jitstride._formats.model import Matrix, Proposal
+from jitstride._interop.operators import as_operator
+from jitstride._operator import Use
 from jitstride._runtime.threads import forced_tasks
 from support import assert_same, assert_same_bits, noise, random_entries, shuffled, small_numbers
 
@@ -88,6 +93,23 @@ def test_choice_size_and_results(family):
     assert_same(op.diagonal(), theirs.diagonal())
     assert_same_bits(pickle.loads(pickle.dumps(op)).to_csr().values, theirs.data)
     assert op.nbytes == size or name == "csr"
+
+
+@pytest.mark.parametrize(("step", "rates"), [(1, (0, 1 / 8)), (8, (0, 1)), (16, (1, 0))])
+def test_fetched_lines_are_told_apart(step, rates):
+    cols = np.arange(100_000) * step
+    assert fetch_rates(cols, cols[-1] + 1, 8) == pytest.approx(rates, abs=1e-3)
+
+
+def test_a_long_solve_renumbers_an_order_that_reads_x_many_times():
+    basis = skfem.Basis(skfem.MeshTri.init_circle(7), skfem.ElementTriP3())
+    by_kind = as_operator(js.from_scipy(poisson.laplace.assemble(basis)), "A")  # vertices first
+    use = Use(300, is_hermitian=True, can_renumber=True)
+    assert by_kind.optimized(use).renumbered()
+    assert not by_kind.optimized(use._replace(products=60)).renumbered()
+    assert Matrix(*by_kind.entries(), use._replace(can_renumber=False)).reread_cost == 0
+    line = sp.diags_array([1.0, 2.0, 1.0], offsets=[-1, 0, 1], shape=by_kind.shape, format="csr")
+    assert Matrix(*as_operator(line, "A").entries(), use).reread_cost < line.nnz / 100
 
 
 def test_the_runner_up_wins_if_the_best_is_too_large(monkeypatch):
