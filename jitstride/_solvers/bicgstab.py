@@ -22,7 +22,7 @@ def stabilized_bicg(system: System, r: Array, unit: float) -> Iterator[float]:
         system.matrix.apply(p_hat, v, 1.0, 0.0)
         step = usable(rho, RHO_BREAKDOWN) / usable(space.dot(shadow, v), STEP_BREAKDOWN)
         squares = space.reduce(vector.step_residual, usable(step, STEP_BREAKDOWN), v, r)
-        if (norm := unit * math.sqrt(squares.real)) <= system.tolerance:
+        if (norm := unit * math.sqrt(squares.real)) <= system.aim:
             space.run(vector.scale_and_add, step * unit, p_hat, space.scalar(1), x)
             yield norm
             return

@@ -20,6 +20,6 @@ def conjugate_gradients(system: System, r: Array, unit: float) -> Iterator[float
         step = usable(rho, RHO_BREAKDOWN) / usable(curvature, STEP_BREAKDOWN)
         squares = space.reduce(vector.step_residual, usable(step, STEP_BREAKDOWN), q, r)
         norm, previous = unit * math.sqrt(squares.real), rho
-        rho = space.apply_dot(M, r, z) if M and norm > system.tolerance else squares
+        rho = space.apply_dot(M, r, z) if M and norm > system.aim else squares
         space.run(vector.step_and_turn, step * unit, rho / previous, z, p, x)
         yield norm

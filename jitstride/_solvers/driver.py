@@ -15,6 +15,7 @@ from jitstride._solvers.system import NOT_FINITE, Breakdown, System
 Method = Callable[[System, Array, float], Iterator[float]]
 
 _RESTART_GAIN = 0.9  # a restart must shrink the true residual so much, or rounding has won
+_RESTART_AIM = 0.5  # so it must try for more, even from just above the tolerance
 _FRUITLESS_BREAKDOWNS = 3  # a new shadow vector often helps, but not a singular system
 _OPTIMIZE_FROM_STEPS = 40  # with fewer to go, even choosing a format would not pay
 _TRIAL_ITERATIONS = 4
@@ -50,6 +51,8 @@ class _Run:
             is_stuck = fruitless > (_FRUITLESS_BREAKDOWNS if info else 0) or not has_moved
             if is_stuck or info == NOT_FINITE or system.steps >= system.max_steps:
                 return info or max(1, system.iterations())
+            if system.steps:
+                system.aim = min(system.tolerance, _RESTART_AIM * norm)
             best, before = min(best, norm), system.steps
             info = self._cycle(r, norm)
             has_moved = system.steps > before

@@ -126,6 +126,7 @@ class System:
         self.space = Space(size, dtype, partition)
         self.b_norm = self.space.norm(self.b)
         self.tolerance = max(settings.atol, settings.rtol * self.b_norm)
+        self.aim = self.tolerance  # for the residual that a method tracks; a restart may lower it
         self._step = needs.step
         self._order: Order | None = None
         self.x = self._solution = self.space.zeros()
@@ -136,7 +137,7 @@ class System:
 
     def stops_at(self, norm: float) -> bool:
         """Return whether the step under way is the last, if it leaves such a residual."""
-        return norm <= self.tolerance or self.steps + 1 >= self.max_steps
+        return norm <= self.aim or self.steps + 1 >= self.max_steps
 
     def count_step(self, norm: float) -> None:
         """Count a step, and tell the caller of it."""

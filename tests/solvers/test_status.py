@@ -81,3 +81,12 @@ def test_boundary_rows_that_break_the_first_cycle(solve, n, end):
     x, info = solve(js.CSRTensor.from_dense(matrix), end * np.eye(n)[0], rtol=1e-10)
     assert info == 0 or solve in (js.linalg.cg, js.linalg.minres)  # which are not for this matrix
     assert (info == 0) == np.allclose(x, np.linspace(1, 0, n), atol=1e-7)
+
+
+def test_a_narrow_miss_does_not_end_the_solve(solve):
+    """Rounding allows 2e-14 here, and SuperLU reaches 4e-14."""
+    line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(40, 40))
+    matrix, b = sp.csr_array(sp.kronsum(line, line)), 1 + np.random.default_rng(0).random(1600)
+    for rtol in np.geomspace(8e-14, 1.1e-13, 8):
+        x, info = solve(matrix, b, rtol=rtol)
+        assert info == 0 and np.linalg.norm(b - matrix @ x) <= 1.1 * rtol * np.linalg.norm(b)
