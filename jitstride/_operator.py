@@ -33,7 +33,7 @@ class Use(NamedTuple):
     """How an operator is about to be used, which decides what is worth preparing."""
 
     products: float = math.inf
-    is_hermitian: bool = False  # differences between the triangles that are rounding may be dropped
+    is_hermitian: bool = False  # so asymmetry, and entries, as small as rounding may be dropped
     can_renumber: bool = False  # the caller will use `renumbered`
 
 

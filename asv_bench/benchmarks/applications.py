@@ -46,6 +46,12 @@ def quadratic_heat(entries):
     return _clamped(poisson.laplace, skfem.Basis(mesh, skfem.ElementTriP2()))
 
 
+def regular_quadratic_heat(entries):
+    """Right triangles, on which nearly half the entries are rounding residues."""
+    mesh = skfem.MeshTri.init_tensor(*[np.linspace(0, 1, round((entries / 44) ** 0.5))] * 2)
+    return _clamped(poisson.laplace, skfem.Basis(mesh, skfem.ElementTriP2()))
+
+
 def solid_with_motions(entries):
     """Return an elasticity matrix and its six rigid-body motions."""
     element = skfem.ElementVector(skfem.ElementTetP1())

@@ -6,10 +6,11 @@ import scipy.sparse.linalg
 
 import jitstride as js
 
-from .applications import application, quadratic_heat, with_32_bit_indices
+from .applications import application, quadratic_heat, regular_quadratic_heat, with_32_bit_indices
 from .common import ENTRIES, MATRICES, THREADS, _Call, slowdown, unit, vector
 
 _METHODS = ["cg", "bicgstab", "gmres", "minres"]
+_MESHES = {"disc": quadratic_heat, "regular": regular_quadratic_heat}
 
 
 class Vectors(_Call):
@@ -55,14 +56,14 @@ class SolveBesideScipy:
 
 class LongSolveBesideScipy:
     params, param_names, timeout = (
-        ([2 * 10**4, 6 * 10**6], ["cg", "minres"]),
-        ("entries", "method"),
+        ([2 * 10**4, 6 * 10**6], ["cg", "minres"], list(_MESHES)),
+        ("entries", "method", "mesh"),
         600,
     )
 
     @unit("times SciPy's speed")
-    def track_speedup(self, entries, method):
+    def track_speedup(self, entries, method, mesh):
         """300 steps on quadratic elements, whose unknowns come by kind and not by place."""
-        matrix = with_32_bit_indices(quadratic_heat(entries))
+        matrix = with_32_bit_indices(_MESHES[mesh](entries))
         theirs = _steps(scipy.sparse.linalg, method, matrix.to_scipy(), 300)
         return slowdown(theirs, _steps(js.linalg, method, matrix, 300), rounds=3)

@@ -12,7 +12,7 @@ from jitstride._entries.entries import Entries
 from jitstride._entries.filter import run_filter
 from jitstride._entries.product import EntriesOperator, SparseOperator
 from jitstride._formats.blocks import Groups
-from jitstride._formats.choice import choose_format
+from jitstride._formats.choice import tuned
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import filter as rules
 from jitstride._operator import Operator, Partition, Use
@@ -56,6 +56,6 @@ class OwnRows(Operator):
         if self._is_optimized:
             return self
         result, entries = copy.copy(self), self._local.entries()
-        chosen = choose_format(entries, use._replace(can_renumber=False))
+        chosen = tuned(entries, use._replace(can_renumber=False))
         result._local, result._is_optimized = chosen or self._local, True
         return result

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from jitstride._entries.convert import canonical_csr
 from jitstride._entries.entries import Entries
 from jitstride._entries.product import EntriesOperator, SparseOperator
+from jitstride._entries.residue import without_residues
 from jitstride._formats import blocks, diagonals, parts, slices, tiles
 from jitstride._formats.format import Format
 from jitstride._formats.model import Matrix, Proposal
@@ -51,9 +52,15 @@ def choose_format(entries: Entries, use: Use, requires_hermitian: bool = False) 
     return None
 
 
+def tuned(entries: Entries, use: Use) -> SparseOperator | None:
+    """Return something faster to iterate with than canonical CSR, if there is any."""
+    kept = without_residues(entries, use.products) if use.is_hermitian else entries
+    return choose_format(kept, use) or (None if kept is entries else EntriesOperator(kept))
+
+
 class Tunable(EntriesOperator):
     """CSR that a solver may exchange for a tuned format."""
 
     def optimized(self, use: Use) -> SparseOperator:
         is_large = self.nnz >= _TUNED_FROM_ENTRIES
-        return (is_large and choose_format(canonical_csr(self.entries()), use)) or self
+        return (is_large and tuned(canonical_csr(self.entries()), use)) or self

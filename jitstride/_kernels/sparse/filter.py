@@ -12,7 +12,7 @@ import numpy as np
 from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import count_ones, get, lowest_bit, offset, put, stack_array
 from jitstride._kernels.sparse.build import Matrix, chunk_builder, put_entry
-from jitstride._kernels.sparse.order import is_less
+from jitstride._kernels.sparse.order import is_less, magnitude
 from jitstride._runtime.jit import inline, kernel
 
 Rule = Callable[..., Any]
@@ -25,7 +25,7 @@ def filter_kernel(rule: Rule, is_compressed: bool) -> kernel:
 
     If it is not compressed, `indptr` delimits any runs of entries, and `rows` has their rows.
     """
-    goes_by_rows = is_compressed and rule in (in_band, locate_diagonal)
+    goes_by_rows = is_compressed and rule in (in_band, locate_diagonal, above_limits)
 
     @inline
     def mark(source: Any, start: int, stop: int, row: int, new_cols: Array) -> int:
@@ -109,6 +109,12 @@ def in_band(settings: Any, row: int, col: int, _tested: Array, _k: int) -> int:
 def locate_diagonal(shift: int, row: int, col: int, _tested: Array, k: int) -> int:
     """Keep one diagonal, with each entry's position in place of its column."""
     return k if col - row == shift else -1
+
+
+@inline
+def above_limits(limits: Array, row: int, col: int, tested: Array, k: int) -> int:
+    """Keep the values that reach the limit of their row, or that of their column."""
+    return -1 if magnitude(get(tested, k)) < min(get(limits, row), get(limits, col)) else col
 
 
 @functools.cache

@@ -22,3 +22,9 @@ def larger(a: Any, b: Any) -> Any:
 def smaller(a: Any, b: Any) -> Any:
     """Return the minimum, or NaN if either is."""
     return b if is_less(b, a) | (b != b) else a
+
+
+@inline
+def magnitude(a: Any) -> Any:
+    """Return the larger of the parts' absolute values, which is cheaper than a complex `abs`."""
+    return max(abs(a.real), abs(a.imag))

@@ -10,6 +10,7 @@ from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array, zero
 from jitstride._kernels.simd.vectors import vcount_above, vget_masked
 from jitstride._kernels.sparse.build import Matrix
+from jitstride._kernels.sparse.order import magnitude
 from jitstride._kernels.split import ROW_COST, row_share
 from jitstride._runtime.jit import inline, kernel, subroutine
 
@@ -27,7 +28,7 @@ def row_scales(task: int, tasks: int, matrix: Matrix, scales: Array) -> None:
     for row in range(first, stop):
         largest = 0.0
         for k in range(offset(indptr, row), offset(indptr, row + 1)):
-            size = max(abs(get(values, k).real), abs(get(values, k).imag))
+            size = magnitude(get(values, k))
             largest = size if (size > largest) & (size < math.inf) else largest
         put(scales, row, largest)
 

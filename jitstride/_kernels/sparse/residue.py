@@ -1,0 +1,34 @@
+"""How small an entry of a canonical CSR matrix must be to count as a rounding residue."""
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.scalars import get, offset, put
+from jitstride._kernels.sparse.build import Matrix
+from jitstride._kernels.sparse.order import magnitude
+from jitstride._kernels.split import ROW_COST, row_share
+from jitstride._runtime.jit import kernel
+
+_RESIDUE = 16 * 2.0**-52  # for float32 too, which may be multiplied in double precision
+
+
+@kernel
+def residue_limits(
+    task: int, tasks: int, matrix: Matrix, stride: int, limits: Array, counts: Array
+) -> None:
+    """Set the limit of every `stride`th row; count its entries, and those within the limit.
+
+    It follows the diagonal, or where that is zero, the largest entry.
+    """
+    (indptr, cols, values), seen, small = matrix, 0, 0
+    first, stop = row_share(task, tasks, indptr, ROW_COST)
+    for row in range(first + -first % stride, stop, stride):
+        start, end, largest, diagonal = offset(indptr, row), offset(indptr, row + 1), 0.0, 0.0
+        for k in range(start, end):
+            size = magnitude(get(values, k))
+            largest, diagonal = max(largest, size), size if offset(cols, k) == row else diagonal
+        limit = _RESIDUE * (diagonal if diagonal else largest)
+        put(limits, row // stride, limit)
+        for k in range(start, end):
+            small += magnitude(get(values, k)) < limit
+        seen += end - start
+    put(counts, 2 * task, seen)
+    put(counts, 2 * task + 1, small)
