@@ -1,6 +1,7 @@
 """Getting a machine ready for a job, and describing it."""
 
 import itertools
+import math
 import platform
 import sys
 from collections.abc import Iterable
@@ -15,6 +16,7 @@ from numpy.typing import DTypeLike
 from jitstride import linalg, sparse
 from jitstride._copy import gathered
 from jitstride._dtypes import INT16, INT32, INT64, DType, value_dtype
+from jitstride._entries.residue import without_residues
 from jitstride._runtime import cache, cores
 from jitstride._runtime.threads import forced_tasks, get_num_threads, threads
 from jitstride._sparse.assembly import AssemblyPlan
@@ -46,6 +48,8 @@ def _run_solvers(A: CSRTensor) -> None:
     solvers = linalg.cg, linalg.bicgstab, linalg.gmres, linalg.minres
     for solve, preconditioner in itertools.product(solvers, (None, "jacobi", linalg.amg(A))):
         solve(A, np.arange(A.shape[0]).astype(A.dtype), maxiter=2, M=preconditioner)
+    with_residues = A._entries.with_values(np.where(A.values.real > 0, A.values, 1e-20 * A.values))
+    without_residues(with_residues, math.inf)
 
 
 def _run_main_kernels(dtype: DType, index_dtype: DType) -> None:
