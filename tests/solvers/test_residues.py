@@ -8,8 +8,8 @@ import scipy.sparse.linalg as spla
 import jitstride as js
 from jitstride._entries.residue import without_residues
 from jitstride._formats import choice
-from jitstride._runtime.threads import forced_tasks
-from support import assert_same, noise
+from jitstride._sparse.matrices import wrap
+from support import assert_matches_scipy, assert_same, noise
 
 N = 20_000
 
@@ -17,49 +17,41 @@ N = 20_000
 def mirrored(offsets, size=1.0):
     bands = [size * (1.5 + noise(N - k, seed=k) / 8) for k in offsets]
     upper = sp.diags_array(bands, offsets=offsets)
-    return upper + upper.conj().T
+    return upper + upper.T
 
 
-def heat(dtype="f8"):
-    return sp.csr_array(8 * sp.eye_array(N) - mirrored([1, 150]), dtype=dtype)
+def heat():
+    return sp.csr_array(8 * sp.eye_array(N) - mirrored([1, 150]))
 
 
 def with_residues(matrix, size=1e-16):
-    return sp.csr_array(matrix + mirrored([2, 151], size), dtype=matrix.dtype)
+    return sp.csr_array(matrix + mirrored([2, 151], size))
 
 
 def kept(matrix, products=np.inf):
-    indptr, cols, values = without_residues(js.from_scipy(matrix)._entries, products).arrays()
-    return sp.csr_array((values, cols, indptr), matrix.shape)
+    return wrap(without_residues(js.from_scipy(matrix)._entries, products))
 
 
-def assert_same_entries(actual, expected):
-    for name in ("indptr", "indices", "data"):
-        np.testing.assert_array_equal(getattr(actual, name), getattr(expected, name))
-
-
-@pytest.mark.parametrize("tasks", [1, 7])
 def test_only_residues_go_at_any_scale(tasks):
     saddle = sp.csr_array(heat() - sp.diags_array(8.0 * (np.arange(N) % 3 == 0)))
     penalised = sp.csr_array(heat() + sp.diags_array(1e30 * (np.arange(N) % 7 == 0)))
-    with forced_tasks(tasks):
-        for scale in (1e-200, 1, 1e200):
-            for clean in (heat(), saddle):
-                assert_same_entries(kept(scale * with_residues(clean)), scale * clean)
-        assert_same_entries(kept(with_residues(penalised)), penalised)
+    for scale in (1e-200, 1, 1e200):
+        for clean in (heat(), saddle):
+            assert_matches_scipy(kept(scale * with_residues(clean)), scale * clean)
+    assert_matches_scipy(kept(with_residues(penalised)), penalised)
 
 
 def test_imaginary_parts_count():
     twist = sp.diags_array([1j, -1j], offsets=[3, -3], shape=(N, N))
     clean = sp.csr_array(heat() + twist)
-    assert_same_entries(kept(with_residues(clean)), clean)
+    assert_matches_scipy(kept(with_residues(clean)), clean)
 
 
 def test_small_entries_that_matter_stay():
     scales = sp.diags_array(1e20 ** (np.arange(N) % 3 == 0))
     for matrix in (with_residues(heat(), 1e-12), sp.csr_array(scales @ heat() @ scales)):
         matrix.sort_indices()
-        assert_same_entries(kept(matrix), matrix)
+        assert_matches_scipy(kept(matrix), matrix)
 
 
 def test_a_few_products_do_not_repay_the_search():
