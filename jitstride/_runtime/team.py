@@ -134,7 +134,9 @@ def _staff(team: int, threads: int) -> int:
     workers = load(team + _WORKERS)
     while workers + 1 < min(threads, load(team + SEATS)):
         seat = _seat(team, workers + 1)
+        store(seat + _IS_MOVING, 1)  # a move now would restore the cores that it inherits
         if system.start_thread(seat + _THREAD, load(team + WORKER_ENTRY), seat, load(team + CORES)):
+            store(seat + _IS_MOVING, 0)
             workers += 1
             store(team + _WORKERS, workers)
         else:

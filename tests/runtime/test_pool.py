@@ -42,6 +42,23 @@ def workers():
     folders = pathlib.Path("/proc/self/task").iterdir()
     return {int(f.name) for f in folders if (f / "comm").read_text() == "jitstride\\n"}
 
+def activity():
+    texts = [pathlib.Path(f"/proc/self/task/{w}/status").read_text() for w in workers()]
+    lines = [line for text in texts for line in text.splitlines()]
+    return [line for line in lines if line.startswith("State") or "ctxt" in line]
+
+def wait_until_idle():
+    for _ in range(2000):
+        before = activity()
+        time.sleep(0.01)
+        if activity() == before and sum("sleeping" in line for line in before) == len(workers()):
+            return before
+    sys.exit("the workers never slept")
+
+def cores_of_workers():
+    wait_until_idle()  # a worker may move after its job, which narrows its cores for a moment
+    return [os.sched_getaffinity(worker) for worker in workers()]
+
 def fork_and_check(check):
     if not (child := os.fork()):
         try:
@@ -103,7 +120,7 @@ def test_a_workers_exception_reaches_the_caller(run):
 def test_workers_that_never_turn_up_hold_nothing_up(run):
     run("""
         threads_used(6, 6)
-        time.sleep(0.2)
+        wait_until_idle()
         libc.signal(signal.SIGUSR1, libc.pause)  # a handler that never returns
         for worker in workers():
             libc.tgkill(os.getpid(), worker, signal.SIGUSR1)
@@ -114,14 +131,8 @@ def test_workers_that_never_turn_up_hold_nothing_up(run):
 
 def test_idle_workers_do_not_run(run):
     run("""
-        def activity():
-            texts = [pathlib.Path(f"/proc/self/task/{w}/status").read_text() for w in workers()]
-            lines = [line for text in texts for line in text.splitlines()]
-            return [line for line in lines if line.startswith("State") or "ctxt" in line]
-
         threads_used(6, 6)
-        time.sleep(0.5)
-        before = activity()
+        before = wait_until_idle()
         time.sleep(0.3)
         assert activity() == before and sum("sleeping" in line for line in before) == 5
     """)
@@ -171,11 +182,42 @@ def test_openmps_binding_does_not_take_our_cores(run, imports, variable):
         assert len(bound) < {len(given)}
         assert js.get_num_threads() == min({len(given)}, np.ceil(js._runtime.cores.cgroup_quota()))
         threads_used(2, 2)
-        time.sleep(0.2)
-        assert [os.sched_getaffinity(worker) for worker in workers()] == [{given}]
+        assert cores_of_workers() == [{given}]
         assert os.sched_getaffinity(0) == bound
     """
     run(body, f"import {imports}\n", NUMBA_NUM_THREADS=None, **dict([variable.split("=")]))
+
+
+def test_a_worker_that_moves_as_it_starts_does_not_keep_its_creators_binding(run):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two cores")
+    run("""
+        from llvmlite import binding
+        from jitstride._runtime import pool, system
+
+        def delay(name, arity, microseconds):
+            word = numba.types.intp
+            real = numba.types.ExternalFunction(name, word(*[word] * arity))
+
+            @numba.cfunc(word(word, word, word, word))
+            def delayed(a, b, c, d):
+                status = real(*(a, b, c, d)[:arity])
+                nap(microseconds)
+                return status
+
+            binding.add_symbol(f"jitstride_{name}", delayed.address)
+            return delayed
+
+        # The creator sets the worker's cores just after the worker has read them.
+        system.link()
+        system.link = lambda: None
+        kept = delay("pthread_create", 4, 50_000), delay("pthread_getaffinity_np", 3, 150_000)
+        pool.address()
+        given = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {min(given)})
+        threads_used(2, 2)
+        assert cores_of_workers() == [given]
+    """)
 
 
 def test_cores_that_the_program_gave_up_stay_given_up(run):
@@ -184,7 +226,7 @@ def test_cores_that_the_program_gave_up_stay_given_up(run):
         assert js.get_num_threads() == 1
         js.set_num_threads(2)
         threads_used(2, js.get_num_threads())
-        assert all(os.sched_getaffinity(worker) == only for worker in workers())
+        assert all(cores == only for cores in cores_of_workers())
     """
     run(body, NUMBA_NUM_THREADS=None, OMP_PROC_BIND="close")
 
@@ -233,7 +275,7 @@ def test_a_million_launches_among_forks_and_interrupts(run):
             fork_and_check(lambda: batch(rng, np.zeros(9, int)))
             rounds += 1
         assert len(threads_used(6, 6)) == 6
-        assert all(os.sched_getaffinity(w) == os.sched_getaffinity(0) for w in workers())
+        assert all(cores == os.sched_getaffinity(0) for cores in cores_of_workers())
         print(200 * sum(passed), rounds)
     """)
     launches, rounds = map(int, output.split())
