@@ -166,6 +166,26 @@ def alias(array: Array, writable: bool, **overrides: Any) -> Array:
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
 
 
+class _Loan:
+    """The base of every view of an array that someone else may change."""
+
+    def __init__(self, array: Array) -> None:
+        self.__array_interface__, self._array = array.__array_interface__, array
+
+
+def borrowed(array: Array) -> Array:
+    """Return a view that `is_borrowed` knows, as it does all views of that."""
+    return np.asarray(_Loan(array))
+
+
+def is_borrowed(array: Array) -> bool:
+    """Return whether an array is a view of what `borrowed` returned."""
+    base = array.base
+    while type(base) is np.ndarray:
+        base = base.base
+    return type(base) is _Loan
+
+
 def for_kernel(array: Array, dtype: np.dtype[Any]) -> Array:
     """Return an input as kernels need it: contiguous, aligned, and of a native `dtype`.
 

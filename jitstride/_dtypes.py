@@ -11,6 +11,7 @@ DType = np.dtype[Any]
 Number = bool | int | float | complex | np.number[Any] | np.bool_
 INT16, INT32, INT64 = map(np.dtype, ("int16", "int32", "int64"))
 INDEX_LIMIT = 2**63 - 1
+SAFE_SQUARES = 1e-250, 1e300  # a sum of squares in this range lost nothing to under- or overflow
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 

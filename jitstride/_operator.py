@@ -46,6 +46,7 @@ class Operator(abc.ABC):
     shape: tuple[int, int]
     dtype: DType
     partition = Partition()
+    takes_any_dtype = True  # a user's function is only given vectors of the solve's own
 
     @abc.abstractmethod
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
@@ -74,6 +75,10 @@ class Operator(abc.ABC):
 
     def own_block(self) -> "Operator":
         """Return the part that acts within this process, with its entries if they are known."""
+        return self
+
+    def prepared(self, dtype: DType) -> "Operator":
+        """Return the same map, in a form that suits repeated products with vectors of a dtype."""
         return self
 
     def optimized(self, use: Use) -> "Operator":

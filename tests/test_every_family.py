@@ -3,8 +3,6 @@
 All work is cut into several tasks, so that the threads run too.
 """
 
-import sys
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -121,5 +119,5 @@ def test_protocols_keep_the_dtype(dtype):
     assert np.shares_memory(exported, array)
     if dtype == "f4":
         assert t.__array_interface__ == array.__array_interface__
-        if sys.version_info >= (3, 12):
-            assert memoryview(t).strides == array.strides and bytearray(t) == array.tobytes()
+        with pytest.raises(TypeError):
+            memoryview(t)

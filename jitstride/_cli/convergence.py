@@ -11,19 +11,21 @@ _SECONDS_BETWEEN_LINES = 0.1
 
 
 class History(list[float]):
-    """Goes to a solver as `residuals`, and keeps them relative to the norm of b."""
+    """Goes to a solver as `residuals`, and shows them as they come."""
 
     def __init__(self, b_norm: float, show: Callable[[str], None]) -> None:
-        super().__init__([1.0] if b_norm else [])
+        super().__init__()
         self._b_norm, self._show, self._shown_at = b_norm, show, -math.inf
-        self.steps = 0
 
     def append(self, norm: float) -> None:
-        super().append(norm / self._b_norm)
-        self.steps += 1
+        super().append(norm)
         if (now := time.monotonic()) - self._shown_at >= _SECONDS_BETWEEN_LINES:
             self._shown_at = now
-            self._show(f"step {self.steps:,}, relative residual {self[-1]:.1e}")
+            self._show(f"step {len(self):,}, relative residual {norm / self._b_norm:.1e}")
+
+    def relative(self) -> list[float]:
+        """Return the start's and each step's, over the norm of b."""
+        return [norm / self._b_norm for norm in (self._b_norm, *self) if self._b_norm]
 
 
 def chart(histories: Sequence[History], rtol: float, title: str, path: Path) -> None:
@@ -32,7 +34,7 @@ def chart(histories: Sequence[History], rtol: float, title: str, path: Path) -> 
     ax = figure.subplots()
     ax.semilogy([0], [1.0])  # a scale, even if no residual is positive
     for history in histories:
-        ax.plot(history)
+        ax.plot(history.relative())
     if 0 < rtol < math.inf:
         ax.axhline(rtol, color="black", linestyle=":", linewidth=0.8)
     ax.set(xlabel="step", ylabel="norm(b - A x) / norm(b)")

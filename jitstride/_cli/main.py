@@ -26,27 +26,27 @@ class _Parser(argparse.ArgumentParser):
 
 def _add_solve_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("matrix", type=Path, metavar="MATRIX", help=".mtx, .mtx.gz, .mtx.bz2 or .npz")
+    add("matrix", type=Path, metavar="MATRIX", help="Matrix Market or .npz")
     add(
         "rhs",
         type=Path,
         nargs="?",
         metavar="RHS",
-        help="one or more columns, in those formats, .npy or .txt; default: ones",
+        help="one or more columns, in those formats, .npy or text; default: ones",
     )
     add(
         "--method",
         choices=solve.METHODS,
-        help="default: gmres; for a symmetric matrix minres, or cg if its diagonal is positive",
+        help="default: the first that works, starting with the one that suits the matrix",
     )
     add(
         "--preconditioner",
         choices=solve.PRECONDITIONERS,
-        help="default: jacobi, unless the diagonal holds a zero",
+        help="default: jacobi, unless the diagonal holds a zero or that fails",
     )
     add("--rtol", type=float, default=1e-8, help="the relative residual to reach; default: 1e-8")
     add("--maxiter", type=int, metavar="N", help="the most steps; for gmres, cycles of 20 steps")
-    add("--out", type=Path, metavar="FILE", help="save the solution (.mtx, .npy, .txt)")
+    add("--out", type=Path, metavar="FILE", help="save the solution (.mtx, .npy, .txt, .csv)")
     add(
         "--plot", type=Path, metavar="IMAGE", help="save a chart of the residual (.png, .svg, .pdf)"
     )
@@ -66,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
         nargs="*",
         type=Path,
         metavar="FILE",
-        help=".mtx, .mtx.gz, .mtx.bz2 or .npz; default: built-in cases",
+        help="Matrix Market or .npz; default: built-in cases",
     )
     timing.add_argument("--json", action="store_true", help="print JSON instead of a table")
     timing.add_argument(

@@ -12,6 +12,7 @@ from jitstride._cli import columns, convergence, report
 from jitstride._entries import values
 from jitstride._entries.symmetry import Symmetry
 from jitstride._kernels import Array
+from jitstride._solvers.minres import IndefiniteError
 from jitstride._solvers.system import NOT_FINITE
 
 METHODS = ("cg", "minres", "gmres", "bicgstab")
@@ -22,27 +23,42 @@ def _square_matrix(path: Path) -> js.CSRTensor:
     matrix = js.load(path)
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{path} has shape {tuple(matrix.shape)}, expected a square matrix")
-    matrix = matrix.to_sparse_csr() if isinstance(matrix, js.Tensor) else matrix
-    return matrix if matrix.dtype.char in "fdFD" else matrix.astype(np.float64)
+    A = matrix.to_sparse_csr() if isinstance(matrix, js.Tensor) else matrix.to_csr()
+    A = A if A.dtype.char in "fdFD" else A.astype(np.float64)
+    if not (is_finite := values.apply(np.isfinite, A.values)).all():
+        k = int(is_finite.argmin())
+        place = f"({np.searchsorted(A.indptr, k, 'right')}, {A.indices[k] + 1})"
+        raise ValueError(f"{path} holds NaN or infinity: the entry {place} is {A.values[k]}")
+    return A
 
 
-def _suitable_method(A: js.CSRTensor, diagonal: Array) -> str:
+def _choices(A: js.CSRTensor, options: argparse.Namespace) -> list[tuple[str, str]]:
+    """Return the pairs of a method and a preconditioner that the options allow, the best first."""
+    diagonal, methods = A.diagonal(), ["gmres", "bicgstab"]
     # A sample will do, since success is judged by the true residual.
-    if not Symmetry(A._entries, allows_rounding=True).is_likely():
-        return "gmres"
-    return "cg" if values.apply(np.greater, diagonal.real, 0).all() else "minres"
+    if Symmetry(A._entries, allows_rounding=True).is_likely():
+        is_positive = values.apply(np.greater, diagonal.real, 0).all()
+        methods = ["cg", "minres", *methods] if is_positive else ["minres", "cg", *methods]
+    names = ["jacobi", "none"] if diagonal.all() else ["none"]
+    names = [options.preconditioner] if options.preconditioner else names
+    return [(m, name) for name in names for m in ([options.method] if options.method else methods)]
 
 
-def _failure(info: int, where: str) -> ValueError:
+def _title(method: str, name: str) -> str:
+    return f"{method} with {'no preconditioner' if name == 'none' else name}"
+
+
+def _failure(info: int, where: str, options: argparse.Namespace) -> ValueError:
     if info == NOT_FINITE:
         cause = "it met NaN or infinity"
     elif info < 0:
         cause = "the method broke down"
     else:
         cause = "the steps ran out, or the residual stopped falling"
+    choices = "--method or --preconditioner" if options.method else "--preconditioner"
     return ValueError(
         f"no convergence{where}, so no solution is saved: {cause} (info {info}); "
-        "try another --method or --preconditioner, or a larger --rtol"
+        f"try another {choices}, or a larger --rtol"
     )
 
 
@@ -51,7 +67,6 @@ def _solve_column(
 ) -> tuple[Array, int, convergence.History]:
     start, b_norm = time.perf_counter(), float(js.linalg.norm(b))
     with report.progress() as show:
-        show("starting; kernels compile at their first use")
         history = convergence.History(b_norm, show)
         x, info = getattr(js.linalg, method)(
             A, b, rtol=options.rtol, maxiter=options.maxiter, M=M, residuals=history
@@ -59,7 +74,7 @@ def _solve_column(
     seconds = report.duration(time.perf_counter() - start)
     residual = js.linalg.norm(js.linalg.axpby(1, b, -1, A @ x)) / (b_norm or 1)
     print(
-        f"{'stopped after' if info else 'converged in'} {history.steps:,} step(s) and {seconds}: "
+        f"{'stopped after' if info else 'converged in'} {len(history):,} step(s) and {seconds}: "
         f"relative residual {residual:.2e}",
         flush=True,
     )
@@ -71,22 +86,33 @@ def run(options: argparse.Namespace) -> None:
     with report.progress() as show:
         show(f"reading {options.matrix}")
         A = _square_matrix(options.matrix)
-        rows, diagonal = A.shape[0], A.diagonal()
+        rows = A.shape[0]
         B = columns.read(options.rhs, rows) if options.rhs else js.ones(rows, 1).numpy()
-    method = options.method or _suitable_method(A, diagonal)
-    name = options.preconditioner or ("jacobi" if diagonal.all() else "none")
-    title = f"{method} with {'no preconditioner' if name == 'none' else name}"
-    print(f"{options.matrix}: {rows:,} rows, {A.nnz:,} entries, {A.dtype}; {title}", flush=True)
-    M = None if name == "none" else name
-    if name == "amg":
+    choices = _choices(A, options)
+    summary = f"{rows:,} rows, {A.nnz:,} entries, {A.dtype}"
+    print(f"{options.matrix}: {summary}; {_title(*choices[0])}", flush=True)
+    preconditioners: dict[str, Any] = {"none": None, "jacobi": "jacobi"}
+    if options.preconditioner == "amg":
         with report.progress() as show:
-            show("building the levels; kernels compile at their first use")
-            start, M = time.perf_counter(), js.linalg.amg(A)
+            show("building the levels")
+            start = time.perf_counter()
+            preconditioners["amg"] = M = js.linalg.amg(A)
         print(f"{M}\nset up in {report.duration(time.perf_counter() - start)}", flush=True)
 
     solutions, histories = [], []
     for b in B.T:
-        x, info, history = _solve_column(A, b, method, M, options)
+        while True:
+            method, name = choices[0]
+            try:
+                x, info, history = _solve_column(A, b, method, preconditioners[name], options)
+                is_at_limit = options.maxiter is not None and info >= options.maxiter
+                if not info or is_at_limit or len(choices) == 1:
+                    break
+            except IndefiniteError:
+                if len(choices) == 1:
+                    raise
+            del choices[0]
+            print(f"trying {_title(*choices[0])}", flush=True)
         solutions.append(x)
         histories.append(history)
         if info:
@@ -94,6 +120,7 @@ def run(options: argparse.Namespace) -> None:
     if options.out and not info:
         columns.write(options.out, js.stack(solutions, 1).numpy())
     if options.plot:
-        convergence.chart(histories, options.rtol, f"{options.matrix.name}: {title}", options.plot)
+        title = f"{options.matrix.name}: {_title(*choices[0])}"
+        convergence.chart(histories, options.rtol, title, options.plot)
     if info:
-        raise _failure(info, f" for column {len(solutions)}" if B.shape[1] > 1 else "")
+        raise _failure(info, f" for column {len(solutions)}" if B.shape[1] > 1 else "", options)

@@ -71,10 +71,11 @@ def _cast_by_pass(target: Array, source: Array, where: Array | None, is_fresh: b
     if where is None:
         loop = loops.loop_address(loops.same, loads, kept)
     else:
-        loop = loops.loop_address(loops.same_where, f"{loads},?,{kept}", kept)
-        operands += where, target
+        loop = loops.masked_loop_address(loads, kept, source.itemsize)
+        operands.append(where)
+    operands, is_masked = apart(target, *operands), where is not None
     flags = run_pass(
-        loop, target, apart(target, *operands), is_fresh=is_fresh, is_watched=where is None
+        loop, target, operands, is_fresh=is_fresh, is_watched=True, is_masked=is_masked
     )
     reported = float_errors.INVALID if target.dtype.kind in "iu" else float_errors.OVERFLOW
     float_errors.report("cast", flags & reported)

@@ -10,7 +10,7 @@ from jitstride._copy import float_errors
 from jitstride._copy.plan import is_worth_streaming
 from jitstride._copy.tiling import plan_pass
 from jitstride._kernels import Array
-from jitstride._kernels.copy.tiled import BUFFERED, DIRECT, DRY, STREAMED, TILES, run_tiles
+from jitstride._kernels.copy.tiled import BUFFERED, DIRECT, DRY, MASKED, STREAMED, TILES, run_tiles
 from jitstride._kernels.copy.walk import DATA_FIELD
 from jitstride._runtime.threads import tasks_for
 
@@ -42,6 +42,8 @@ def run_pass(
     is_fresh: bool = False,
     may_fail: bool = False,
     is_watched: bool = False,
+    is_serial: bool = False,
+    is_masked: bool = False,
     lead: int = 0,
 ) -> int:
     """Fill a target whose items are distinct.
@@ -51,15 +53,19 @@ def run_pass(
         is_fresh: The target was just allocated, so each page is in cache once it has been cleared.
         may_fail: The loop can raise, so it is tried on all items before any is stored.
         is_watched: Return the floating-point flags that were raised, instead of 0.
+        is_serial: The loop must run on the calling thread.
+        is_masked: The loop skips items, so it must write to the target itself, whatever its step.
         lead: Whose order the loop follows: 0 for the target's, 1 for the first operand's.
     """
     if not target.size:
         return 0
     arrays, mode = [target, *operands], DIRECT if is_fresh else _mode(target, operands)
+    mode = MASKED if is_masked else mode
     layouts = tuple([_broadcast_strides(array, target.shape) for array in arrays])
     sizes = tuple([array.itemsize for array in arrays])
     work = target.size * (sizes[0] + max(sizes)) // BYTES_PER_WORK
     tasks = tasks_for(work, per_thread=1) if is_fresh else tasks_for(work)  # few share a fresh page
+    tasks = 1 if is_serial else tasks
     places = np.array([id(array) + DATA_FIELD for array in arrays] + [0] * tasks)
     watch = float_errors.READ_AND_CLEAR if is_watched else 0
     for each_mode in (DRY, mode) if may_fail and not is_fresh else (mode,):

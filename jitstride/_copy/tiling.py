@@ -91,17 +91,23 @@ def _growing_chunks(axes: list[_Axis]) -> list[list[int]]:
 class _Tile:
     """A box of items, as rows: its first axes make up a run, and the others count the rows."""
 
-    def __init__(self, axes: list[_Axis], chunks: list[int], sizes: Ints) -> None:
+    def __init__(self, axes: list[_Axis], chunks: list[int], sizes: Ints, mode: int) -> None:
         pairs = zip(axes, chunks, strict=True)
         self.axes = [_Axis(chunk, axis.strides) for axis, chunk in pairs if chunk > 1]
         self.sizes = sizes
-        runs = [max(self._run(k, size), self._run(k, 0)) for k, size in enumerate(sizes)]
+        # The step of each operand along a run, unless it is constant.
+        self.steps = [*sizes]
+        if mode == tiled.MASKED and self.axes:
+            self.steps[0] = self.axes[0].strides[0]
+        runs = [max(self._run(k, size), self._run(k, 0)) for k, size in enumerate(self.steps)]
         extents = [axis.extent for axis in self.axes]
         long_runs = (rank for rank in runs if math.prod(extents[:rank]) >= _LONG_RUN)
         self.run_rank = min(long_runs, default=len(extents))
+        if mode == tiled.MASKED:
+            self.run_rank = min(self.run_rank, runs[0])
         self.run = math.prod(extents[: self.run_rank])
         self.strip = tiled.STRIP_BYTES // max(sizes)
-        self.staged = [k for k, size in enumerate(sizes) if self._run(k, size) < self.run_rank]
+        self.staged = [k for k, step in enumerate(self.steps) if self._run(k, step) < self.run_rank]
         self.stage_bytes = sum(math.prod(self.stage_shape(k)) * sizes[k] for k in self.staged)
 
     def _run(self, operand: int, step: int) -> int:
@@ -150,9 +156,9 @@ def _table(tile: _Tile, outer: list[_Axis], starts: list[int], mode: int) -> Arr
     is_streamed = mode == tiled.STREAMED
     if is_streamed and (0 in tile.staged or tile.run * tile.sizes[0] < _STREAMED_RUN_BYTES):
         mode, is_streamed = tiled.DIRECT, False
-    for k, size in enumerate(tile.sizes):
+    for k, (size, step) in enumerate(zip(tile.sizes, tile.steps, strict=True)):
         strides = tuple(axis.strides[k] for axis in tile.axes)
-        fields[k, [tiled.START, tiled.ITEM_STEP]] = starts[k], 0 if tile.is_constant(k) else size
+        fields[k, [tiled.START, tiled.ITEM_STEP]] = starts[k], 0 if tile.is_constant(k) else step
         if k in tile.staged:
             in_stage, stage_bytes = tile.stage_strides(k)
             sides = (in_stage, strides) if k else (strides, in_stage)
@@ -186,7 +192,7 @@ def _parts(
     """Cover the items with the last tile that fits, and then what is left along each axis."""
     for choice in reversed(choices):
         chunks = [_evened(axis.extent, chunk) for axis, chunk in zip(axes, choice, strict=True)]
-        if (tile := _Tile(axes, chunks, sizes)).stage_bytes <= _TILE_BYTES:
+        if (tile := _Tile(axes, chunks, sizes, mode)).stage_bytes <= _TILE_BYTES:
             break
     outer = [
         _Axis(extent // chunk, tuple(chunk * stride for stride in strides))

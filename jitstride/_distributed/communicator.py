@@ -15,12 +15,14 @@ MPI = require("mpi4py.MPI", "mpi")
 _SHARED_ERRORS = (TypeError, ValueError, IndexError, MemoryError)
 
 
-class _Private(MPI.Intracomm):  # type: ignore[name-defined]
-    """Is freed once the user's communicator and every matrix on it have gone."""
+_unused: list[Any] = []
 
-    def __del__(self) -> None:
-        if self and not MPI.Is_finalized():
-            self.Free()
+
+class _Private(MPI.Intracomm):  # type: ignore[name-defined]
+    """Is unused once the user's communicator and every matrix on it have gone."""
+
+    def __del__(self, unused: list[Any] = _unused, plain: Any = MPI.Intracomm) -> None:
+        unused.append(plain(self))  # the collector may run on a thread that must not call MPI
 
 
 @functools.cache
@@ -35,6 +37,8 @@ def private_copy(comm: Any) -> Any:
     """
     if not isinstance(comm, MPI.Intracomm) or comm == MPI.COMM_NULL:
         raise TypeError(f"comm must be an mpi4py intracommunicator, got {comm!r}")
+    while _unused:
+        _unused.pop().Free()
     if (copy := comm.Get_attr(_copy_key())) is None:
         copy = _Private(comm.Dup())
         comm.Set_attr(_copy_key(), copy)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._arrays import as_ndarray, for_kernel, integers
+from jitstride._arrays import as_ndarray, borrowed, for_kernel, integers
 from jitstride._copy import gathered
 from jitstride._copy.fresh import empty
 from jitstride._dtypes import INDEX_LIMIT, DType, value_dtype
@@ -51,7 +51,8 @@ def index_array(data: Any, name: str, copy: bool, ndim: int = 1) -> Array:
     if kind == "u" and size == 8 and array.size and array.max() > INDEX_LIMIT:
         raise ValueError(f"{name}[{array.argmax()}] is {array.max()}, which is out of range")
     bytes_needed = min(8, max(2, size * 2 if kind == "u" else size))
-    return _own_or_share(array, np.dtype(f"i{bytes_needed}"), copy)
+    indices = _own_or_share(array, np.dtype(f"i{bytes_needed}"), copy)
+    return borrowed(indices) if not copy and np.may_share_memory(indices, array) else indices
 
 
 def value_array(data: Any, shape: tuple[int, ...], copy: bool) -> Array:

@@ -86,8 +86,13 @@ def are_equal(a: Entries, b: Entries) -> bool:
         return all(
             map(np.array_equal, (*a.pattern.arrays, a.values), (*b.pattern.arrays, b.values))
         )
-    like = kernel_view(np.empty(0, np.promote_types(a.dtype, b.dtype)))
-    pair = convert.canonical_csr(a).arrays(), convert.canonical_csr(b).arrays()
+    a, b = convert.canonical_csr(a), convert.canonical_csr(b)
+    dtype, kinds = np.promote_types(a.dtype, b.dtype), a.dtype.kind + b.dtype.kind
+    if dtype.kind == "f" and kinds in ("iu", "ui"):  # no dtype holds both, and a float would round
+        signed, dtype = a if kinds == "iu" else b, np.dtype(np.uint64)
+        if values.apply(np.less, signed.values, 0).any():
+            return False
+    pair, like = (a.arrays(), b.arrays()), kernel_view(np.empty(0, dtype))
     return not _finds_difference(merge.compare_values, a.nnz + b.nnz, pair, like)
 
 

@@ -1,5 +1,7 @@
 """Any entries to canonical form: sorted, with duplicates summed in input order."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from jitstride._copy import gathered
@@ -15,6 +17,7 @@ from jitstride._kernels.sparse.segments import accumulate, count_up
 from jitstride._runtime.threads import tasks_for
 
 _HYPERSPARSE_ROWS = 8  # for each entry; beyond this an indptr costs more than sorting the rows
+_MAX_EMPTY_ROWS = 2**27  # a gigabyte of indptr, or half
 
 
 def distinct_indptr(entries: SortedRows) -> Array:
@@ -120,6 +123,21 @@ def without_empty_rows(matrix: Entries) -> tuple[Array, Entries]:
     return used_rows, Entries(packed, matrix.values)
 
 
+def with_rows_numbered(packed: Entries, rows: Array, height: int) -> Entries:
+    """Return as COO the matrix of some height whose `rows` are those of a packed one."""
+    pattern, values = packed.triplets()
+    shape = height, packed.shape[1]
+    return Entries(CooPattern(rows[pattern.arrays[0]], pattern.arrays[1], shape), values)
+
+
+def _as_triplets(matrix: Entries, to_csr: Callable[[Entries], Entries]) -> Entries:
+    """Pass COO through a conversion to CSR, however many rows it has."""
+    if not is_hypersparse(matrix.shape[0], matrix.nnz):
+        return to_csr(matrix).triplets()
+    used_rows, packed = without_empty_rows(matrix)
+    return with_rows_numbered(to_csr(packed), used_rows, matrix.shape[0])
+
+
 def canonical(matrix: Entries) -> Entries:
     """Return the canonical form, as CSR or COO like the argument; the argument, if it is that."""
     matrix = as_stored(matrix)
@@ -127,11 +145,33 @@ def canonical(matrix: Entries) -> Entries:
         return matrix
     if matrix.pattern.is_compressed:
         return canonical_csr(matrix)
-    if not is_hypersparse(matrix.shape[0], matrix.nnz):
-        return canonical_csr(matrix).triplets()
-    used_rows, packed = without_empty_rows(matrix)
-    pattern, sums = canonical_csr(packed).triplets()
-    return Entries(CooPattern(used_rows[pattern.arrays[0]], pattern.arrays[1], matrix.shape), sums)
+    return _as_triplets(matrix, canonical_csr)
+
+
+def compact(matrix: Entries) -> Entries:
+    """Return canonical CSR, unless that would be a new, huge `indptr` of empty rows: then COO."""
+    rows = matrix.shape[0]
+    is_tall = rows > _MAX_EMPTY_ROWS and is_hypersparse(rows, matrix.nnz)
+    if is_tall and not matrix.pattern.is_compressed:
+        return canonical(matrix.triplets())
+    return canonical_csr(matrix)
+
+
+def _sorted_csr(matrix: Entries) -> Entries:
+    has_blocks = matrix.values.ndim > 1
+    payload = np.arange(matrix.nnz) if has_blocks else matrix.values
+    rows = sort_entries(matrix.pattern.triplets(), payload)
+    pattern = CsrPattern(*rows[:2], matrix.shape, bool(distinct_indptr(rows)[-1] == matrix.nnz))
+    return Entries(pattern, matrix.values[rows.payload] if has_blocks else rows.payload)
+
+
+def in_order(matrix: Entries) -> Entries:
+    """Return CSR or COO sorted by row and column, with duplicates left in their order."""
+    if matrix.pattern.is_canonical:
+        return matrix
+    if matrix.pattern.is_compressed:
+        return _sorted_csr(matrix)
+    return _as_triplets(matrix, _sorted_csr)
 
 
 def without_duplicates(matrix: Entries) -> Entries:

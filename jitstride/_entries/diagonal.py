@@ -4,12 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._dtypes import kernel_view
+from jitstride._copy.fresh import empty
+from jitstride._dtypes import index_dtype, kernel_view
+from jitstride._entries import values
 from jitstride._entries.convert import without_duplicates
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import diagonal_positions
+from jitstride._entries.pattern import CooPattern
 from jitstride._kernels import Array
 from jitstride._kernels.sparse.fold import sum_diagonal
+from jitstride._kernels.sparse.segments import count_up
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
 
@@ -44,19 +48,25 @@ def trace(matrix: Entries, shift: int) -> Any:
     return matrix.values[diagonal_positions(matrix, shift)[0]].sum()
 
 
-def set_diagonal(matrix: Entries, new: Array, shift: int) -> None:
-    """Write a value for each element of a stored diagonal. Of duplicates, the others become 0."""
+def stored_zeros(like: Entries, shift: int) -> Entries:
+    """Return a whole diagonal of zeros as COO, in another matrix's shape and dtypes."""
+    length = diagonal_length(like.shape, shift)
+    count = length + abs(shift)
+    places = empty(length, index_dtype(count, like.pattern.arrays[1].dtype))
+    count_up(tasks_for(length // 4), places)
+    rows, cols = (values.apply(np.add, places, max(0, start)) for start in (-shift, shift))
+    return Entries(CooPattern(rows, cols, like.shape), np.zeros(length, like.dtype))
+
+
+def try_set_diagonal(matrix: Entries, new: Array, shift: int) -> bool:
+    """Write a diagonal if all of it is stored, and say so. Of duplicates, the others become 0."""
     positions, places = diagonal_positions(matrix, shift)
     is_whole = places.size == new.size and bool((places[1:] > places[:-1]).all())
+    if places.size < new.size:
+        return False
     stored, firsts = (places, slice(None)) if is_whole else np.unique(places, return_index=True)
     if stored.size < new.size:
-        gaps = np.flatnonzero(stored != np.arange(stored.size))
-        missing = int(gaps[0]) if gaps.size else stored.size
-        raise ValueError(
-            f"setdiag writes in place, but the entry ({missing - min(0, shift)}, "
-            f"{missing + max(0, shift)}) is not stored. Store the diagonal first: "
-            f"A = A + 0 * jitstride.sparse.eye_array(*A.shape, k={shift}, dtype=A.dtype)"
-        )
-    new = new.astype(matrix.dtype)
+        return False
     matrix.values[positions] = 0
     matrix.values[positions[firsts]] = new
+    return True

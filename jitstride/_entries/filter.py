@@ -63,7 +63,8 @@ def keep_nonzero(matrix: Entries, tested: Array) -> Entries:
 def without_zeros(matrix: Entries) -> Entries:
     """Return the entries that are not zero once duplicates have been summed."""
     matrix = convert.without_duplicates(matrix)
-    return keep_nonzero(matrix, matrix.values)
+    kept = keep_nonzero(matrix, matrix.values)
+    return kept if kept.nnz < matrix.nnz else matrix
 
 
 def _threshold(dtype: DType, number: Any) -> Any:

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from jitstride._arrays import is_borrowed
+from jitstride._copy import gathered
 from jitstride._dtypes import index_dtype, kernel_view
 from jitstride._entries.checks import out_of_range
 from jitstride._entries.scatter import Scatter, Segments, scale_into, span_count, unscaled_room
@@ -110,6 +112,16 @@ class Pattern(abc.ABC):
         """Return the pattern of the transpose, with the entries in the same order."""
         return _Transposed(self)
 
+    def owned(self) -> "Pattern":
+        """Return itself, or a copy if its arrays were lent by someone who may change them."""
+        if not any(map(is_borrowed, self.arrays)):
+            return self
+        return self._over(*(gathered(a) if is_borrowed(a) else a for a in self.arrays))
+
+    @abc.abstractmethod
+    def _over(self, major: Array, cols: Array) -> "Pattern":
+        """Return the same pattern in other arrays."""
+
     @abc.abstractmethod
     def multiply(self, values: Array, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         """Set `y = alpha A x + beta y`, for vectors or blocks of columns."""
@@ -147,6 +159,9 @@ class _Transposed(Pattern):
 
     def transposed(self) -> Pattern:
         return self._base
+
+    def _over(self, major: Array, cols: Array) -> Pattern:
+        return self._base._over(major, cols).transposed()
 
     def multiply(self, values: Array, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         self.by_col.multiply(self.arrays[0], self._base.is_compressed, values, x, y, alpha, beta)
@@ -195,6 +210,9 @@ class CsrPattern(Pattern):
         pattern.is_canonical = not not_rising
         pattern._by_col = Scatter(cols, bounds, shape[1])
         return pattern
+
+    def _over(self, major: Array, cols: Array) -> Pattern:
+        return CsrPattern(major, cols, self.shape, self.is_canonical)
 
     def _survey(self) -> tuple[Array, int, int]:
         tasks = tasks_for(self._work // 2)
@@ -294,6 +312,9 @@ class CooPattern(Pattern):
                     raise out_of_range(indices, name, shape[axis])
                 raise out_of_range(indices, "indices", shape[axis], f", {axis}")
         return pattern
+
+    def _over(self, major: Array, cols: Array) -> Pattern:
+        return CooPattern(major, cols, self.shape)
 
     @property
     def pairs(self) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 
 from jitstride._copy import converted
 from jitstride._dtypes import (
+    SAFE_SQUARES,
     DType,
     accumulator_dtype,
     inexact_dtype,
@@ -28,6 +29,7 @@ from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
 
 _OVER_SPANS: dict[Any, np.ufunc] = {fold.add: np.add, larger: np.maximum, smaller: np.minimum}
+_NARROW_SPREAD = 1e-3  # of the mean, whose own rounding error then shows in the variance
 
 
 def _double(dtype: DType) -> DType:
@@ -101,14 +103,24 @@ def means(matrix: Entries, axis: int | None, dtype: DType | None = None) -> Arra
     )
 
 
+def _squares_about(matrix: Entries, axis: int | None, centres: Array, absent: Array) -> Array:
+    squares = _fold(matrix, axis, fold.squared_distance, 0.0, extra=centres)
+    squares += (np.abs(centres) * np.sqrt(absent)) ** 2
+    return squares
+
+
 def variances(matrix: Entries, axis: int | None, ddof: float, dtype: DType | None) -> Array:
     """Return the variances, from a second pass over the distances from the means."""
-    matrix = convert.without_duplicates(matrix)
-    centres = _wide_means(matrix, axis)
-    squares = _fold(matrix, axis, fold.squared_distance, 0.0, extra=centres)
+    matrix, length = convert.without_duplicates(matrix), float(_line_length(matrix, axis))
+    centres, absent = _wide_means(matrix, axis), _absent(matrix, axis)
     with np.errstate(all="ignore"):
-        squares += (np.abs(centres) * np.sqrt(_absent(matrix, axis))) ** 2
-        squares /= max(0.0, _line_length(matrix, axis) - ddof)
+        squares = _squares_about(matrix, axis, centres, absent)
+        spreads = np.sqrt(squares / length)
+        if ((spreads < _NARROW_SPREAD * np.abs(centres)) | (spreads == math.inf)).any():
+            gaps = _fold(matrix, axis, fold.distance, centres.dtype.type(0), extra=centres)
+            centres += (gaps - absent * centres) / length
+            squares = _squares_about(matrix, axis, centres, absent)
+        squares /= max(0.0, length - ddof)
     return _rounded(squares, real_dtype(matrix.dtype) if dtype is None else dtype)
 
 
@@ -142,6 +154,24 @@ def nonzero_counts(matrix: Entries, axis: int | None) -> Array:
     return _fold(convert.without_duplicates(matrix), axis, fold.is_nonzero, 0)
 
 
+def empty_rows(matrix: Entries) -> Array:
+    """Return whether each row holds nothing but zeros."""
+    return nonzero_counts(matrix, 1) == 0
+
+
+def _extreme_magnitudes(matrix: Entries, axis: int | None, is_max: bool) -> Array:
+    start, merge = (0.0, larger) if is_max else (math.inf, smaller)
+    return _fold(matrix, axis, fold.magnitude, start, merge)
+
+
+def _scaled_norms(matrix: Entries, axis: int | None, order: float) -> Array:
+    """Divide by each line's dominant entry first, so that no power leaves the range of floats."""
+    scales = _extreme_magnitudes(matrix, axis, order > 0)
+    scales[(scales == 0) | ~np.isfinite(scales)] = 1
+    powers = _fold(matrix, axis, fold.scaled_power, 0.0, extra=np.append(scales, order))
+    return scales * powers ** (1 / order)
+
+
 def vector_norms(matrix: Entries, axis: int | None, order: float) -> Array:
     """Return each line's p-norm, in double precision."""
     matrix = convert.without_duplicates(matrix)
@@ -150,15 +180,16 @@ def vector_norms(matrix: Entries, axis: int | None, order: float) -> Array:
     if order == 1:
         return _fold(matrix, axis, fold.magnitude, 0.0)
     if order == 2:
-        return np.sqrt(_fold(matrix, axis, fold.squared_distance, 0.0))
-    if order == math.inf:
-        return _fold(matrix, axis, fold.magnitude, 0.0, larger)
+        squares, (least, most) = _fold(matrix, axis, fold.square, 0.0), SAFE_SQUARES
+        if not (((squares > 0) & (squares < least)) | (squares > most)).any():
+            return np.sqrt(squares)
+    if order == -math.inf:
+        _refuse_empty(matrix, axis)
     with np.errstate(all="ignore"):
-        if order == -math.inf:
-            _refuse_empty(matrix, axis)
-            norms = _fold(matrix, axis, fold.magnitude, math.inf, smaller)
+        if math.isinf(order):
+            norms = _extreme_magnitudes(matrix, axis, order > 0)
         else:
-            norms = _fold(matrix, axis, fold.magnitude_to_power, 0.0, extra=[order]) ** (1 / order)
+            norms = _scaled_norms(matrix, axis, order)
         return (
             np.minimum(norms, 0, out=norms, where=_absent(matrix, axis) > 0) if order < 0 else norms
         )

@@ -1,8 +1,10 @@
-"""Rows and columns of a CSR matrix, in any order and with repeats. Duplicates stay."""
+"""Rows, columns and elements of a matrix, in any order and with repeats. Duplicates stay."""
 
 import numpy as np
 
+from jitstride._copy.fresh import empty
 from jitstride._dtypes import index_dtype, raw_items
+from jitstride._entries import convert
 from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import run_filter
@@ -14,6 +16,7 @@ from jitstride._runtime.threads import tasks_for
 
 Picks = range | Array  # checked positions; an array is contiguous and of np.intp
 _NONE_LISTED = np.empty(0, np.intp)
+_LOOKUP_WORK = 8
 
 
 def _stepping(picks: range) -> tuple[int, int]:
@@ -86,6 +89,45 @@ def select(matrix: Entries, rows: Picks, cols: Picks) -> Entries:
     if len(rows) * width <= len(cols) * height:  # the smaller intermediate result first
         return _take_cols(_take_rows(matrix, rows), cols)
     return _take_rows(_take_cols(matrix, cols), rows)
+
+
+def _among(used: Array, picks: Array) -> tuple[Array, Array]:
+    """Return which picks are in a sorted list, and their places in it."""
+    places = np.searchsorted(used, picks)
+    is_found = np.append(used, -1)[places] == picks
+    return np.flatnonzero(is_found), places[is_found]
+
+
+def select_triplets(matrix: Entries, rows: Picks, cols: Picks) -> Entries:
+    """Select from COO, into COO, in time and memory that do not depend on its empty rows."""
+    used, packed = convert.without_empty_rows(matrix)
+    if isinstance(rows, range):
+        start, step = _stepping(rows)
+        new_rows, rest = np.divmod(used.astype(np.int64) - start, step)
+        places = np.flatnonzero((rest == 0) & (new_rows >= 0) & (new_rows < len(rows)))
+        new_rows = new_rows[places]
+    else:
+        new_rows, places = _among(used, rows)
+    taken = select(convert.canonical_csr(packed), places, cols)
+    return convert.with_rows_numbered(taken, new_rows, len(rows))
+
+
+def elements(matrix: Entries, rows: Array, cols: Array) -> Array:
+    """Return the element at each pair of a row and a column, with duplicates summed."""
+    if not matrix.pattern.is_compressed and convert.is_hypersparse(matrix.shape[0], matrix.nnz):
+        used, packed = convert.without_empty_rows(matrix)
+        result, (found, places) = np.zeros(rows.size, matrix.dtype), _among(used, rows)
+        result[found] = elements(convert.canonical_csr(packed), places, cols[found])
+        return result
+    matrix = convert.canonical_csr(matrix)
+    if matrix.values.ndim > 1:
+        numbers = elements(matrix.with_values(np.arange(1, matrix.nnz + 1)), rows, cols)
+        blocks = np.zeros((rows.size, *matrix.values.shape[1:]), matrix.dtype)
+        blocks[numbers > 0] = matrix.values[numbers[numbers > 0] - 1]
+        return blocks
+    result, tasks = empty(rows.size, matrix.dtype), tasks_for(_LOOKUP_WORK * rows.size)
+    take.take_elements(tasks, matrix.raw_arrays(), rows, cols, raw_items(result))
+    return result
 
 
 def element(matrix: Entries, row: int, col: int) -> Array:

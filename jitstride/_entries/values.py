@@ -107,21 +107,25 @@ def conjugated(matrix: Entries) -> Entries:
     )
 
 
-def with_dense(ufunc: np.ufunc, matrix: Entries, dense: Array) -> Entries:
-    """Apply a ufunc to each value and to what a broadcast array holds in its place."""
-    pattern, values = matrix
-    shape = matrix.shape + values.shape[1:]
+def with_all_axes(dense: Array, shape: tuple[int, ...]) -> Array:
+    """Return an operand with the axes of a shape, after checking that it broadcasts to that."""
     padded = (1,) * (len(shape) - dense.ndim) + dense.shape
     extents = zip(padded, shape, strict=False)
     if len(padded) != len(shape) or any(n not in (1, m) for n, m in extents):
         raise ValueError(f"an operand of shape {dense.shape} does not broadcast to shape {shape}")
-    dense = dense.reshape(padded)
+    return dense.reshape(padded)
+
+
+def with_dense(ufunc: np.ufunc, matrix: Entries, dense: Array) -> Entries:
+    """Apply a ufunc to each value and to what a broadcast array holds in its place."""
+    pattern, values = matrix
+    dense = with_all_axes(dense, matrix.shape + values.shape[1:])
     if pattern.is_transposed:
         return with_dense(ufunc, matrix.transposed(), dense.T).transposed()
     loop = _find_loop(ufunc, values.dtype, dense.dtype)
     if values.ndim > 1 or not _is_worth_running(loop, values):
         rows, cols = pattern.triplets().arrays
-        factors = dense[0 if padded[0] == 1 else rows, 0 if padded[1] == 1 else cols]
+        factors = dense[0 if len(dense) == 1 else rows, 0 if dense.shape[1] == 1 else cols]
         return matrix.with_values(np.asarray(ufunc(values, factors), loop.result_dtype, "C"))
     dense = dense[tuple(slice(None if stride else 1) for stride in dense.strides)]
     dense = for_kernel(dense, value_dtype(dense.dtype, "the operand"))

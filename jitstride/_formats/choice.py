@@ -2,6 +2,10 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
+from jitstride._copy import converted
+from jitstride._dtypes import DType, real_dtype
 from jitstride._entries.convert import canonical_csr
 from jitstride._entries.entries import Entries
 from jitstride._entries.product import EntriesOperator, SparseOperator
@@ -59,7 +63,18 @@ def tuned(entries: Entries, use: Use) -> SparseOperator | None:
 
 
 class Tunable(EntriesOperator):
-    """CSR that a solver may exchange for a tuned format."""
+    """Entries that a solver may exchange for CSR, and then for a tuned format."""
+
+    def prepared(self, dtype: DType) -> SparseOperator:
+        given = self.entries()
+        if given.pattern.is_compressed and given.pattern.is_canonical:
+            return self
+        if (summed := canonical_csr(given)).nnz < given.nnz and given.dtype.kind in "fc":
+            # A product takes each duplicate as a term, in the precision of the vector.
+            wide = np.promote_types(given.dtype, real_dtype(dtype))
+            if wide != given.dtype:
+                summed = canonical_csr(given.with_values(converted(given.values, wide)))
+        return Tunable(summed)
 
     def optimized(self, use: Use) -> SparseOperator:
         is_large = self.nnz >= _TUNED_FROM_ENTRIES

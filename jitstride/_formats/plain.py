@@ -11,5 +11,5 @@ class Plain(EntriesOperator):
     name = "csr"
 
     def __init__(self, matrix: Entries) -> None:
-        super().__init__(matrix.with_values(gathered(matrix.values)))
+        super().__init__(Entries(matrix.pattern.owned(), gathered(matrix.values)))
         self.own_bytes = sum(array.nbytes for array in matrix.arrays())

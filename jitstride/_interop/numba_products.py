@@ -13,6 +13,7 @@ from numba.core.errors import TypingError
 from numba.extending import overload, overload_method, register_jitable
 from numba.np.numpy_support import as_dtype
 
+from jitstride._interop.numba_errors import refusal
 from jitstride._interop.numba_types import CsrType, SparseType
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import address_of
@@ -24,6 +25,12 @@ from jitstride._kernels.sparse.spmv import csr_product
 _STRICT = {"fastmath": False}
 _csr_product, _add_groups = csr_product.body, merging_kernel(add).body
 _scatter_product = scatter_kernel(False, False).body
+_refuse_x = refusal("x must have as many items as the matrix has columns")
+_refuse_out = refusal("out must have as many items as the matrix has rows")
+_refuse_beta = refusal("beta is not 0, so `out` must be given to be scaled and added")
+_refuse_duplicates = refusal(
+    "call coalesce() first: bool and integer duplicates add before promotion"
+)
 
 
 @register_jitable(**_STRICT)
@@ -101,18 +108,16 @@ def _mv(A: Any, x: Any, out: Any = None, alpha: Any = 1, beta: Any = 0) -> Calla
     def mv(A: Any, x: Array, out: Any = None, alpha: Any = 1, beta: Any = 0) -> Array:
         rows, cols = A.shape
         if x.size != cols:
-            raise ValueError("x must have as many items as the matrix has columns")
+            _refuse_x(A)
         if is_promoted and A._has_exact_duplicates:
-            raise ValueError(
-                "call coalesce() first: bool and integer duplicates add before promotion"
-            )
+            _refuse_duplicates(A)
         if has_out:
             if out.size != rows:
-                raise ValueError("out must have as many items as the matrix has rows")
+                _refuse_out(A)
             target = out
         else:
             if beta != 0:
-                raise ValueError("beta is not 0, so `out` must be given to be scaled and added")
+                _refuse_beta(A)
             target = np.empty(rows, result_type)
         operand = _as_operand(x, np.empty(0, summed_in))
         if is_direct:  # noqa: SIM102 (alone, so that Numba prunes the branch before typing it)

@@ -17,6 +17,7 @@ from numba.extending import (
 )
 
 from jitstride._entries.convert import without_duplicates
+from jitstride._interop.numba_errors import begin_call
 from jitstride._runtime.cache import SOURCE_DIGEST
 from jitstride._sparse.matrices import COOTensor, CSRTensor
 from jitstride._strided.tensor import Tensor
@@ -67,6 +68,7 @@ class SparseType(types.Type):
             "shape": types.UniTuple(types.intp, ndim),
             "nnz": types.intp,
             "has_exact_duplicates": types.intp,  # prange cannot pass a record with a boolean
+            "caller": types.uintp,
         }
         if indptr:
             self.fields["indptr"] = types.Array(indptr[0], 1, "C", readonly=True)
@@ -99,6 +101,7 @@ class _SparseModel(models.StructModel):
 for _name in ("values", "shape", "nnz", "indices"):
     make_attribute_wrapper(SparseType, _name, _name)
 make_attribute_wrapper(SparseType, "has_exact_duplicates", "_has_exact_duplicates")
+make_attribute_wrapper(SparseType, "caller", "_caller")
 make_attribute_wrapper(CsrType, "indptr", "indptr")
 make_attribute_wrapper(CooType, "bounds", "_bounds")
 make_attribute_wrapper(CooType, "groups", "_groups")
@@ -127,7 +130,8 @@ def sparse_fields(tensor: Any) -> tuple[Any, ...]:
     pattern, is_exact = tensor._pattern, tensor.dtype.kind in "biu"
     if is_exact and pattern.has_duplicates is None:
         without_duplicates(tensor._entries)
-    shared = tensor.values, tensor.shape, tensor.nnz, int(bool(is_exact and pattern.has_duplicates))
+    has_exact_duplicates = int(bool(is_exact and pattern.has_duplicates))
+    shared = tensor.values, tensor.shape, tensor.nnz, has_exact_duplicates, begin_call()
     if not pattern.is_compressed:
         return *shared, tensor.indices, pattern.by_row.bounds, pattern.by_row.groups(1)
     return *shared, tensor.indptr, tensor.indices

@@ -20,6 +20,8 @@ from jitstride._sparse.matrices import CSRTensor
 class Foreign(Operator):
     """A function of a vector. Its dtype, if it states none, is known after `probe`."""
 
+    takes_any_dtype = False
+
     def __init__(
         self, function: Callable[[Array], Any], source: Any, shape: Any, name: str
     ) -> None:
@@ -58,6 +60,8 @@ class Foreign(Operator):
 
 
 class _Dense(Foreign):
+    takes_any_dtype = True
+
     def own_block(self) -> Operator:
         return CSRTensor.from_dense(self._source)._for_solver()
 

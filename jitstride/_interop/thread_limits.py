@@ -4,7 +4,20 @@ import importlib.util
 import sys
 from typing import Any
 
-from jitstride._runtime.threads import process_thread_count, set_num_threads
+from jitstride._runtime.threads import checkpoint, get_num_threads, limit_threads
+
+
+class _Count(int):
+    """threadpoolctl ends a limit by setting the count that it read before, and so hands this back.
+
+    Setting just the number would make a limit last that another thread had set at the time.
+    """
+
+    def __init__(self, _: int) -> None:
+        self.restore = checkpoint()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
 
 
 def _register(threadpoolctl: Any) -> None:
@@ -17,11 +30,13 @@ def _register(threadpoolctl: Any) -> None:
         filename_prefixes = ("libllvmlite", "llvmlite")
 
         def get_num_threads(self) -> int:
-            return process_thread_count()
+            return _Count(get_num_threads())
 
         def set_num_threads(self, num_threads: int) -> None:
-            if num_threads > 0:
-                set_num_threads(num_threads)
+            if isinstance(num_threads, _Count):
+                num_threads.restore()
+            elif num_threads > 0:
+                limit_threads(num_threads)
 
         def get_version(self) -> str:
             return str(sys.modules["jitstride"].__version__)

@@ -1,6 +1,7 @@
-"""`load` and `save`: the format follows from the file's name."""
+"""`load` and `save`: the content tells the first the format, and the file's name the second."""
 
 import bz2
+import contextlib
 import gzip
 import io
 import os
@@ -19,14 +20,13 @@ from jitstride._io.replacing import replacing
 from jitstride._kernels import Array
 from jitstride._runtime.machine import TooLargeError
 from jitstride._sparse.linear import entries_of, is_sparse
-from jitstride._sparse.matrices import CSRTensor, Sparse, wrap
+from jitstride._sparse.matrices import COOTensor, CSRTensor, Sparse, wrap
 from jitstride._strided import tensor
 from jitstride._strided.tensor import Tensor
 
 SUFFIXES = (".mtx", ".mtx.gz", ".mtx.bz2", ".npz")
 _GZIP_LEVEL = 4  # higher levels take several times as long, for a few percent
-_ZIP_MAGIC = b"PK"
-_MAX_EMPTY_ROWS = 2**27  # a matrix with more rows, nearly all empty, is saved as COO
+ZIP_MAGIC = b"PK"
 
 
 def suffix_of(path: Path, suffixes: tuple[str, ...] = SUFFIXES) -> str:
@@ -39,25 +39,23 @@ def suffix_of(path: Path, suffixes: tuple[str, ...] = SUFFIXES) -> str:
     )
 
 
-def _read(source: Any) -> Entries | Array:
-    if hasattr(source, "read"):
-        content = source.read()
-        content = content.encode() if isinstance(content, str) else content
-        return (read_npz if content[:2] == _ZIP_MAGIC else read_market)(io.BytesIO(content))
-    with open(source, "rb") as file:
-        read = read_npz if suffix_of(source) == ".npz" else read_market
-        return read(file if file.seekable() else io.BytesIO(file.read()))
+def _read(file: IO[Any], name: object, is_at_start: bool) -> Entries | Array:
+    if not is_at_start or not file.seekable():
+        content = file.read()
+        file = io.BytesIO(content.encode() if isinstance(content, str) else content)
+    is_npz = file.read(len(ZIP_MAGIC)) == ZIP_MAGIC or str(name).lower().endswith(".npz")
+    return read_npz(file) if is_npz else read_market(file)
 
 
-def load(path: str | os.PathLike[str] | IO[Any]) -> CSRTensor | Tensor:
-    r"""Read a Matrix Market file or SciPy's `.npz`.
+def load(path: str | os.PathLike[str] | IO[Any]) -> CSRTensor | COOTensor | Tensor:
+    r"""Read Matrix Market, which may be compressed by gzip or bzip2, or SciPy's `.npz`.
 
     Args:
-        path: A name that ends in `.mtx`, `.mtx.gz`, `.mtx.bz2` or `.npz`; or an open file, which
-            is read from where it stands, and whose content tells the format.
+        path: A file's name, or an open file, which is read from where it stands.
 
     Returns:
-        Canonical CSR, or a dense tensor for a Matrix Market array.
+        Canonical CSR, or a dense tensor for a Matrix Market array. COO for listed entries in over
+        2**27 rows that are nearly all empty. A Matrix Market vector is one column.
 
     Raises:
         ValueError: The file is malformed or too large; the message names the cause and the line.
@@ -67,12 +65,11 @@ def load(path: str | os.PathLike[str] | IO[Any]) -> CSRTensor | Tensor:
     CSRTensor(shape=(2, 2), nnz=1, dtype=float64)
     """
     source: Any = path
-    if hasattr(source, "read"):
-        name = getattr(source, "name", None) or "the open file"
-    else:
-        suffix_of(name := (source := Path(source)))
+    is_open = hasattr(source, "read")
+    name = (getattr(source, "name", None) or "the open file") if is_open else Path(source)
     try:
-        result = _read(source)
+        with contextlib.nullcontext(source) if is_open else open(source, "rb") as file:
+            result = _read(file, name, is_at_start=not is_open)
     except MemoryError as error:
         raise TooLargeError(f"{name}: {str(error) or 'it does not fit in memory'}") from None
     except ValueError as error:
@@ -82,11 +79,7 @@ def load(path: str | os.PathLike[str] | IO[Any]) -> CSRTensor | Tensor:
 
 def _checked_matrix(A: Any, must_be_sparse: bool) -> Entries | Array:
     if is_sparse(A) or must_be_sparse:
-        matrix = entries_of(A, "A")
-        is_tall = matrix.shape[0] > _MAX_EMPTY_ROWS and not matrix.pattern.is_compressed
-        if is_tall and convert.is_hypersparse(matrix.shape[0], matrix.nnz):
-            return convert.canonical(matrix.triplets())
-        return convert.canonical_csr(matrix)
+        return convert.compact(entries_of(A, "A"))
     dense = as_ndarray(A, "A")
     value_dtype(dense.dtype, "A")
     if dense.ndim != 2:
@@ -98,7 +91,7 @@ def save(path: str | os.PathLike[str], A: Sparse | ArrayLike) -> None:
     """Write a matrix, replacing the file atomically. Values read back exactly.
 
     Args:
-        path: A name with one of the endings that `load` takes.
+        path: A name that ends in `.mtx`, `.mtx.gz`, `.mtx.bz2` or `.npz`.
         A: A sparse matrix; for Matrix Market, which widens dtypes to 64 bits, also a dense one.
 
     Raises:

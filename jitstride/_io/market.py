@@ -12,10 +12,9 @@ from jitstride._entries import convert, layouts
 from jitstride._entries.entries import Entries
 from jitstride._exchange.scipy import to_scipy
 from jitstride._io.market_header import UNSIGNED_REMARK, Header, read_header
-from jitstride._io.market_text import line_of_entry, read_numbers
+from jitstride._io.market_text import line_of_entry, read_numbers, threaded
 from jitstride._io.source import read_text
 from jitstride._kernels import Array
-from jitstride._optional import require
 
 _WRITTEN_AS = {"b": "i8", "i": "i8", "u": "i8", "f": "f8", "c": "c16"}
 _FIELDS = {"i": "integer", "f": "real", "c": "complex"}
@@ -90,11 +89,11 @@ def _parse(file: IO[bytes]) -> Entries | Array:
         images, is_off = _mirror_images(file, header, rows, cols, values), rows != cols
         rows, cols = np.append(rows, cols[is_off]), np.append(cols, rows[is_off])
         values = np.append(values, images[is_off])
-    return convert.canonical_csr(layouts.triplets(rows, cols, values, header.shape, copy=False))
+    return convert.compact(layouts.triplets(rows, cols, values, header.shape, copy=False))
 
 
 def read_market(file: IO[bytes]) -> Entries | Array:
-    """Return a coordinate file as canonical CSR, and an array file as a dense array."""
+    """Return a coordinate file as `compact` does, and an array file as a dense array."""
     try:
         return _parse(file)
     except MemoryError:
@@ -128,4 +127,4 @@ def write_market(file: Any, matrix: Entries | Array) -> None:
         source = to_scipy(matrix.with_values(source).triplets(), copy=False)
     # SciPy would seek if it could, which bzip2 and pipes refuse.
     stream, comment = SimpleNamespace(write=file.write, flush=file.flush), remark[1:].decode()
-    require("scipy.io", "io").mmwrite(stream, source, comment=comment, symmetry="general")
+    threaded("mmwrite")(stream, source, comment=comment, symmetry="general")

@@ -8,7 +8,7 @@ from jitstride._kernels.text.tidy import MAX_LINE
 
 VALUES_PER_ENTRY = {"real": 1, "integer": 1, "unsigned-integer": 1, "complex": 2, "pattern": 0}
 _BANNER_WORDS = {
-    "object": ("matrix",),
+    "object": ("matrix", "vector"),
     "format": ("coordinate", "array"),
     "field": tuple(VALUES_PER_ENTRY),
     "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
@@ -32,6 +32,12 @@ class Header(NamedTuple):
     entries: int
     body_start: int  # in bytes
     was_unsigned: bool  # an integer file that `save` made of unsigned values
+    is_vector: bool  # one column, whose entries have one index
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        """The extent of each index that an entry starts with."""
+        return self.shape[: 2 - self.is_vector] if self.is_coordinate else ()
 
 
 def _read_banner(line: bytes, number: int) -> list[str]:
@@ -42,6 +48,8 @@ def _read_banner(line: bytes, number: int) -> list[str]:
             "'%%MatrixMarket matrix coordinate real general'"
         )
     words = ["real" if word == "double" else word for word in words[1:]]
+    if words[:1] == ["vector"] and len(words) == 3:
+        words.append("general")
     if len(words) != len(_BANNER_WORDS):
         raise ValueError(f"line {number}: the banner must name the {', '.join(_BANNER_WORDS)}")
     for word, (name, known) in zip(words, _BANNER_WORDS.items(), strict=True):
@@ -51,7 +59,9 @@ def _read_banner(line: bytes, number: int) -> list[str]:
             )
     if words[1:3] == ["array", "pattern"]:
         raise ValueError(f"line {number}: an array cannot have the field 'pattern'")
-    return words[1:]
+    if words[0] == "vector" and words[3] != "general":
+        raise ValueError(f"line {number}: a vector cannot be {words[3]}")
+    return words
 
 
 def read_header(text: memoryview) -> Header:
@@ -70,14 +80,17 @@ def read_header(text: memoryview) -> Header:
 def _with_sizes(
     banner: list[str], line: bytes, number: int, body_start: int, was_unsigned: bool
 ) -> Header:
-    layout, field, symmetry = banner
-    names = ("rows", "columns", "entries")[: 3 if layout == "coordinate" else 2]
+    kind, layout, field, symmetry = banner
+    names = ["rows", "columns", "entries"][: 3 if layout == "coordinate" else 2]
     words = line.partition(b"%")[0].split(maxsplit=len(names))
+    is_vector = kind == "vector" and len(words) != len(names)  # some list it as a matrix
+    if is_vector:
+        names.remove("columns")
     if len(words) != len(names) or not all(re.fullmatch(rb"\+?\d{1,40}", word) for word in words):
         raise ValueError(
             f"line {number} is {excerpt(line)}, expected the numbers of {', '.join(names)}"
         )
-    rows, cols, *listed = map(int, words)
+    rows, cols, *listed = map(int, [words[0], b"1", *words[1:]] if is_vector else words)
     if max(rows, cols) > INDEX_LIMIT:
         raise ValueError(
             f"line {number}: the shape {rows} x {cols} is too large for 64-bit indices"
@@ -86,4 +99,5 @@ def _with_sizes(
         raise ValueError(f"line {number}: a {symmetry} matrix must be square, not {rows} x {cols}")
     triangle = rows * (rows - 1 if symmetry == "skew-symmetric" else rows + 1) // 2
     entries = listed[0] if listed else rows * cols if symmetry == "general" else triangle
-    return Header(bool(listed), field, symmetry, (rows, cols), entries, body_start, was_unsigned)
+    sizes = (rows, cols), entries, body_start
+    return Header(bool(listed), field, symmetry, *sizes, was_unsigned, is_vector)

@@ -3,7 +3,8 @@
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import IO, Any
 
 import numpy as np
@@ -21,18 +22,36 @@ from jitstride._kernels.text.tidy import (
     tidy_lines,
 )
 from jitstride._optional import require
-from jitstride._runtime.threads import tasks_for
+from jitstride._runtime.threads import get_num_threads, tasks_for
 
 _INTEGER = re.compile(rb"[+-]?\d+")
 _REAL = re.compile(rb"[+-]?((\d+(\.\d*)?|\.\d+)([ed][+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
 _DTYPES = {"integer": np.int64, "unsigned-integer": np.uint64, "complex": np.complex128}
 
 
+def threaded(name: str) -> Callable[..., Any]:
+    """Return SciPy's reader or writer, held to our thread count.
+
+    They take theirs from a global of their module, which is not ours to change. So the functions
+    of that module are bound to a copy of its globals.
+    """
+    function = getattr(require("scipy.io", "io"), name)
+    scope = dict(getattr(function, "__globals__", {}))
+    for key, value in scope.items():
+        if isinstance(value, FunctionType) and value.__module__ == scope["__name__"]:
+            scope[key] = FunctionType(
+                value.__code__, scope, key, value.__defaults__, value.__closure__
+            )
+            scope[key].__kwdefaults__ = value.__kwdefaults__
+    scope["PARALLELISM"] = get_num_threads()
+    return scope.get(name, function)
+
+
 def _describe_fault(line: bytes, header: Header) -> str:
     if len(line := line.partition(b"%")[0].rstrip()) > MAX_LINE:
         return f"it has {len(line)} characters, and the limit is {MAX_LINE}"
     words = line.split()
-    extents = header.shape if header.is_coordinate else ()
+    extents = header.extents
     for position, word in enumerate(words):
         is_index = position < len(extents)
         if b"," in word:
@@ -93,7 +112,7 @@ def _tidy(file: IO[bytes], text: Array, header: Header) -> Array:
         LINE.match(text.data, header.body_start + size * t // tasks) for t in range(1, tasks)
     )
     cuts = np.array([header.body_start, *(m.end() if m else text.size for m in middles), text.size])
-    extents = np.array(header.shape if header.is_coordinate else (), np.int64)
+    extents = np.array(header.extents, np.int64)
     report = np.empty((tasks, REPORT_WIDTH), np.int64)
     values, are_integers = VALUES_PER_ENTRY[header.field], "integer" in header.field
     tidy_lines(tasks, text, cuts, extents, values, are_integers, report)
@@ -116,6 +135,8 @@ def read_numbers(file: IO[bytes], text: Array, header: Header) -> tuple[Array, .
     if not header.entries:
         values: Array = np.empty(0, _DTYPES.get(header.field, np.float64))
         return (np.empty(0, np.int32),) * 2 * header.is_coordinate + (values,)
+    if len(header.extents) == 1:  # SciPy reads no vectors, so give each entry its column
+        parts = [memoryview(re.sub(rb"(?m)^\d+", rb"\g<0> 1", bytes(part))) for part in parts]
     rows, cols = header.shape
     layout, sizes = "array", f"{header.entries} 1"
     if header.is_coordinate:
@@ -123,7 +144,7 @@ def read_numbers(file: IO[bytes], text: Array, header: Header) -> tuple[Array, .
     top = f"%%MatrixMarket matrix {layout} {header.field} general\n{sizes}\n"
     stream = io.BufferedReader(_Joined([memoryview(top.encode()), *parts]), 1 << 18)
     try:
-        matrix = require("scipy.io", "io").mmread(stream, spmatrix=False)
+        matrix = threaded("mmread")(stream, spmatrix=False)
     except (ValueError, OverflowError) as error:
         if not (found := re.match(r"Line (\d+): (.*)", str(error))):
             raise ValueError(str(error)) from None

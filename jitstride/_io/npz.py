@@ -6,7 +6,7 @@ from typing import IO, Any
 import numpy as np
 
 from jitstride._entries import layouts
-from jitstride._entries.convert import canonical_csr
+from jitstride._entries.convert import compact
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
 from jitstride._runtime.machine import require_memory
@@ -35,6 +35,8 @@ def _read_arrays(file: IO[bytes]) -> dict[str, Array]:
 
 
 def _build(arrays: dict[str, Any]) -> Entries:
+    if np.any(fill := arrays.get("fill_value", 0)):  # as pydata/sparse writes it
+        raise ValueError(f"its fill value is {fill}, but here every absent entry is 0")
     layout = np.asarray(arrays["format"]).astype(str).item()
     data, shape = arrays["data"], tuple(arrays["shape"])
     if len(shape) != 2:
@@ -55,9 +57,9 @@ def _build(arrays: dict[str, Any]) -> Entries:
 
 
 def read_npz(file: IO[bytes]) -> Entries:
-    """Return the matrix as canonical CSR."""
+    """Return the matrix in the form that `compact` gives."""
     try:
-        return canonical_csr(_build(_read_arrays(file)))
+        return compact(_build(_read_arrays(file)))
     except KeyError as missing:
         raise ValueError(f"it has no array {missing}, so it is not a SciPy sparse matrix") from None
     except TypeError as error:

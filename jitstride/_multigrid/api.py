@@ -97,8 +97,8 @@ def amg(A: object, *, near_nullspace: ArrayLike | None = None, block_size: int =
         An operator with `shape`, `dtype`, `matvec`, `rmatvec` and `@`. Its `repr` lists the levels.
 
     Raises:
-        ValueError: `A` is not square, or has NaN, infinity or a zero on its diagonal; or the other
-            arguments do not fit it.
+        ValueError: `A` is not square, or has NaN, infinity or a zero on the diagonal of a row
+            that is not empty; or the other arguments do not fit it.
         TypeError: `A` offers only products.
 
     >>> A = js.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(1000, 1000))

@@ -7,7 +7,7 @@ import numpy as np
 from jitstride._arrays import as_ndarray, for_kernel, integer
 from jitstride._copy import gathered
 from jitstride._dtypes import accumulator_dtype, inexact_dtype, value_dtype
-from jitstride._entries import values
+from jitstride._entries import combine, construct, reduce, values
 from jitstride._entries.convert import canonical_csr
 from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CsrPattern
@@ -59,6 +59,19 @@ def _checked_input(operator: Operator, near_nullspace: Any, block: int) -> tuple
     return matrix.with_values(for_kernel(matrix.values, dtype)), for_kernel(modes, dtype)
 
 
+def _finest_problem(matrix: Entries, modes: Array, block: int) -> tuple[Problem, Array | None]:
+    """Return the problem in a good order, and that order unless it is the given one."""
+    picks = compact_order(matrix, block)
+    ordered = (matrix, modes) if picks is None else renumbered(matrix, modes, picks)
+    return Problem(*ordered, block, is_finest=True), picks
+
+
+def _with_identity_for_empty_rows(matrix: Entries) -> Entries:
+    """An empty row, such as an isolated vertex has, then takes no part in the coarser levels."""
+    ones = construct.from_diagonals({0: reduce.empty_rows(matrix)}, matrix.shape, matrix.dtype)
+    return combine.add(matrix, ones, subtracts=False)
+
+
 def _refusal(problem: Problem, first_row: int) -> ValueError:
     (indptr, _, entries), row = problem.matrix.arrays(), problem.first_fault
     if not np.isfinite(entries[indptr[row] : indptr[row + 1]]).all():
@@ -90,9 +103,10 @@ class Hierarchy(Operator):
         matrix, modes = _checked_input(operator, near_nullspace, block)
         self.shape, self.dtype = matrix.shape, matrix.dtype
         self.sizes: list[tuple[int, int]] = []  # the rows and entries of each level
-        picks = compact_order(matrix, block)
-        ordered = (matrix, modes) if picks is None else renumbered(matrix, modes, picks)
-        problem = Problem(*ordered, block, is_finest=True)
+        problem, picks = _finest_problem(matrix, modes, block)
+        if problem.first_fault < problem.rows:
+            matrix = _with_identity_for_empty_rows(matrix)
+            problem, picks = _finest_problem(matrix, modes, block)
         if problem.first_fault < problem.rows:
             as_given = Problem(matrix, modes, block, is_finest=True)
             raise _refusal(as_given, operator.partition.first_row)

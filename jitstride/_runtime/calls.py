@@ -13,6 +13,7 @@ from numba.core import callconv, cgutils
 from jitstride._runtime.decorators import primitive
 
 _WORD = cgutils.intp_t
+_SET_IN_PYTHON = -1  # in place of a record: this thread's interpreter state holds the exception
 
 
 @primitive
@@ -37,13 +38,16 @@ def propagate(context: Any, builder: Any, exception: Any) -> None:
     """Emit code that raises what a call by address returned, unless that is 0."""
     with builder.if_then(cgutils.is_not_null(builder, exception), likely=False):
         record = builder.inttoptr(exception, callconv.excinfo_ptr_t)
-        status = SimpleNamespace(code=callconv.RETCODE_USEREXC, excinfoptr=record)
+        is_set = builder.icmp_signed("==", exception, _WORD(_SET_IN_PYTHON))
+        code = builder.select(is_set, callconv.RETCODE_EXC, callconv.RETCODE_USEREXC)
+        status = SimpleNamespace(code=code, excinfoptr=record)
         context.call_conv.return_status_propagate(builder, status)
 
 
 def _outcome(builder: Any, status: Any, result: Any) -> Any:
     """Return the exception, or else the result (0 for None)."""
-    exception = builder.ptrtoint(status.excinfoptr, _WORD)
+    record = builder.ptrtoint(status.excinfoptr, _WORD)
+    exception = builder.select(status.is_user_exc, record, _WORD(_SET_IN_PYTHON))
     return builder.select(status.is_error, exception, result if result.type == _WORD else _WORD(0))
 
 
@@ -56,26 +60,31 @@ def new_entry(module: Any, words: int) -> tuple[Any, Any]:
 
 
 def compiled_address(function: Any, argument_types: tuple[Any, ...]) -> int:
-    """Compile a function that returns None, and return its address for `call_compiled`."""
+    """Compile a function that returns None, and return its address for `try_compiled`."""
     function.compile(argument_types)
     compiled = function.overloads[argument_types]
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
 @primitive
-def call_compiled(address: Any, arguments: Any) -> Any:
-    """Call a function that was compiled for exactly these types."""
+def try_compiled(address: Any, arguments: Any) -> Any:
+    """Call a function that was compiled for exactly these types; return its exception, or 0."""
     kinds = [types.unliteral(kind) for kind in arguments]
 
-    def emit(context: Any, builder: Any, function: Any, values: Any) -> None:
+    def emit(context: Any, builder: Any, function: Any, values: Any) -> Any:
         shape = context.call_conv.get_function_type(types.none, kinds)
         callee = builder.inttoptr(function, shape.as_pointer())
         values = cgutils.unpack_tuple(builder, values)
-        status, _ = context.call_conv.call_function(builder, callee, types.none, kinds, values)
-        with builder.if_then(status.is_error, likely=False):
-            context.call_conv.return_status_propagate(builder, status)
+        called = context.call_conv.call_function(builder, callee, types.none, kinds, values)
+        return _outcome(builder, *called)
 
-    return types.none, emit
+    return types.intp, emit
+
+
+@primitive
+def raise_again(exception: Any) -> Any:
+    """Raise what a call by address returned, unless that is 0."""
+    return types.none, propagate
 
 
 @primitive

@@ -26,7 +26,8 @@ def job_cores() -> set[int]:
     """Return the cores that this process was given."""
     if not hasattr(os, "sched_getaffinity"):
         return set(range(os.cpu_count() or 1))
-    return openmp.cores_before_binding(os.sched_getaffinity(0))
+    # The main thread's stand for the process's: the calling thread may have pinned itself.
+    return openmp.cores_before_binding(os.sched_getaffinity(os.getpid())) | os.sched_getaffinity(0)
 
 
 @functools.cache
@@ -60,9 +61,19 @@ def _positive(text: str) -> int:
 
 def _share_of_cores() -> int:
     mine, (variable, ranks) = _affinity(0), _local_ranks()
-    # A launcher that binds its ranks has already divided its own cores among them.
-    launchers = _affinity(_launcher(variable)) if ranks > 1 else mine
-    return max(1, min(mine, math.ceil(min(max(mine, launchers), cgroup_quota())) // ranks))
+    shared = _cores_of_all_ranks(mine, variable, ranks) if ranks > 1 else mine
+    return max(1, min(mine, math.ceil(min(shared, cgroup_quota())) // ranks))
+
+
+def _cores_of_all_ranks(mine: int, variable: str, ranks: int) -> int:
+    """A launcher that binds its ranks has already divided its own cores among them."""
+    promised = ranks * _positive(os.environ.get("SLURM_CPUS_PER_TASK", ""))
+    if promised and variable.startswith("SLURM"):
+        return promised
+    if (launchers := _affinity(_launcher(variable))) >= mine:
+        return launchers
+    # A daemon that is held to a few cores, as Slurm's can be, tells nothing of the job's.
+    return promised or _positive(os.environ.get("SLURM_CPUS_ON_NODE", "")) or _affinity(-1)
 
 
 def _affinity(process: int) -> int:

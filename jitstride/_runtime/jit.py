@@ -33,5 +33,5 @@ class kernel:
             self.body(-pool.address(), get_num_threads() << THREADS_SHIFT | tasks, *arguments)
 
     def address(self, *argument_types: Any) -> int:
-        """Compile the body for Numba's types of the arguments, for `call_compiled`."""
+        """Compile the body for Numba's types of the arguments, for `try_compiled`."""
         return compiled_address(self.body, (types.intp, types.intp, *argument_types))

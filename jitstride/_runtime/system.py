@@ -17,6 +17,7 @@ MASK_WORDS = 64  # of a set of cores: 4096 bits
 _MASK_BYTES, _NO_CORES = 8 * MASK_WORDS, (0,) * MASK_WORDS
 _IS_WINDOWS, IS_LINUX = sys.platform == "win32", sys.platform == "linux"
 _TIME_UTC = 1
+_STACK_BYTES, _NO_ATTRIBUTES = 8 << 20, (0,) * 16  # musl would give a user's function 128 KiB
 _THREAD_NAME = struct.unpack("2q", b"jitstride".ljust(16, b"\0"))
 _WINDOWS_NAMES = {"sched_yield": "SwitchToThread", "timespec_get": "_timespec64_get"}
 _names: list[str] = []
@@ -45,6 +46,10 @@ release = _c_function("PyThread_release_lock", 1)
 give_way = _c_function("sched_yield", 0)
 _timespec_get = _c_function("timespec_get", 2)
 _pthread_create = _c_function("pthread_create", 4)
+_attr_init = _c_function("pthread_attr_init", 1)
+_attr_set_stack = _c_function("pthread_attr_setstacksize", 2)
+save_float_mode = _c_function("fegetenv", 1)
+use_float_mode = _c_function("fesetenv", 1)
 _beginthread = _c_function("_beginthread", 3)
 _sched_getcpu = _c_function("sched_getcpu", 0)
 _get_affinity = _c_function("pthread_getaffinity_np", 3)
@@ -66,8 +71,11 @@ def microseconds() -> int:
 def start_thread(handle: int, function: int, argument: int, cores: int) -> bool:
     """Run a C function on a new thread, and store its `handle`; return whether it started."""
     if _IS_WINDOWS:
-        return _beginthread(function, 0, argument) != -1
-    if np.int32(_pthread_create(handle, 0, function, argument)):
+        return _beginthread(function, _STACK_BYTES, argument) != -1
+    attributes = on_stack(_NO_ATTRIBUTES)
+    _attr_init(attributes)
+    _attr_set_stack(attributes, _STACK_BYTES)
+    if np.int32(_pthread_create(handle, attributes, function, argument)):
         return False
     if IS_LINUX:
         _set_affinity(load(handle), _MASK_BYTES, cores)

@@ -18,6 +18,7 @@ LINE = 128  # bytes; cores fetch lines in pairs
 NEXT_TEAM, SEATS, WORKER_ENTRY, CORES = range(0, 32, 8)
 _IS_BUSY, _WORKERS, _ENTRY, _ARGUMENTS, _TASKS, _THREADS, _CALLERS_CORE = range(LINE, LINE + 56, 8)
 _UNFINISHED, _EXCEPTION = 2 * LINE, 2 * LINE + 8
+_FLOAT_MODE = LINE + 64  # the caller's: its rounding, and whether it flushes subnormal numbers
 HEADER_BYTES, SEAT_BYTES = 3 * LINE, 2 * LINE
 # Offsets in a seat. The caller's is seat 0.
 _QUEUE, _IS_WORKING, _IS_MOVING, _CPU_TIME = range(0, 32, 8)
@@ -91,6 +92,8 @@ def _take_part(team: int, member: int) -> None:
             else:
                 task, rest = (queue >> _TASK_BITS) & _TASK_MASK, queue + (1 << _TASK_BITS)
             if replace(address, queue, rest):
+                if member:
+                    system.use_float_mode(team + _FLOAT_MODE)
                 arguments = task, load(team + _TASKS), load(team + _ARGUMENTS)
                 exception = call(load(team + _ENTRY), arguments)
                 if exception:
@@ -194,6 +197,7 @@ def run_job(team: int, threads: int, tasks: int, entry: int, arguments: int) -> 
 
     store(team + _CALLERS_CORE, system.current_core())
     threads = _staff(team, threads)
+    system.save_float_mode(team + _FLOAT_MODE)
     store(team + _ENTRY, entry)
     store(team + _ARGUMENTS, arguments)
     store(team + _TASKS, tasks)

@@ -1,9 +1,11 @@
 """The thread count, and how many tasks a piece of work is worth."""
 
 import contextlib
+import functools
+import itertools
 import numbers
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from jitstride._runtime.cores import default_thread_count, thread_limit
 
@@ -15,11 +17,15 @@ _TASKS_PER_THREAD = 8
 
 class _ThreadSettings(threading.local):
     count = 0  # 0 defers to the process's count
+    block: object = None  # the `threads` block that set it
     forced_tasks = 0
 
 
 _this_thread = _ThreadSettings()
 _process_count = 0  # 0 until first needed, so that the environment can be set after import
+# Each thread's last request for the process, as a serial number and a count: the latest holds.
+_requests: dict[int, tuple[int, int]] = {}
+_request_numbers = itertools.count()
 
 
 def _checked(count: int) -> int:
@@ -28,22 +34,53 @@ def _checked(count: int) -> int:
     return min(int(count), thread_limit())
 
 
-def process_thread_count() -> int:
-    """Return the count that holds outside any `threads` block."""
-    if not _process_count:
-        set_num_threads(default_thread_count())
-    return _process_count
+@functools.cache
+def _default_count() -> int:
+    return _checked(default_thread_count())
+
+
+def _follow_latest_request() -> int:
+    global _process_count
+    while True:  # until no other thread has changed them meanwhile
+        seen = _requests.copy()
+        _process_count = count = max(seen.values())[1] if seen else _default_count()
+        if seen == _requests:
+            return count
 
 
 def get_num_threads() -> int:
     """Return the number of threads that a kernel called from this thread may use."""
-    return _this_thread.count or _process_count or process_thread_count()
+    return _this_thread.count or _process_count or _follow_latest_request()
 
 
 def set_num_threads(n: int) -> None:
     """Set the thread count for the whole process. It is clamped to the number of cores."""
-    global _process_count
-    _process_count = _checked(n)
+    _requests[threading.get_ident()] = next(_request_numbers), _checked(n)
+    _follow_latest_request()
+
+
+def limit_threads(n: int) -> None:
+    """Set the count for the process, and for the `threads` block that this thread is in."""
+    set_num_threads(n)
+    if _this_thread.block:
+        _this_thread.count = _checked(n)
+
+
+def checkpoint() -> Callable[[], None]:
+    """Return a function that takes back the counts that this thread sets from now on."""
+    thread, block, count = threading.get_ident(), _this_thread.block, _this_thread.count
+    request = _requests.get(thread)
+
+    def restore() -> None:
+        if request:
+            _requests[thread] = request
+        else:
+            _requests.pop(thread, None)
+        _follow_latest_request()
+        if _this_thread.block is block:
+            _this_thread.count = count
+
+    return restore
 
 
 def threads(n: int) -> contextlib.AbstractContextManager[None]:
@@ -61,11 +98,12 @@ def threads(n: int) -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def _thread_count_scope(count: int) -> Iterator[None]:
-    previous, _this_thread.count = _this_thread.count, count
+    previous = _this_thread.count, _this_thread.block
+    _this_thread.count, _this_thread.block = count, object()
     try:
         yield
     finally:
-        _this_thread.count = previous
+        _this_thread.count, _this_thread.block = previous
 
 
 def tasks_for(work: int, per_thread: int = _TASKS_PER_THREAD) -> int:

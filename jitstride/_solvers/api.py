@@ -48,7 +48,7 @@ def cg(
     Returns:
         `(x, info)`. `info` is 0 only if this x meets the goal. It is the number of iterations if
         they ran out or rounding stopped progress, -10 or -11 for a breakdown, and -12 for NaN or
-        infinity.
+        infinity; x is then no worse than `x0`.
 
     Raises:
         ValueError: A shape or a limit is wrong, or a named `M` meets a zero on the diagonal.
@@ -58,7 +58,8 @@ def cg(
     (array([1., 1.]), 0)
     """
     settings = Settings(rtol, atol, maxiter, callback, residuals)
-    return solve(conjugate_gradients, System(A, b, x0, M, settings, Needs(_ONE_HERMITIAN_PRODUCT)))
+    needs = Needs(_ONE_HERMITIAN_PRODUCT, minimises_energy=True)
+    return solve(conjugate_gradients, System(A, b, x0, M, settings, needs))
 
 
 def bicgstab(

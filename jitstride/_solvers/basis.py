@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jitstride._copy import copy_into
 from jitstride._copy.fresh import new_array
 from jitstride._kernels import Array
 from jitstride._kernels.basis import add_and_project
@@ -12,26 +13,38 @@ from jitstride._solvers.vectors import Space
 
 _GAP = 64  # items; vectors that lie a power of two apart would compete for the same cache sets
 _ITEMS_PER_WORK = 4
+_FIRST_CAPACITY = 32
 
 
 class Basis:
-    """Room for `capacity` vectors of a space. One takes up memory once it is first used."""
+    """Up to `limit` vectors of a space, in one array that doubles as they come into use."""
 
-    def __init__(self, space: Space, capacity: int) -> None:
-        self._space, self._blocks = space, -(-space.size // BLOCK)
+    def __init__(self, space: Space, limit: int) -> None:
+        self._space, self._limit, self._blocks = space, limit, -(-space.size // BLOCK)
         self._stride = (-(-space.size // _GAP) | 1) * _GAP
+        self._memory = np.empty(0, space.dtype)
         self._vectors: list[Array] = []
+        self._grow(min(limit, _FIRST_CAPACITY))
+
+    def _grow(self, capacity: int) -> None:
+        space, old, count = self._space, self._memory, len(self._vectors)
         with space.partition.together():
-            nbytes = capacity * self._stride * space.dtype.itemsize
+            nbytes = (count + capacity) * self._stride * space.dtype.itemsize
             require_memory(nbytes, f"a basis of {capacity} vectors (see `restart`)")
             self._memory = new_array((capacity * self._stride,), space.dtype)
+        copy_into(self._memory[: old.size], old)
         self._sums = np.empty(capacity * self._blocks, space.scalar)
+        self._vectors = [self._view(index) for index in range(count)]
+
+    def _view(self, index: int) -> Array:
+        return self._space.tracked(self._memory[index * self._stride :][: self._space.size])
 
     def __getitem__(self, index: int) -> Array:
-        """Return a vector that is in use, or the next one."""
+        """Return a vector that is in use, or the next one. That may move all the others."""
         if index == len(self._vectors):
-            vector = self._memory[index * self._stride :][: self._space.size]
-            self._vectors.append(self._space.tracked(vector))
+            if index * self._stride == self._memory.size:
+                self._grow(min(self._limit, 2 * index))
+            self._vectors.append(self._view(index))
         return self._vectors[index]
 
     def scale(self, index: int, factor: float) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from jitstride._copy import copy_into
 from jitstride._kernels import Array, vector
 from jitstride._runtime.scratch import keeping_scratch
 from jitstride._solvers.system import NOT_FINITE, Breakdown, System
@@ -19,11 +20,11 @@ _RESTART_AIM = 0.5  # so it must try for more, even from just above the toleranc
 _FRUITLESS_BREAKDOWNS = 3  # a new shadow vector often helps, but not a singular system
 _OPTIMIZE_FROM_STEPS = 40  # with fewer to go, even choosing a format would not pay
 _TRIAL_ITERATIONS = 4
-_UNSCALED_RANGE = 2.0**-40, 2.0**40  # of the norm of a residual
+_UNSCALED_RANGE = 2.0**-8, 2.0**8  # of the norm of a residual
 
 
 def _normalize(system: System, r: Array, norm: float) -> float:
-    """Divide an extreme residual by a power of two, so that squares stay in range; return that."""
+    """Divide a residual by a power of two, so that squares stay in range; return that."""
     if _UNSCALED_RANGE[0] < norm < _UNSCALED_RANGE[1]:
         return 1.0
     limit = np.finfo(r.dtype).maxexp - 2
@@ -35,14 +36,45 @@ def _normalize(system: System, r: Array, norm: float) -> float:
 class _Run:
     def __init__(self, method: Method, system: System) -> None:
         self._method, self._system = method, system
-        self._is_optimized = False
+        self._is_optimized, self._first_energy = False, 0.0
 
-    def solve(self) -> int:
-        """Iterate until the true residual is small enough, and return `info`."""
+    def solve(self) -> tuple[Array, int]:
+        """Return `(x, info)`. After a failure, x is the best that was seen, or else the start."""
         system, r = self._system, self._system.space.empty()
+        info = self._iterate(r)
+        if not info or not math.isfinite(system.least_residual) or self._was_cut_short(r):
+            return system.solution(), info
+        if system.steps and isinstance(residuals := system.settings.residuals, list):
+            residuals[-1] = system.least_residual
+        return system.best_solution(), info
+
+    def _was_cut_short(self, r: Array) -> bool:
+        """Return whether `maxiter` stopped a method that was gaining in energy, not in residual."""
+        system = self._system
+        is_early = system.max_steps <= system.steps < system.unknowns
+        return system.needs.minimises_energy and is_early and self._energy(r) < self._first_energy
+
+    def _energy(self, r: Array) -> float:
+        """Return `x A x - 2 x b`, given the residual."""
+        system, dot = self._system, self._system.space.dot
+        return float(-(dot(system.solution(), system.b) + dot(system.x, r)).real)
+
+    def _residual(self, r: Array) -> float:
+        system = self._system
+        if system.starts_at_zero and not system.steps:
+            copy_into(r, system.b)
+            return system.b_norm
+        norm = system.true_residual(r)
+        if system.needs.minimises_energy and not system.steps:
+            self._first_energy = self._energy(r)
+        return norm
+
+    def _iterate(self, r: Array) -> int:
+        """Iterate until the true residual is small enough, and return `info`."""
+        system = self._system
         best, info, fruitless, has_moved = math.inf, 0, 0, True
         while system.b_norm != 0:
-            norm = system.true_residual(r)
+            norm = self._residual(r)
             if not math.isfinite(norm + system.b_norm):
                 return NOT_FINITE
             if norm <= system.tolerance:
@@ -61,8 +93,11 @@ class _Run:
     def _cycle(self, r: Array, first_norm: float) -> int:
         """Run the method until it claims success or must stop; return a breakdown's `info`."""
         system = self._system
+        unit = _normalize(system, r, first_norm)
+        if not system.steps and not system.preconditioner:
+            system.balance(r)
         try:
-            for norm in self._method(system, r, _normalize(system, r, first_norm)):
+            for norm in self._method(system, r, unit):
                 is_last = system.stops_at(norm)
                 system.count_step(norm)
                 if is_last:
@@ -91,5 +126,4 @@ class _Run:
 def solve(method: Method, system: System) -> tuple[Array, int]:
     """Return `(x, info)`."""
     with keeping_scratch():
-        info = _Run(method, system).solve()
-    return system.solution(), info
+        return _Run(method, system).solve()

@@ -27,15 +27,15 @@ class _Orthogonaliser:
 
     def __init__(self, basis: Basis, system: System) -> None:
         self._basis, self._eps = basis, float(np.finfo(system.space.dtype).eps)
-        self._r, self._inverse = (
-            np.eye(system.restart + 1, dtype=system.space.scalar) for _ in range(2)
-        )
+        self._r = self._inverse = np.ones((1, 1), system.space.scalar)
 
     def __call__(self, count: int) -> tuple[list[Any], float]:
         """Take vector `count` into the basis. Return its former parts along Q, and the rest's norm.
 
         That norm is 0 if only rounding errors are left.
         """
+        if count == len(self._r):
+            self._r, self._inverse = (np.pad(m, (0, count)) for m in (self._r, self._inverse))
         basis, w, first = self._basis, self._basis[count], max(0, count - _RECENT)
         r, inverse = self._r[:count, :count], self._inverse[:count, :count]
         taken = np.zeros(count, r.dtype)

@@ -7,6 +7,8 @@ import numpy as np
 from jitstride._arrays import for_kernel
 from jitstride._dtypes import DType
 from jitstride._entries import values
+from jitstride._entries.product import SparseOperator
+from jitstride._entries.reduce import empty_rows
 from jitstride._entries.scatter import scale_into, unscaled_room
 from jitstride._formats.renumbering import Order
 from jitstride._kernels import Array, vector
@@ -26,7 +28,11 @@ class Jacobi(Operator):
         diagonal, self._weights = for_kernel(diagonal, dtype), space.empty()
         if is_positive:
             diagonal = for_kernel(values.apply(np.absolute, diagonal), dtype)
-        if space.reduce(vector.reciprocals, diagonal, self._weights):
+        zeros = space.reduce(vector.reciprocals, diagonal, self._weights)
+        if zeros and isinstance(own := matrix.own_block(), SparseOperator):
+            diagonal = values.apply(np.add, diagonal, empty_rows(own.entries()))  # left alone
+            zeros = space.reduce(vector.reciprocals, diagonal, self._weights)
+        if zeros:
             row = int(np.argmin(diagonal != 0)) + matrix.partition.first_row
             raise ValueError(f"M='jacobi' divides by the diagonal of A, which is 0 in row {row}")
 

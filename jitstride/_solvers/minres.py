@@ -12,6 +12,10 @@ from jitstride._solvers.system import RHO_BREAKDOWN, STEP_BREAKDOWN, System, usa
 _ROUNDING = 16  # times eps, in one step
 
 
+class IndefiniteError(ValueError):
+    """The preconditioner has turned out not to be positive definite."""
+
+
 class _Condition:
     """Estimates `norm(A) * norm(w)` from the factors that form each direction w."""
 
@@ -30,8 +34,10 @@ class _Condition:
 
 def _length(squares: Any) -> float:
     if squares.real < 0:
-        raise ValueError("minres needs a positive definite M, but r @ M @ r < 0 for a residual r")
-    return math.sqrt(squares and usable(squares.real, RHO_BREAKDOWN))
+        raise IndefiniteError(
+            "minres needs a positive definite M, but r @ M @ r < 0 for a residual r"
+        )
+    return math.sqrt(squares.real and usable(squares.real, RHO_BREAKDOWN))
 
 
 def check_hermitian(system: System) -> None:

@@ -9,6 +9,8 @@ _CALLBACK_TYPES = ("x", "pr_norm", "legacy")
 
 def _checked(value: Any, name: str, is_integer: bool = False, least: float = 0) -> Any:
     number = value.item() if getattr(value, "ndim", None) == 0 else value
+    if is_integer and isinstance(number, float) and number.is_integer():
+        number = int(number)  # as in `maxiter=1e3`
     kind, noun = (numbers.Integral, "an integer") if is_integer else (numbers.Real, "a real number")
     if not isinstance(number, kind) or not number >= least:  # type: ignore[operator]
         bound = f" >= {least}" if math.isfinite(least) else ""

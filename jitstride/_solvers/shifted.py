@@ -1,7 +1,8 @@
-"""A matrix less a multiple of the identity."""
+"""Multiples of the identity: alone, and taken from a matrix."""
 
 from typing import Any
 
+from jitstride._dtypes import DType
 from jitstride._kernels import Array, vector
 from jitstride._operator import Operator, Use
 from jitstride._solvers.vectors import vector_tasks
@@ -13,6 +14,7 @@ class Shifted(Operator):
     def __init__(self, base: Operator, shift: float) -> None:
         self._base, self._shift = base, shift
         self.shape, self.dtype, self.partition = base.shape, base.dtype, base.partition
+        self.takes_any_dtype = base.takes_any_dtype
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         self._base.apply(x, y, alpha, beta)
@@ -24,3 +26,13 @@ class Shifted(Operator):
     def renumbered(self) -> tuple[Array, Operator] | None:
         found = self._base.renumbered()
         return found and (found[0], Shifted(found[1], self._shift))
+
+
+class Scaling(Operator):
+    """`factor * I`."""
+
+    def __init__(self, size: int, dtype: DType, factor: float) -> None:
+        self.shape, self.dtype, self._factor = (size, size), dtype, factor
+
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        vector.scale_and_add(vector_tasks(y.size), alpha * self._factor, x, beta, y)

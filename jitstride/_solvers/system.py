@@ -2,6 +2,7 @@
 
 import cmath
 import collections
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +18,14 @@ from jitstride._operator import Operator, Partition, Use
 from jitstride._runtime.scratch import keeping_scratch, scratch
 from jitstride._solvers.jacobi import Jacobi
 from jitstride._solvers.settings import Settings
-from jitstride._solvers.shifted import Shifted
+from jitstride._solvers.shifted import Scaling, Shifted
 from jitstride._solvers.vectors import Space
 
 # Values of `info`. The first two are SciPy's.
 RHO_BREAKDOWN, STEP_BREAKDOWN, NOT_FINITE = -10, -11, -12
 _NAMED_PRECONDITIONERS = ("jacobi", "amg")
+_SMALL_GAIN, _BLOWN_UP = 0.01, 1e9  # `norm(r)` and `norm(A) * norm(x)`, over `norm(b)`
+_SAFE_POWERS = 6  # of the matrix's size, with room for the residual's, fit a dtype's range
 
 
 class Needs(NamedTuple):
@@ -31,6 +34,7 @@ class Needs(NamedTuple):
     step: Use = Use(1)  # how one step uses the matrix
     iterations: int = 10  # for each unknown, unless the caller says
     definite_preconditioner: bool = False  # even for a matrix that is not
+    minimises_energy: bool = False  # so x improves even while its residual grows
 
 
 _FEW_NEEDS = Needs()
@@ -97,7 +101,7 @@ class System:
         _check_agreement(
             partition, (settings.shared(), M is None, starts_at_mb), self.preconditioner
         )
-        unknowns = sum(partition.gather(size))
+        self.unknowns = unknowns = sum(partition.gather(size))
         self.restart = max(1, min(settings.restart, unknowns))
         self._steps_counted_as_one = 1 if settings.counts_steps() else self.restart
         maxiter = needs.iterations * unknowns if settings.maxiter is None else settings.maxiter
@@ -114,26 +118,45 @@ class System:
         with partition.together():
             dtypes += [operator.probe(self.b) for operator in operators]
         self.b = for_kernel(b, dtype := common_dtype(*dtypes))
+        given = self.matrix
         with partition.together():
+            self.matrix = given.prepared(dtype)
             if isinstance(M, str) and M == "amg":
                 self.preconditioner = Hierarchy(self.matrix)
             elif isinstance(M, str):
                 self.preconditioner = Jacobi(self.matrix, dtype, needs.definite_preconditioner)
+            elif self.preconditioner:
+                self.preconditioner = self.preconditioner.prepared(dtype)
         if settings.shift:
-            self.matrix = Shifted(self.matrix, settings.shift)
-        self._given_matrix = self.matrix
+            self.matrix, given = (Shifted(each, settings.shift) for each in (self.matrix, given))
+        self._given_matrix, self._given_b = given, b
 
-        self.space = Space(size, dtype, partition)
+        self.space = self._checking_space = Space(size, dtype, partition)
+        if dtype.char in "fF" and given.takes_any_dtype:
+            self._checking_space = Space(size, np.promote_types(dtype, float), partition)
         self.b_norm = self.space.norm(self.b)
         self.tolerance = max(settings.atol, settings.rtol * self.b_norm)
         self.aim = self.tolerance  # for the residual that a method tracks; a restart may lower it
-        self._step = needs.step
+        self.needs = needs
         self._order: Order | None = None
         self.x = self._solution = self.space.zeros()
-        if self.b_norm and starts_at_mb and self.preconditioner:
+        self.starts_at_zero = not self.b_norm or not (starts_at_mb or x0 is not None)
+        self._best: Array | None = None  # stands for 0
+        self._gain: float | None = None
+        self.least_residual = self.b_norm if self.starts_at_zero else math.inf
+        if not self.starts_at_zero and starts_at_mb and self.preconditioner:
             self.preconditioner.apply(self.b, self.x, 1.0, 0.0)
-        elif self.b_norm and (starts_at_mb or x0 is not None):
+        elif not self.starts_at_zero:
             cast_into(self.x, self.b if x0 is None else x0)
+
+    def balance(self, r: Array) -> None:
+        """Precondition by a power of two if the matrix is so large or small that squares of its
+        products would leave the dtype's range. `r` is a residual whose norm is about 1."""
+        gain, top = self._image_norm(r), np.finfo(r.dtype).maxexp
+        exponent = math.frexp(gain)[1] if math.isfinite(gain) else top
+        if abs(exponent) > top // _SAFE_POWERS:
+            exponent = max(2 - top, min(top - 2, exponent))
+            self.preconditioner = Scaling(r.size, r.dtype, 2.0**-exponent)
 
     def stops_at(self, norm: float) -> bool:
         """Return whether the step under way is the last, if it leaves such a residual."""
@@ -147,7 +170,7 @@ class System:
             residuals.append(norm)
         if callback is not None and not (self._shows_x() and self.x_lags):
             with keeping_scratch(False):
-                callback(self.solution() if self._shows_x() else norm / self.b_norm)
+                callback(self.solution() if self._shows_x() else np.float64(norm / self.b_norm))
 
     def _shows_x(self) -> bool:
         return self.settings.callback is not None and self.settings.callback_type == "x"
@@ -158,8 +181,11 @@ class System:
 
     def optimize(self, steps: float) -> None:
         """Tune the matrix for so many more steps, and move all vectors to its fastest order."""
-        is_permutable = isinstance(self.preconditioner, Jacobi | None) and not self._shows_x()
-        use = Use(steps * self._step.products, self._step.is_hermitian, is_permutable)
+        is_permutable = (
+            isinstance(self.preconditioner, Jacobi | Scaling | None) and not self._shows_x()
+        )
+        step = self.needs.step
+        use = Use(steps * step.products, step.is_hermitian, is_permutable)
         self.matrix = self.matrix.optimized(use)
         if renumbered := self.matrix.renumbered():
             picks, self.matrix = renumbered
@@ -169,7 +195,7 @@ class System:
                 copy_into(each, order.inward(each, self._solution))
             if isinstance(M := self.preconditioner, Jacobi):
                 M.reorder(order)
-            elif M:
+            elif M and not isinstance(M, Scaling):
                 self.preconditioner = Reordered(M, order)
 
     def solution(self) -> Array:
@@ -177,10 +203,49 @@ class System:
         return self._order.outward(self.x, self._solution) if self._order else self.x
 
     def true_residual(self, r: Array) -> float:
-        """Set `r = b - A x`, with the caller's own matrix, and return its norm."""
-        own = scratch("residual", r.size, r.dtype) if self._order else r
-        self._given_matrix.apply(self.solution(), own, 1.0, 0.0)
-        self.space.run(vector.scale_and_add, 1.0, self.b, -1.0, own)
+        """Set `r = b - A x`, with the caller's own matrix, and return its norm.
+
+        It is worked out in double precision: in single, rounding could hide all of it.
+        """
+        space, x, b = self._checking_space, self.solution(), self.b
+        is_widened = space is not self.space
+        own = scratch("residual", r.size, space.dtype) if self._order or is_widened else r
+        wide = scratch("widened", r.size, space.dtype) if is_widened else x
+        cast_into(wide, x)
+        self._given_matrix.apply(wide, own, 1.0, 0.0)
+        if is_widened:
+            cast_into(b := wide, self._given_b)
+        space.run(vector.scale_and_add, 1.0, b, -1.0, own)
+        norm = space.norm(own)
+        if is_widened:
+            narrow = scratch("narrowed", r.size, r.dtype) if self._order else r
+            with np.errstate(all="ignore"):
+                cast_into(narrow, own)
+            own = narrow
         if self._order:
             self._order.inward(own, r)
-        return self.space.norm(own)
+        if self.tolerance < norm < self.least_residual and not self._has_blown_up(norm):
+            self._remember(x, norm)
+        return norm
+
+    def _has_blown_up(self, norm: float) -> bool:
+        """Return whether x has bought a small gain with a huge step, as along a null vector."""
+        if not self.steps or norm < _SMALL_GAIN * self.b_norm:
+            return False
+        if self._gain is None:  # at most the matrix's norm
+            self._gain = self._image_norm(self.b) / self.b_norm
+        return self._gain * self.space.norm(self.x) > _BLOWN_UP * self.b_norm
+
+    def _image_norm(self, r: Array) -> float:
+        self.matrix.apply(r, image := self.space.empty(), 1.0, 0.0)
+        return self.space.norm(image)
+
+    def _remember(self, x: Array, norm: float) -> None:
+        """Keep the best x so far, in case the solve fails."""
+        self._best = np.empty_like(x) if self._best is None else self._best
+        copy_into(self._best, x)
+        self.least_residual = norm
+
+    def best_solution(self) -> Array:
+        """Return the x whose residual is `least_residual`, in the caller's order."""
+        return self.space.zeros() if self._best is None else self._best

@@ -19,6 +19,7 @@ from jitstride._copy.fresh import empty
 from jitstride._copy.moving import overlaps
 from jitstride._copy.plan import may_overlap_itself
 from jitstride._dtypes import (
+    SAFE_SQUARES,
     DType,
     Number,
     accumulator_dtype,
@@ -36,7 +37,6 @@ from jitstride._runtime.threads import tasks_for
 from jitstride._strided.copying import Out
 
 _ITEMS_PER_WORK = 2
-_SAFE_SQUARES = 1e-250, 1e300  # a sum of squares in this range lost nothing to under- or overflow
 _RESCALE = 2.0**600
 
 
@@ -102,7 +102,7 @@ class Space:
     def norm(self, x: Array) -> float:
         """Return the 2-norm, also where the squares overflow or underflow."""
         squares = self.dot(x, x).real
-        if _SAFE_SQUARES[0] < squares < _SAFE_SQUARES[1] or self.dtype.char in "fF":
+        if SAFE_SQUARES[0] < squares < SAFE_SQUARES[1] or self.dtype.char in "fF":
             return math.sqrt(squares)
         scale = _RESCALE if squares < 1 else 1 / _RESCALE
         rescaled = scratch("rescaled", self.size, self.dtype)

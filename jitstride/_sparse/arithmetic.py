@@ -51,11 +51,16 @@ def with_dense(operation: Any, matrix: Entries, other: Any, reflected: bool = Fa
     return like(other, operation(*(to_dense(matrix), dense)[:: -1 if reflected else 1]))
 
 
-def scale(ufunc: np.ufunc, matrix: Entries, other: Any) -> Entries:
-    """Apply a ufunc, linear in the values, to each of them and a scalar or a broadcast array."""
+def dense_factor(other: Any) -> Any:
+    """Return a Python number as it is, and any other factor as an ndarray."""
     if is_sparse(other):
         raise TypeError("a sparse matrix can be scaled only by a scalar or a dense operand")
-    factor = other if type(other) in (int, float, complex) else as_ndarray(other, "the operand")
+    return other if type(other) in (int, float, complex) else as_ndarray(other, "the operand")
+
+
+def scale(ufunc: np.ufunc, matrix: Entries, other: Any) -> Entries:
+    """Apply a ufunc, linear in the values, to each of them and a scalar or a broadcast array."""
+    factor = dense_factor(other)
     matrix = convert.ready_to_promote(matrix, values.result_dtype(ufunc, matrix.dtype, factor))
     if np.ndim(factor):
         return values.with_dense(ufunc, matrix, factor)

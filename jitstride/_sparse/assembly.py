@@ -66,7 +66,9 @@ class AssemblyPlan:
         elif not isinstance(out, CSRTensor):
             raise TypeError(f"out must be a CSRTensor, got {type(out).__name__}")
         elif out._pattern is not assembly.pattern:
-            raise ValueError("out must be a CSRTensor that this plan made")
+            raise ValueError(
+                "out must be a CSRTensor that this plan made, with its pattern unchanged"
+            )
         elif not np.can_cast(dtype, out.dtype, "same_kind"):
             raise TypeError(f"out has dtype {out.dtype}, which cannot hold {dtype} values")
         is_direct = out.dtype == dtype and not np.may_share_memory(out._values, array)

@@ -43,7 +43,9 @@ def _read_key(key: Any, dim: int, extent: int) -> int | Picks:
     if isinstance(key, int) or (key.ndim == 0 and key.dtype.kind in "iu"):
         return position(operator.index(key), dim, extent)
     if key.ndim != 1 or (key.size and key.dtype.kind not in "biu"):
-        raise IndexError(f"index {key!r} is not an integer, a slice, or a 1-D index array or mask")
+        raise IndexError(
+            f"index {key!r} is not an integer, a slice, or one line of indices or booleans"
+        )
     if key.dtype.kind == "b":
         if key.size != extent:
             raise IndexError(f"a mask of {key.size} items cannot index an extent of {extent}")
@@ -55,26 +57,45 @@ def _read_key(key: Any, dim: int, extent: int) -> int | Picks:
     return np.where(indices < 0, indices + extent, indices) if lowest < 0 else indices
 
 
+def _is_line(key: Any) -> bool:
+    """Return whether a key is one row or column of indices, as a reduction gives them."""
+    return isinstance(key, np.ndarray) and key.ndim == 2 and 1 in key.shape
+
+
 def index(matrix: Entries, key: Any) -> Any:
-    """Return an element, or the CSR entries of the rows and columns that a key selects."""
+    """Return one or more elements, or the entries of the rows and columns that a key selects."""
     keys = [_as_array(part) for part in _two_keys(key, 1 + matrix.values.ndim)]
-    shapes = [getattr(part, "shape", ()) for part in keys]
-    is_outer = shapes[0][1:] == (1,) and shapes[1] and shapes[1][:-1] in ((), (1,))  # np.ix_
-    if is_outer:
-        keys = [part.reshape(-1) for part in keys]
-    rows, cols = map(_read_key, keys, (0, 1), matrix.shape)
-    if isinstance(rows, np.ndarray) and isinstance(cols, np.ndarray) and not is_outer:
+    shapes: list[Any] = [getattr(part, "shape", ()) for part in keys]
+    flat = [part.reshape(-1) if _is_line(part) else part for part in keys]
+    rows, cols = map(_read_key, flat, (0, 1), matrix.shape)
+    is_outer = shapes[0][1:] == (1,) and shapes[1][:-1] in ((), (1,))  # as `np.ix_` makes them
+    if is_outer or not (isinstance(rows, np.ndarray) and isinstance(cols, np.ndarray)):
+        return _take(matrix, rows, cols)
+    is_crossed = len(shapes[0]) == len(shapes[1]) == 2 and shapes[0][1] > 1 and shapes[1][0] > 1
+    if is_crossed or any(part.dtype.kind == "b" for part in keys):
         raise TypeError(
-            "two index arrays are ambiguous: write A[rows][:, cols] or A[np.ix_(rows, cols)]"
+            "these two arrays are ambiguous: write A[np.ix_(rows, cols)] for a matrix, or give "
+            "two 1-D arrays of integers for single elements"
         )
-    return _take(matrix, rows, cols)
+    if rows.size != cols.size and 1 not in (rows.size, cols.size):
+        raise IndexError(
+            f"{rows.size} rows and {cols.size} columns do not make pairs: "
+            "write A[np.ix_(rows, cols)] for a matrix"
+        )
+    count = cols.size if rows.size == 1 else rows.size
+    rows, cols = (for_kernel(np.broadcast_to(picks, count), _INTP) for picks in (rows, cols))
+    if matrix.pattern.is_transposed:
+        return select.elements(matrix.transposed(), cols, rows)
+    return select.elements(matrix, rows, cols)
 
 
 def _take(matrix: Entries, rows: int | Picks, cols: int | Picks) -> Any:
     if matrix.pattern.is_transposed:
         taken = _take(matrix.transposed(), cols, rows)
-        return convert.canonical_csr(taken.transposed()) if isinstance(taken, Entries) else taken
+        return convert.compact(taken.transposed()) if isinstance(taken, Entries) else taken
     if isinstance(rows, int) and isinstance(cols, int):
         return select.element(matrix, rows, cols)[()]
     rows, cols = (range(s, s + 1) if isinstance(s, int) else s for s in (rows, cols))
+    if not matrix.pattern.is_compressed and convert.is_hypersparse(matrix.shape[0], matrix.nnz):
+        return convert.compact(select.select_triplets(matrix, rows, cols))
     return select.select(convert.as_csr(matrix), rows, cols)

@@ -58,10 +58,12 @@ class LinearMap(HoldsOperator, TakesTensors):
 
     def _hold(self, operator: SparseOperator, dense_dims: tuple[int, ...] = ()) -> None:
         self._operator, self._dtype = operator, operator.dtype
-        self._shape: tuple[int, ...] = operator.shape + dense_dims
         # Plain vectors of this dtype skip the general checks, which outlast a small product.
         self._plain_dtype = None if dense_dims or self._dtype.char == "e" else self._dtype
-        self._y_shape, self._x_shape = self._shape[:1], self._shape[1:]
+        self._hold_shape(operator.shape + dense_dims)
+
+    def _hold_shape(self, shape: tuple[int, ...]) -> None:
+        self._shape, self._y_shape, self._x_shape = shape, shape[:1], shape[1:]
 
     def _matrix_operator(self, operation: str) -> SparseOperator:
         if len(self._shape) != 2:

@@ -28,7 +28,7 @@ from jitstride._formats.format import Format
 from jitstride._formats.plain import Plain
 from jitstride._kernels import Array
 from jitstride._operator import Operator, Use
-from jitstride._sparse import arithmetic, indexing
+from jitstride._sparse import arithmetic, indexing, updates
 from jitstride._sparse.linear import LinearMap, entries_of, is_sparse
 from jitstride._sparse.reductions import Axis, optional_dtype, reduced
 from jitstride._strided.copying import Out, assign
@@ -40,16 +40,22 @@ if TYPE_CHECKING:
     import torch
 
 Scalar = np.number[Any] | np.bool_
+Indices = Array | list[int]
 Key = slice | EllipsisType | ArrayLike
 
 
-def wrap(entries: Entries) -> Any:
+def wrap_shared(entries: Entries) -> Any:
     """Return the object of the class that suits the pattern, without checks or copies."""
     if entries.pattern.is_transposed:
-        return TransposedView(wrap(entries.transposed()), transposed=True, conjugated=False)
+        return TransposedView(wrap_shared(entries.transposed()), transposed=True, conjugated=False)
     result = object.__new__(CSRTensor if entries.pattern.is_compressed else COOTensor)
     result._store(entries)
     return result
+
+
+def wrap(entries: Entries) -> Any:
+    """Do the same for the result of an operation, which must outlast any borrowed indices."""
+    return wrap_shared(Entries(entries.pattern.owned(), entries.values))
 
 
 class SparseMatrix(LinearMap):
@@ -76,7 +82,7 @@ class SparseMatrix(LinearMap):
         return self._matrix_operator(operation).entries()
 
     def _for_solver(self) -> Operator:
-        return Tunable(self.to_csr()._matrix("a solver"))
+        return Tunable(self._matrix("a solver"))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self._shape}, nnz={self.nnz}, dtype={self._dtype})"
@@ -85,20 +91,41 @@ class SparseMatrix(LinearMap):
 
     @property
     def values(self) -> Array:
-        """The stored values, writable; SciPy's `data`. Assigning copies into the same buffer."""
+        """The stored values, writable; SciPy's `data`.
+
+        Assigning copies into the same buffer, or gives the matrix the dtype that the values need.
+        """
         return self._shown_values()
 
     @values.setter
     def values(self, new: ArrayLike) -> None:
-        self._update(lambda own: assign(own.values, as_ndarray(new, "values", self._dtype)))
+        self._assign(new)
 
     data = values
 
     def _shown_values(self) -> Array:
         return self._values.view()
 
-    def _update(self, write: Callable[[Entries], None]) -> None:
-        write(self._entries)
+    def _assign(self, new: Any) -> None:
+        self._update(lambda own: updates.assign_values(own, new))
+
+    def _update(self, change: Callable[[Entries], Entries]) -> Self:
+        """Take the entries that a function makes of the present ones, which it may write to."""
+        old = self._entries
+        new = change(old)
+        if new.pattern is not old.pattern:
+            self._store(convert.owned(Entries(new.pattern.owned(), new.values), old))
+        elif new.values is not old.values:
+            self._store(new)
+        return self
+
+    def __bool__(self) -> bool:
+        if math.prod(self._shape) != 1:
+            raise ValueError(
+                f"the truth of a sparse matrix of shape {self._shape} is ambiguous: "
+                "use A.count_nonzero() > 0, or A.nnz"
+            )
+        return bool(self.toarray().item())
 
     @property
     def ndim(self) -> int:
@@ -118,6 +145,8 @@ class SparseMatrix(LinearMap):
     @overload
     def __getitem__(self, key: tuple[int, int]) -> Array: ...  # type: ignore[overload-overlap]
     @overload
+    def __getitem__(self, key: tuple[Indices, Indices]) -> Any: ...
+    @overload
     def __getitem__(self, key: Key | tuple[Key, ...]) -> "CSRTensor": ...
     def __getitem__(self, key: Any) -> Any:
         found = indexing.index(self._entries, key)
@@ -126,8 +155,10 @@ class SparseMatrix(LinearMap):
     def setdiag(self, values: ArrayLike, k: int = 0) -> None:
         """Write a scalar, or one value for each element, to diagonal `k`, in place.
 
+        The matrix gains the entries that it lacks, and a wider dtype if the values need one.
+
         Raises:
-            ValueError: Part of the diagonal is not stored; the message shows how to store it.
+            ValueError: `values` has another length than the diagonal.
 
         >>> A = js.CSRTensor.from_dense([[1, 0], [-2, 3]])
         >>> A.setdiag([7, 8])
@@ -135,10 +166,30 @@ class SparseMatrix(LinearMap):
         array([ 7, -2,  8])
         """
         shape, k = self._matrix_operator("setdiag").shape, integer(k, "k")
-        length, new = diagonal.diagonal_length(shape, k), as_ndarray(values, "values", self._dtype)
+        length, new = diagonal.diagonal_length(shape, k), as_ndarray(values, "values")
         if new.shape not in ((), (length,)):
             raise ValueError(f"values has shape {new.shape}, expected a scalar or ({length},)")
-        self._update(lambda own: diagonal.set_diagonal(own, np.broadcast_to(new, length), k))
+        self._set_diagonal(new, k)
+
+    def _set_diagonal(self, new: Array, shift: int) -> None:
+        self._update(lambda own: updates.with_diagonal(own, new, shift))
+
+    def sum_duplicates(self) -> Self:
+        """Sort the entries and sum their duplicates, in place, and return the matrix."""
+        return self._update(convert.canonical)
+
+    def sort_indices(self) -> Self:
+        """Sort the entries by row and column, in place, and return the matrix. Duplicates stay."""
+        return self._update(convert.in_order)
+
+    def eliminate_zeros(self) -> Self:
+        """Sum any duplicates and drop the zeros, in place, and return the matrix.
+
+        >>> A = js.CSRTensor([0, 2], [0, 1], [0, 5], (1, 2))
+        >>> A.eliminate_zeros() is A, A.nnz
+        (True, 1)
+        """
+        return self._update(without_zeros)
 
     # Other forms
 
@@ -147,13 +198,13 @@ class SparseMatrix(LinearMap):
 
     @property
     def T(self) -> "SparseMatrix":
-        """The transpose: a free view that sees later writes to `values`."""
+        """The transpose: a free view that follows later changes."""
         return self._flipped(False)
 
     @property
     def H(self) -> "SparseMatrix":
-        """The conjugate transpose: a free view that sees later writes to `values`."""
-        return self._flipped(self._dtype.kind == "c")
+        """The conjugate transpose: a free view that follows later changes."""
+        return self._flipped(True)
 
     def transpose(self, axes: tuple[int, int] | None = None, copy: bool = False) -> "SparseMatrix":
         """Return `T`, or a copy of it, as SciPy spells it."""
@@ -319,10 +370,6 @@ class SparseMatrix(LinearMap):
 
     __pow__ = power
 
-    def eliminate_zeros(self) -> Self:
-        """Return a copy without the entries that are zero once duplicates have been summed."""
-        return wrap(without_zeros(self._entries))
-
     def softmax(self) -> "CSRTensor":
         """Return the softmax over each row's stored entries, as MindSpore's `csr_softmax` does.
 
@@ -442,6 +489,17 @@ class SparseMatrix(LinearMap):
 
     def __truediv__(self, other: ArrayLike) -> Self:
         return wrap(arithmetic.scale(np.true_divide, self._entries, other))
+
+    def __imul__(self, other: ArrayLike) -> Self:  # type: ignore[misc]
+        if is_sparse(other):
+            return NotImplemented
+        return self._scale_in_place(np.multiply, other)
+
+    def __itruediv__(self, other: ArrayLike) -> Self:
+        return self._scale_in_place(np.true_divide, other)
+
+    def _scale_in_place(self, ufunc: np.ufunc, factor: Any) -> Self:
+        return self._update(lambda own: updates.scale(ufunc, own, factor))
 
     def _sparse_product(self, left: Any, right: Any) -> Any:
         return wrap(arithmetic.matrix_product(left, right))
@@ -734,7 +792,7 @@ class COOTensor(SparseMatrix):
         >>> js.COOTensor.from_triplets([0, 0], [1, 0], [2, 3], (1, 2)).toarray()
         array([[3, 2]])
         """
-        return wrap(layouts.triplets(rows, cols, values, shape, copy))
+        return wrap_shared(layouts.triplets(rows, cols, values, shape, copy))
 
     @classmethod
     def from_dense(cls, dense: ArrayLike) -> Self:
@@ -769,13 +827,26 @@ class COOTensor(SparseMatrix):
 
 
 class TransposedView(SparseMatrix):
-    """The transpose or the conjugate of a sparse tensor. It sees later writes to the values."""
+    """The transpose or the conjugate of a sparse tensor. Changes to either show in both."""
 
     def __init__(self, base: SparseMatrix, transposed: bool, conjugated: bool) -> None:
         self._base, self._transposed, self._conjugated = base, transposed, conjugated
-        viewed = base._matrix_operator("a transpose")
-        viewed = viewed.transposed() if transposed else viewed
-        self._hold(viewed.conjugated() if conjugated else viewed)
+        self._seen: tuple[Any, Any] = None, None
+        self._hold_shape(self._operator.shape)
+
+    @property
+    def _operator(self) -> SparseOperator:  # type: ignore[override]
+        """Follows the base, which may have taken a new pattern or dtype."""
+        source, viewed = self._seen
+        if source is not self._base._operator:
+            source = self._base._matrix_operator("a transpose")
+            viewed = source.transposed() if self._transposed else source
+            viewed = viewed.conjugated() if self._conjugated else viewed
+            self._seen = source, viewed
+        return viewed
+
+    _dtype: Any = property(operator.attrgetter("_base._dtype"))
+    _plain_dtype: Any = property(operator.attrgetter("_base._plain_dtype"))
 
     def _flipped(self, conjugates: bool) -> SparseMatrix:
         conjugated = self._conjugated != conjugates
@@ -783,13 +854,32 @@ class TransposedView(SparseMatrix):
             return self._base
         return TransposedView(self._base, not self._transposed, conjugated)
 
-    def _update(self, write: Callable[[Entries], None]) -> None:
-        write(entries := self._entries)
-        if self._conjugated:  # then these entries were a copy
-            values.apply(np.conjugate, entries.values, out=self._base._values)
+    def _in_base(self, operand: Any) -> Any:
+        """Return new values, or a factor, as the base would take them."""
+        if not self._conjugated or type(operand) in (int, float, complex):
+            return operand.conjugate() if self._conjugated else operand
+        array = as_ndarray(operand, "the operand")
+        return array.conj() if array.dtype.kind == "c" else operand
+
+    def _assign(self, new: Any) -> None:
+        self._base._assign(self._in_base(new))
+
+    def _set_diagonal(self, new: Array, shift: int) -> None:
+        self._base._set_diagonal(self._in_base(new), -shift if self._transposed else shift)
+
+    def _scale_in_place(self, ufunc: np.ufunc, factor: Any) -> Self:
+        factor = self._in_base(arithmetic.dense_factor(factor))
+        if self._transposed and np.ndim(factor):
+            factor = values.with_all_axes(factor, self._shape).T
+        self._base._scale_in_place(ufunc, factor)
+        return self
+
+    def _update(self, change: Callable[[Entries], Entries]) -> Self:
+        self._base._update(change)
+        return self
 
     def _shown_values(self) -> Array:
-        return alias(self._values, writable=not self._conjugated)
+        return alias(self._values, writable=not (self._conjugated and self._dtype.kind == "c"))
 
     def _path(self) -> list[str]:
         if self._transposed:

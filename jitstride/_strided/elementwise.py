@@ -22,6 +22,8 @@ from jitstride._strided import functions
 from jitstride._strided.copying import Out
 from jitstride._strided.layout import MismatchError
 
+_UINT8 = np.dtype(np.uint8)
+
 
 def _operand(data: Any, name: str) -> Array:
     array = as_ndarray(data, name)
@@ -47,6 +49,13 @@ def _broadcast_shape(arrays: list[Array]) -> tuple[int, ...]:
 
 def _can_store(result: DType, *casts: DType) -> bool:
     return all(dtype == result or (is_number(result) and is_number(dtype)) for dtype in casts)
+
+
+def _run(loop: functions.Loop, target: Array, operands: list[Array], is_fresh: bool) -> None:
+    address, may_fail, calls_python, _ = loop
+    run_pass(
+        address, target, operands, is_fresh=is_fresh, may_fail=may_fail, is_serial=calls_python
+    )
 
 
 @overload
@@ -83,16 +92,17 @@ def elementwise(f: Any, *operands: Any, out: Any = None, dtype: Any = None) -> A
     function = functions.compiled(f, tuple([array.dtype for array in arrays]))
     dtype = function.dtype if dtype is None else fixed_size_dtype(dtype)
     if out is not None:
-        target = checked_output(out, shape, dtype)
+        # Unsigned operands are signed inside `f`, but may go back to where they came from.
+        is_signed_here = dtype.kind == "i" and any(array.dtype.kind == "u" for array in arrays)
+        target = checked_output(out, shape, _UINT8 if is_signed_here else dtype)
         is_distinct = not may_overlap_itself(shape, target.strides, target.itemsize)
         if is_distinct and _can_store(function.dtype, dtype, target.dtype):
-            loop = function.loop(dtype, target.dtype)
-            run_pass(loop.address, target, apart(target, *arrays), may_fail=loop.may_fail)
+            _run(function.loop(dtype, target.dtype), target, apart(target, *arrays), False)
             return out
     stored = dtype if _can_store(function.dtype, dtype) else function.dtype
     require_memory(math.prod(shape) * stored.itemsize, f"a result of shape {shape}")
     result = new_array(shape, stored)
-    run_pass(function.loop(stored, stored).address, result, arrays, is_fresh=True)
+    _run(function.loop(stored, stored), result, arrays, True)
     result = result if stored == dtype else converted(result, dtype)
     if out is None:
         return result

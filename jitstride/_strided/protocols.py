@@ -3,7 +3,7 @@
 import ctypes
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -60,14 +60,6 @@ def _mark_as_copied(capsule: Any) -> None:
         capsule, b"dltensor_versioned"
     )
     ctypes.c_uint64.from_address(address + _DLPACK_FLAGS_OFFSET).value |= _DLPACK_IS_COPIED
-
-
-def _exported(array: Array, error: type[Exception]) -> Array:
-    """NumPy prefers other protocols to `__array__`, so they must refuse what they would garble."""
-    dtype = array.dtype
-    if dtype.kind == "V" or dtype.isbuiltin == _USER_DEFINED or dtype.metadata:
-        raise error(f"a tensor of dtype {dtype} is only exported by `numpy()` and `__array__`")
-    return array
 
 
 Operator = Callable[[Any, Any], Array]
@@ -142,12 +134,13 @@ class ArrayProtocols(HoldsArray):
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
-        return _exported(self.numpy(), AttributeError).__array_interface__
+        # NumPy prefers this to `__array__`, so it must refuse what it would garble.
+        dtype = (array := self.numpy()).dtype
+        if dtype.kind == "V" or dtype.isbuiltin == _USER_DEFINED or dtype.metadata:
+            raise AttributeError(f"a tensor of dtype {dtype} is only exported by `__array__`")
+        return array.__array_interface__
 
-    if not TYPE_CHECKING:  # as a Buffer, a Tensor would match every overload for array-likes
-
-        def __buffer__(self, flags: int) -> memoryview:
-            return memoryview(_exported(self.numpy(), BufferError))
+    # There is no `__buffer__`: `torch.asarray` would read any buffer as raw float32.
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         outputs = options.get("out", ())

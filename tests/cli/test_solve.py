@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 import jitstride as js
 from jitstride import _gallery as cases
+from jitstride._cli import columns
 from jitstride._cli.main import main
 from support import noise
 
@@ -86,11 +87,11 @@ def test_without_convergence_it_fails_and_keeps_an_earlier_solution(tmp_path, ca
         ("missing.mtx", "missing.mtx: No such file"),
         ("wide.mtx", "wide.mtx has shape (2, 3), expected a square matrix"),
         ("A.mtx wide.mtx", "wide.mtx has shape (2, 3), but the matrix has 512 rows"),
-        ("A.mtx empty.txt", "empty.txt has shape"),
-        ("A.mtx words.txt", "words.txt: could not convert"),
+        ("A.mtx empty.txt", "empty.txt: it holds no numbers"),
+        ("A.mtx words.txt", "words.txt: line 1: 'hello' is not a number"),
         ("A.mtx words.npy", "words.npy: "),
         ("A.mtx nan.npy --plot chart.png", "NaN or infinity"),
-        ("A.mtx b.dat", "cannot tell the format"),
+        ("A.mtx b.dat", "b.dat: No such file"),
         ("A.mtx --out x.npz", "cannot tell the format"),
         ("A.mtx --out nowhere/x.npy", "does not exist"),
         ("A.mtx --out ./A.mtx", "is an input"),
@@ -108,3 +109,74 @@ def test_user_errors_take_one_line(tmp_path, capsys, arguments, message):
         sys.exit(solve(arguments))
     (line,) = capsys.readouterr().err.splitlines()
     assert caught.value.code and message in line
+
+
+def with_identity_rows(matrix):
+    is_fixed = np.arange(matrix.shape[0]) < 64
+    return sp.diags_array(1.0 * ~is_fixed) @ matrix @ sp.diags_array(
+        1.0 * ~is_fixed
+    ) + sp.diags_array(1.0 * is_fixed)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "options"),
+    [
+        (np.array([[1, -2], [-2, 3]]), ""),
+        (np.array([[0, 1], [-1, 0]]), ""),
+        (-GRID, "--preconditioner amg"),
+        (with_identity_rows(-GRID), "--preconditioner amg"),
+        (sp.block_diag([GRID, -GRID]), "--preconditioner amg"),
+    ],
+)
+def test_an_automatic_choice_goes_on_to_the_next(matrix, options):
+    js.save("A.mtx", matrix)
+    assert solve(f"A.mtx --out x.csv {options}") == 0
+    np.testing.assert_allclose(matrix @ np.loadtxt("x.csv", delimiter=","), 1, atol=1e-6)
+
+
+COLUMN, COLUMNS = [[1.5], [-2.25]], [[1.5, 3], [-2.25, 4]]
+VECTOR = "%%MatrixMarket vector {} real general\n"
+
+
+@pytest.mark.parametrize("name", ["b.txt", "b.csv", "b.rhs"])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1.5,3\n-2.25,4\n", COLUMNS),
+        ("1.5, -2.25", COLUMN),
+        ("1,5;3\r\n-2,25;4\r\n;\r\n", COLUMNS),
+        ('"1,5"\n"-2,25"\n', COLUMN),
+        ('"1.5","3",\n"-2.25","4",\n', COLUMNS),
+        ("Loads, 2024\n\nfirst\tsecond\n1.5\t3\n\N{MINUS SIGN}2.25\t4 # last", COLUMNS),
+        (",b\n0,1.5\n1,-2.25\n", COLUMN),
+        (",0,1\n0,1.5,3\n1,-2.25,4\n", COLUMNS),
+        (" 0.15D+01  3\n-2.25\xa04\n", COLUMNS),
+        (" (1.5+0j)\n (-2.25+1j)\n", [[1.5], [-2.25 + 1j]]),
+        ("%%MatrixMarket matrix array real general\n2 1\n1.5\n-2.25\n", COLUMN),
+        (VECTOR.format("array") + "2\n1.5\n-2.25\n", COLUMN),
+        (VECTOR.format("coordinate") + "2 2\n2 -2.25\n1 1.5\n", COLUMN),
+    ],
+)
+def test_text_as_people_save_it(tmp_path, name, text, expected):
+    for encoding in "utf-8", "utf-8-sig", "utf-16":
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        assert columns.read(tmp_path / name, 2).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1.5\n(2.25)\n", r"line 2: '\(2.25\)' is not a number: write a negative one with a minus"),
+        ("1,5\n2,25\n", "line 1, '1,5', could be one number or two"),
+        ("1,234.5\n2,000.5\n", "could be one number or two"),
+        ('"1,234"\n"2"\n', "line 1: '1,234' is not a number: write decimals with a point"),
+        ("1.0,2\n3.0\n", "line 2 has 1 cell"),
+        ("1.0,\n3.0,4\n", "line 1: an empty cell"),
+        ("1\nnan\n", "row 2 of column 1 is nan"),
+        (VECTOR.format("coordinate") + "2 1\n3 1.5\n", "line 3.*the row index is '3'"),
+    ],
+)
+def test_doubtful_text_is_refused_with_its_cause(tmp_path, text, message):
+    (tmp_path / "b.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        columns.read(tmp_path / "b.csv", 2)

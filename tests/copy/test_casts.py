@@ -1,7 +1,9 @@
 """Casts give NumPy's bits and NumPy's warnings, in any layout."""
 
+import sys
 import tracemalloc
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numba
@@ -11,7 +13,7 @@ import pytest
 import jitstride as js
 from jitstride._copy.casting import chain
 from jitstride._kernels.simd.casts import load_items, store_item
-from support import assert_same, assert_same_bits, guarded, random_bits
+from support import assert_same, assert_same_bits, guarded, random_bits, run_python
 
 pytestmark = pytest.mark.usefixtures("always_planned")
 DTYPES = [
@@ -201,3 +203,42 @@ def test_where(dtype, tasks):
     for mask, error in ((source, TypeError), ([True, False], ValueError)):
         with pytest.raises(error, match="where"):
             js.copyto(ours, source, "unsafe", where=mask)
+
+
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[:, ::2], np.s_[::-1, :3], np.s_[:, 5]])
+@pytest.mark.parametrize("dtype", ["f8", "u1"])
+def test_disjoint_masks_from_two_threads(always_planned, view, dtype):
+    target = np.zeros((4000, 80), dtype)[view]
+    mask = np.random.default_rng(0).random(target.shape[::-1]).T < 0.5
+
+    def count(chosen):
+        for step in range(1, 30):
+            js.copyto(target, np.array(step, dtype), where=chosen)
+            assert (target[chosen] == step).all()
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(count, (mask, ~mask)))
+    assert (target == 29).all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="protects pages")
+@pytest.mark.parametrize("step", [1, 3])
+def test_a_mask_leaves_other_pages_clean(tmp_path, step):
+    script = f"""
+        import ctypes, mmap, numpy as np, jitstride as js
+        memory = np.frombuffer(mmap.mmap(-1, 2**24), "f8")
+        rest = ctypes.c_void_p(memory.ctypes.data + 2**16)
+        assert not ctypes.CDLL(None).mprotect(rest, 2**24 - 2**16, mmap.PROT_READ)
+        target = memory[::{step}]
+        js.copyto(target, np.ones(target.size, "f4"), where=np.arange(target.size) < 100)
+        print(int(memory.sum()))
+    """
+    assert run_python(script, tmp_path) == "100\n"
+
+
+def test_only_chosen_items_warn(always_planned):
+    source, target = np.array([1.0, np.nan, 3.0] * 50), np.zeros(150, "i4")
+    js.copyto(target, source, "unsafe", where=source > 0)
+    assert target.tolist() == [1, 0, 3] * 50
+    with pytest.warns(RuntimeWarning, match="invalid value encountered in cast"):
+        js.copyto(target, source, "unsafe", where=source != 1)

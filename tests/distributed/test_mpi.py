@@ -32,6 +32,29 @@ def test_an_error_in_mv_on_one_rank_ends_the_job(tmp_path):
     assert status != 0 and "finished" not in output and "cannot multiply" in errors
 
 
+def test_a_matrix_that_is_collected_on_another_thread_calls_no_mpi_there(tmp_path):
+    script = """
+        import gc, threading, mpi4py, jitstride as js
+        mpi4py.rc.thread_level = "funneled"
+        from jitstride.mpi import DistributedCSR
+        from mpi4py import MPI
+
+        own = MPI.COMM_WORLD.Dup()
+        cycle = [DistributedCSR(js.sparse.eye_array(2), own)]
+        cycle.append(cycle)
+        private = MPI.Intracomm(cycle[0]._comm)
+        on_free = MPI.Comm.Create_keyval(None, lambda *_: print(threading.current_thread().name))
+        private.Set_attr(on_free, 0)
+        own.Free()
+        gc.disable()
+        del cycle
+        (thread := threading.Thread(target=gc.collect)).start()
+        thread.join()
+        DistributedCSR(js.sparse.eye_array(2), MPI.COMM_WORLD)
+    """
+    assert finish(start_ranks(1, script, tmp_path)) == "MainThread\n"
+
+
 def test_without_mpi4py_the_error_says_what_to_install(tmp_path):
     script = """
         import sys

@@ -140,3 +140,27 @@ def test_prange_and_cache(tmp_path, layer):
     """
     variables = {"NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": 3}
     assert [run_python(script, tmp_path, **variables) for _ in range(2)] == ["0\n", "2\n"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layer", ["default", "workqueue"])
+def test_an_error_on_any_thread_of_a_prange_loop_is_raised(tmp_path, layer):
+    script = """
+        import numba, numpy as np, jitstride as js
+
+        @numba.njit(parallel=True)
+        def many(A, X, lengths):
+            for i in numba.prange(len(X)):
+                A.mv(X[i, : lengths[i]], out=X[i])
+
+        for wrong in (0, 59, slice(None), slice(0)):
+            lengths = np.full(60, 2)
+            lengths[wrong] = 1
+            try:
+                many(js.sparse.eye_array(2), np.ones((60, 2)), lengths)
+                print("none")
+            except (ValueError, SystemError) as error:
+                print(str(error.__cause__ or error)[:6])
+    """
+    output = run_python(script, tmp_path, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=3)
+    assert output == "x must\n" * 3 + "none\n"

@@ -219,3 +219,38 @@ def test_spy_draws_each_entry_of_a_small_matrix():
 def test_spy_bins_a_large_matrix():
     image = drawn(js.COOTensor([[0, 2**60 - 1], [2**59, 0]], [1, 1], (2**60, 2**60)))
     assert np.argwhere(image).tolist() == [[0, 255], [128, 0]]
+
+
+@pytest.mark.parametrize("fill", [1.0, np.nan, 0.0])
+def test_a_fill_value_is_refused_unless_it_is_zero(tmp_path, fill):
+    arrays = {"format": "coo", "shape": (2, 2), "data": [2.0], "coords": [[0], [1]]}
+    np.savez(tmp_path / "A.npz", fill_value=fill, **arrays)
+    if fill:
+        with pytest.raises(ValueError, match=f"fill value is {fill}"):
+            js.load(tmp_path / "A.npz")
+    else:
+        assert js.load(tmp_path / "A.npz").toarray().tolist() == [[0, 2], [0, 0]]
+
+
+@pytest.mark.parametrize("name", ["A.txt", "A.mm", "A.rhs", "A"])
+@pytest.mark.parametrize("saved", ["saved.mtx", "saved.mtx.gz", "saved.npz"])
+def test_the_content_tells_the_format(tmp_path, name, saved):
+    js.save(tmp_path / saved, A := js.sparse.eye_array(3))
+    assert js.load((tmp_path / saved).rename(tmp_path / name)) == A
+
+
+def test_reading_and_writing_heed_the_thread_count(tmp_path, monkeypatch):
+    from scipy.io import _fast_matrix_market as market
+
+    js.save(tmp_path / "A.mtx", A := js.sparse.eye_array(3))
+    seen = []
+    for name, at in ("open_read_stream", 1), ("open_write_stream", 2):
+
+        def watched(*arguments, at=at, original=getattr(market._fmm_core, name)):  # noqa: B008
+            seen.append((arguments[at], market.PARALLELISM))
+            return original(*arguments)
+
+        monkeypatch.setattr(market._fmm_core, name, watched)
+    with js.threads(1):
+        js.save(tmp_path / "A.mtx", js.load(tmp_path / "A.mtx"))
+    assert seen == [(1, 0)] * 2 and js.load(tmp_path / "A.mtx") == A

@@ -2,6 +2,7 @@ import math
 import os
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
@@ -20,7 +21,8 @@ POOL = numba.config.NUMBA_NUM_THREADS
 @pytest.fixture
 def machine(monkeypatch):
     """An environment without thread or rank variables, on a machine to the test's order."""
-    for name in (*cores._THREAD_VARIABLES, *cores._LOCAL_RANK_VARIABLES, "SLURM_NODEID"):
+    slurms = "SLURM_NODEID", "SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"
+    for name in (*cores._THREAD_VARIABLES, *cores._LOCAL_RANK_VARIABLES, *slurms):
         monkeypatch.delenv(name, raising=False)
 
     def configure(own=16, parent=16, quota=math.inf, **variables):
@@ -51,6 +53,11 @@ def machine(monkeypatch):
         ({"SLURM_STEP_TASKS_PER_NODE": "2,4", "SLURM_NODEID": "9"}, 4),
         ({"SLURM_STEP_TASKS_PER_NODE": "none", "SLURM_NODEID": "?"}, 16),
         ({"MPI_LOCALNRANKS": "4", "SLURM_NODEID": "3"}, 4),
+        ({"SLURM_STEP_TASKS_PER_NODE": "8", "SLURM_CPUS_PER_TASK": "16", "parent": 2}, 16),
+        ({"SLURM_STEP_TASKS_PER_NODE": "2", "SLURM_CPUS_PER_TASK": "4"}, 4),
+        ({"SLURM_STEP_TASKS_PER_NODE": "8", "SLURM_CPUS_ON_NODE": "128", "parent": 2}, 16),
+        ({"MPI_LOCALNRANKS": "8", "SLURM_CPUS_PER_TASK": "16", "parent": 2}, 16),
+        ({"MPI_LOCALNRANKS": "4", "SLURM_CPUS_PER_TASK": "16"}, 4),
         ({"OMP_NUM_THREADS": "5,2", "MPI_LOCALNRANKS": "16"}, 5),
         ({"OMP_NUM_THREADS": "5", "NUMBA_NUM_THREADS": "6"}, 6),
         ({"NUMBA_NUM_THREADS": "6", "JITSTRIDE_NUM_THREADS": "7"}, 7),
@@ -133,6 +140,78 @@ def test_threadpoolctl_limits_us():
     with threadpoolctl.threadpool_limits(1):
         assert js.get_num_threads() == 1
     assert js.get_num_threads() == before
+
+
+def test_a_limit_holds_inside_a_block_and_a_block_inside_a_limit():
+    with js.threads(2):
+        with threadpoolctl.threadpool_limits(1):
+            assert js.get_num_threads() == 1
+            with js.threads(2):
+                assert js.get_num_threads() == min(2, POOL)
+        assert js.get_num_threads() == min(2, POOL)
+
+
+def test_limits_that_overlap_in_two_threads():
+    before, limit = js.get_num_threads(), lambda: threadpoolctl.threadpool_limits(1, "jitstride")
+    with ThreadPoolExecutor(1) as other:
+        ours, theirs = limit(), other.submit(limit).result()
+        ours.restore_original_limits()
+        assert other.submit(js.get_num_threads).result() == 1
+        other.submit(theirs.restore_original_limits).result()
+    assert js.get_num_threads() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets an affinity")
+def test_a_pinned_thread_may_make_the_first_call(tmp_path):
+    script = """
+        import os, threading, numpy as np
+        def first():
+            os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+            import jitstride as js
+            js.linalg.norm(np.ones(10**6))
+        (thread := threading.Thread(target=first)).start()
+        thread.join()
+        import jitstride as js
+        tasks = [int(task) for task in os.listdir("/proc/self/task")]
+        ours = [t for t in tasks if "jitstride" in open(f"/proc/self/task/{t}/comm").read()]
+        assert bool(ours) == (js.get_num_threads() > 1)
+        print(js.get_num_threads())
+    """
+    assert int(run_python(script, tmp_path)) == cores.default_thread_count()
+
+
+def test_workers_flush_subnormal_numbers_when_the_caller_does():
+    torch = pytest.importorskip("torch")
+    A, x = js.sparse.eye_array(10**6), np.full(10**6, 1e-310)
+    for flushes in (False, True, False):
+        if not torch.set_flush_denormal(flushes):
+            pytest.skip("this CPU cannot flush")
+        try:
+            results = [np.count_nonzero((A @ x).view(np.int64)) for _ in range(10)]
+        finally:
+            torch.set_flush_denormal(False)
+        assert results == [0 if flushes else x.size] * 10
+
+
+def test_a_thread_with_a_small_stack(tmp_path):
+    script = """
+        import threading, numpy as np, jitstride as js
+        from jitstride._runtime.threads import forced_tasks
+        def work():
+            image = np.arange(2**20, dtype="f4").reshape(1024, 1024).T
+            assert (js.ascontiguousarray(image, "f8") == js.ascontiguousarray(image)).all()
+            assert (js.elementwise(lambda v: v + 1, image) == image + 1).all()
+            A = js.sparse.diags_array([1j, 2, 3], offsets=[-1, 0, 1], shape=(9999, 9999))
+            assert "diagonals" in A.optimize().format
+            rows, cols = np.random.default_rng(0).integers(0, 10**6, (2, 10**5))
+            B = js.COOTensor.from_triplets(rows, cols, np.ones(10**5, complex), (10**6, 10**6))
+            with forced_tasks(8):
+                print(int((B @ np.ones(10**6, complex)).sum().real))
+        threading.stack_size(128 * 1024)
+        (thread := threading.Thread(target=work)).start()
+        thread.join()
+    """
+    assert run_python(script, tmp_path) == "100000\n"
 
 
 @pytest.mark.parametrize("order", ["jitstride, threadpoolctl", "threadpoolctl, jitstride"])

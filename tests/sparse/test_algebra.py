@@ -197,3 +197,12 @@ def test_indexing(tasks, data):
 def test_bad_indices(key):
     with pytest.raises(IndexError):
         random_entries((3, 4), 9).csr()[key]
+
+
+@pytest.mark.parametrize(
+    ("signed", "unsigned"), [(2**53 + 1, 2**53), (-1, 2**64 - 1), (2**63 - 1, 2**63 - 1)]
+)
+def test_signed_and_unsigned_matrices_compare_exactly(signed, unsigned):
+    A, B = (js.CSRTensor.from_dense(a) for a in (np.int64([[signed]]), np.uint64([[unsigned]])))
+    assert (A == B) is (B == A) is (signed == unsigned)
+    assert (np.uint64(unsigned) == A).nnz == (signed == unsigned)

@@ -103,3 +103,26 @@ def test_the_size_guard_knows_cgroup_limits(tmp_path, monkeypatch, membership, f
     for call in (A.toarray, lambda: js.sparse.kron(A, A), lambda: A[np.zeros(1000, int)]):
         with pytest.raises(MemoryError, match=r"may use 4\.66e-06 GiB"):
             call()
+
+
+@pytest.mark.parametrize("value", [1e9 + 0.1, 1e200 / 3, (1e9 + 0.1) * (1 - 2j)])
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_a_constant_has_no_variance(value, axis):
+    assert not js.CSRTensor.from_dense(np.full((1000, 3), value)).var(axis).any()
+
+
+def test_a_small_variance_at_a_large_offset():
+    dense = 1e9 + 0.1 + 2.0**-20 * np.random.default_rng(0).integers(0, 9, (1000, 2))
+    expected = (dense - dense[0]).var(0)
+    np.testing.assert_allclose(js.CSRTensor.from_dense(dense).var(0)[0], expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200, 1e-160, 1e200j])
+@pytest.mark.parametrize("order", [None, 3, 400, -2])
+def test_norms_neither_overflow_nor_underflow(scale, order):
+    dense, scales = np.array([[3.0, 4], [0, 0], [5, 12]]), np.array([[scale], [1], [1]])
+    A = js.CSRTensor.from_dense(dense * scales)
+    with np.errstate(divide="ignore"):
+        expected = np.linalg.norm(dense / [[4], [1], [12]], order, axis=1) * [4 * abs(scale), 1, 12]
+    np.testing.assert_allclose(js.sparse.norm(A, order, axis=1), expected, rtol=1e-14)
+    assert js.sparse.norm(A[:1]) == pytest.approx(5 * abs(scale), rel=1e-14, abs=0)

@@ -1,6 +1,7 @@
 """Records, and other libraries' arrays as operands, indices and destinations."""
 
 import collections
+import contextlib
 import ctypes
 import operator
 
@@ -139,6 +140,14 @@ def test_numpy_returns_the_tensors_given_as_out():
     assert np.cumsum(t, out=first) is first and first.tolist() == [5, 12]
     with pytest.raises(ValueError, match="read-only"):
         np.add.at(js.from_numpy(np.frombuffer(bytes(8))), 0, 1)
+
+
+def test_no_consumer_can_take_a_tensor_for_raw_bytes():
+    with pytest.raises(TypeError):
+        memoryview(js.arange(4))
+    torch = pytest.importorskip("torch")
+    with contextlib.suppress(TypeError, ValueError, RuntimeError):
+        assert torch.asarray(js.arange(4.0)).tolist() == [0, 1, 2, 3]
 
 
 def test_bytes_are_numpys():

@@ -1,6 +1,7 @@
 """The loops of a tiled pass, which see contiguous items only, and the functions that they apply.
 
 A loop takes a count, and the place where its operands' addresses are kept, the target's first.
+After those comes the target's step, which only a masked loop must heed.
 """
 
 import functools
@@ -11,8 +12,8 @@ import numpy as np
 from numba import types
 
 from jitstride._kernels.simd.casts import load_items, load_places, store_item
-from jitstride._kernels.simd.scalars import madd, zero_like
-from jitstride._runtime.calls import compiled_address
+from jitstride._kernels.simd.scalars import either, madd, zero_like
+from jitstride._runtime.calls import compiled_address, on_stack
 from jitstride._runtime.jit import inline, serial
 
 LOOP_TYPES = types.intp, types.intp
@@ -29,25 +30,42 @@ def plain_loop(function: Any, loads: str, store: str) -> Callable[[int, int], No
     return loop
 
 
+def _masked_loop(loads: str, store: str, source_size: int) -> Callable[[int, int], None]:
+    """An item that is not chosen goes from a zero to nowhere: no branch, no write and no flag."""
+
+    def masked_loop(count: int, addresses: int) -> None:
+        target, source, mask, step = load_places(addresses, ",,")
+        zero, nowhere = on_stack((0, 0)), on_stack((0, 0))
+        for i in range(count):
+            (is_chosen,) = load_items((0, mask), i, "?")
+            places = (
+                either(is_chosen, target + i * step, nowhere),
+                either(is_chosen, source + i * source_size, zero),
+            )
+            store_item(places, 0, load_items(places, 0, loads)[0], store)
+
+    return masked_loop
+
+
 @functools.cache
-def _compiled(function: Any, loads: str, store: str) -> tuple[int, Any]:
-    loop = serial(plain_loop(function, loads, store))
+def _compiled(make_loop: Callable[..., Any], *constants: Any) -> tuple[int, Any]:
+    loop = serial(make_loop(*constants))
     return compiled_address(loop, LOOP_TYPES), loop
 
 
 def loop_address(function: Any, loads: str, store: str) -> int:
     """Compile the loop of a ufunc, or of one of this module's functions."""
-    return _compiled(function, loads, store)[0]
+    return _compiled(plain_loop, function, loads, store)[0]
+
+
+def masked_loop_address(loads: str, store: str, source_size: int) -> int:
+    """Compile the loop that copies its first operand where its second is true."""
+    return _compiled(_masked_loop, loads, store, source_size)[0]
 
 
 @inline
 def same(a: Any) -> Any:
     return a
-
-
-@inline
-def same_where(a: Any, is_chosen: bool, otherwise: Any) -> Any:
-    return a if is_chosen else otherwise
 
 
 @inline

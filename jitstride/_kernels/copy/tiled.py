@@ -13,20 +13,22 @@ from numba import types
 from jitstride._kernels import Array
 from jitstride._kernels.copy.writing import write_streamed
 from jitstride._kernels.simd.memory import address_of, memcpy, prefetch_address, word_at
-from jitstride._kernels.simd.scalars import get, put, stack_array
+from jitstride._kernels.simd.scalars import free, get, heap_array, put, stack_array
 from jitstride._kernels.split import even_share
 from jitstride._runtime.atomics import fence
-from jitstride._runtime.calls import call, call_compiled, on_stack
+from jitstride._runtime.calls import call, on_stack, raise_again, try_compiled
 from jitstride._runtime.jit import inline, kernel
 from jitstride._runtime.machine import LINE_BYTES
 
 MAX_OPERANDS = 64
 STAGE_BYTES = 192 * 1024
 STRIP_BYTES = 4096  # of the widest operand, in one call of the loop
-# The loop writes to the target; or to a buffer that is then copied, streamed or dropped.
-DIRECT, BUFFERED, STREAMED, DRY = range(4)
+# The loop writes to the target; or to a buffer that is then copied, streamed or dropped. A masked
+# loop writes to the target even if that is not contiguous, since a buffer would be stored whole.
+DIRECT, MASKED, BUFFERED, STREAMED, DRY = range(5)
 MOVER_TYPES = types.intp[::1], types.intp, types.intp
 _ROWS_AHEAD = 2
+_LOOP_WORDS = MAX_OPERANDS + 1
 
 # A pass is one array of integers. After this header come the fields of each operand; then each
 # row's offset in each operand; then each outer axis, as its tiles and its step in each operand.
@@ -43,7 +45,7 @@ def _field(table: Array, operand: int, field: int) -> Any:
 def _move(table: Array, operand: int, target: int, source: int) -> None:
     plan = table[_field(table, operand, PLAN) : _field(table, operand, PLAN_END)]
     arguments = 0, 1, plan, on_stack(target), on_stack(source)
-    call_compiled(_field(table, operand, MOVER), arguments)
+    try_compiled(_field(table, operand, MOVER), arguments)  # no mover raises
 
 
 @inline
@@ -74,22 +76,17 @@ def _prefetch_row(table: Array, row: int, bases: Array, following: Array) -> Non
             ahead += _field(table, k, PREFETCH_STEP)
 
 
-@kernel
-def run_tiles(task: int, tasks: int, table: Array, places: Array, loop: int, watch: int) -> None:
-    """`watch`, unless 0, reads and clears the floating-point flags.
-
-    `places` says where each operand's address is kept, and then has a slot for each task's flags.
-    """
+@inline
+def _run_share(task: int, tasks: int, table: Array, places: Array, loop: int, stage: int) -> int:
+    """Return what the loop raised, or 0."""
     count, rows, run = get(table, OPERANDS), get(table, ROWS), get(table, RUN)
-    stage = address_of(stack_array(STAGE_BYTES, np.uint8))
     strip = address_of(stack_array(STRIP_BYTES, np.uint8))
     corners, staged = stack_array(MAX_OPERANDS, np.intp), stack_array(MAX_OPERANDS, np.intp)
-    bases, addresses = stack_array(MAX_OPERANDS, np.intp), stack_array(MAX_OPERANDS, np.intp)
+    bases, addresses = stack_array(MAX_OPERANDS, np.intp), stack_array(_LOOP_WORDS, np.intp)
     offsets, size = HEADER + count * FIELDS, _field(table, 0, ITEM_STEP)
     following = stack_array(MAX_OPERANDS, np.intp)
     mode = get(table, MODE)
-    if watch:
-        call(watch, ())
+    put(addresses, count, size)
     first, stop = even_share(task, tasks, get(table, TILES))
     _locate(table, first, places, following)
     for tile in range(first, stop):
@@ -112,8 +109,10 @@ def run_tiles(task: int, tasks: int, table: Array, places: Array, loop: int, wat
                 target, length = get(addresses, 0), min(get(table, STRIP), run - start)
                 if mode == STREAMED and start + length < run:  # end on a whole line
                     length -= (target + length * size) % LINE_BYTES // size
-                put(addresses, 0, target if mode == DIRECT else strip)
-                call_compiled(loop, (length, address_of(addresses)))
+                put(addresses, 0, target if mode <= MASKED else strip)
+                exception = try_compiled(loop, (length, address_of(addresses)))
+                if exception:
+                    return exception
                 if mode == STREAMED:
                     write_streamed(target, strip, length * size, strip)
                 elif mode == BUFFERED:
@@ -121,6 +120,21 @@ def run_tiles(task: int, tasks: int, table: Array, places: Array, loop: int, wat
                 start += length
         if _field(table, 0, MOVER) and mode != DRY:
             _move(table, 0, get(corners, 0), get(bases, 0))
+    return 0
+
+
+@kernel
+def run_tiles(task: int, tasks: int, table: Array, places: Array, loop: int, watch: int) -> None:
+    """`watch`, unless 0, reads and clears the floating-point flags.
+
+    `places` says where each operand's address is kept, and then has a slot for each task's flags.
+    """
+    stage, flags_at = heap_array(STAGE_BYTES, np.uint8), get(table, OPERANDS) + task
+    if watch:
+        call(watch, ())
+    exception = _run_share(task, tasks, table, places, loop, address_of(stage))
     fence()
     if watch:
-        put(places, count + task, get(places, count + task) | call(watch, ()))
+        put(places, flags_at, get(places, flags_at) | call(watch, ()))
+    free(stage)
+    raise_again(exception)

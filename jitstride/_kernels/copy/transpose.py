@@ -23,7 +23,7 @@ from jitstride._kernels.simd.memory import (
     address_of,
     prefetch_address,
 )
-from jitstride._kernels.simd.scalars import get, put, stack_array
+from jitstride._kernels.simd.scalars import free, get, heap_array, put, stack_array
 from jitstride._kernels.simd.shuffles import merge_channels, split_channels, transpose_tile
 from jitstride._kernels.split import even_share
 from jitstride._runtime.atomics import fence
@@ -85,7 +85,7 @@ def tiles_kernel(size: int, side: int, streamed: bool) -> kernel:
     @kernel
     def copy_tiles(task: int, tasks: int, plan: Array, target_at: int, source_at: int) -> None:
         inner, across = get(plan, INNER), get(plan, ACROSS)
-        stage = address_of(stack_array(_STAGE_BYTES, np.uint8))
+        stage = address_of(memory := heap_array(_STAGE_BYTES, np.uint8))
         rows = stack_array(MAX_GROUP, np.intp)
         pitch = ((inner * size + LINE_BYTES - 1) // LINE_BYTES | 1) * LINE_BYTES  # odd in lines
         for j in range(across):
@@ -101,6 +101,7 @@ def tiles_kernel(size: int, side: int, streamed: bool) -> kernel:
                 later_row = target + get(plan, ACROSS_TO + min(j + 2, across - 1))
                 write_row(row, stage + j * pitch, inner * size, later_row)
         fence()
+        free(memory)
 
     return copy_tiles
 

@@ -13,7 +13,16 @@ import numpy as np
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import prefetch_stream
-from jitstride._kernels.simd.scalars import count_ones, get, lowest_bit, offset, put, stack_array
+from jitstride._kernels.simd.scalars import (
+    count_ones,
+    free,
+    get,
+    heap_array,
+    lowest_bit,
+    offset,
+    put,
+    stack_array,
+)
 from jitstride._kernels.simd.vectors import vget, vget_masked, vmadd, vput, vzero
 from jitstride._kernels.sparse.spmv import store_scaled
 from jitstride._kernels.split import even_share
@@ -67,7 +76,7 @@ def slice_matrix(
     `sliced`: distances, masks, values and the left-over entries as CSR, if there are any."""
     indptr, cols, values = matrix
     kept_distances, kept_masks, packed, (rest_indptr, rest_cols, rest_values) = sliced
-    numbers, lanes = stack_array(_SLOTS, np.int16), stack_array(_STAGED, values.dtype)
+    numbers, lanes = stack_array(_SLOTS, np.int16), heap_array(_STAGED, values.dtype)
     distances, masks = stack_array(_MAX_FOUND, np.intp), stack_array(_MAX_FOUND, np.intp)
     slots = stack_array(_MAX_FOUND, np.intp)
     for slot in range(_SLOTS):
@@ -132,6 +141,7 @@ def slice_matrix(
                 put(rest_indptr, row + 1, at)
         for d in range(found):
             put(numbers, get(slots, d), -1)
+    free(lanes)
 
 
 @inline

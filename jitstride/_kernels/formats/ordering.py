@@ -3,6 +3,7 @@
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, offset, put
+from jitstride._kernels.sparse.build import row_range
 from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel, serial
 
@@ -11,16 +12,18 @@ _AHEAD = 6
 
 @inline
 def _take_neighbours(
-    graph: tuple[Array, Array], node: int, out: tuple[Array, Array], count: int, limit: int
-) -> int:
-    (indptr, cols), (order, places) = graph, out
-    for k in range(offset(indptr, node), offset(indptr, node + 1)):
+    cols: Array, k: int, end: int, out: tuple[Array, Array], count: int, limit: int
+) -> tuple[int, int]:
+    """Number the new nodes in `cols[k:end]`, up to a limit. Return the count, and the next k."""
+    order, places = out
+    while (k < end) & (count < limit):
         other = offset(cols, k)
-        if get(places, other) < 0 and count < limit:
+        if get(places, other) < 0:
             put(places, other, count)
             put(order, count, other)
             count += 1
-    return count
+        k += 1
+    return count, k
 
 
 @serial
@@ -33,6 +36,7 @@ def grow_parts(
     """
     indptr, cols = graph
     count = expanded = rim_start = rim_end = 0
+    scanned = 0  # of the oldest rim node's neighbours: starting over would be quadratic in a hub
     while count < order.size:
         limit = min(order.size, (count // height + 1) * height)
         while count < limit:
@@ -41,15 +45,16 @@ def grow_parts(
                 later = offset(indptr, offset(order, min(expanded + _AHEAD, count - 1)))
                 prefetch(cols, later)
                 prefetch(cols, later + 15)
-                count = _take_neighbours(
-                    graph, offset(order, expanded), (order, places), count, limit
-                )
+                start, end = row_range(indptr, offset(order, expanded))
+                count, _ = _take_neighbours(cols, start, end, (order, places), count, limit)
                 expanded += count < limit
             elif rim_start < rim_end:
-                count = _take_neighbours(
-                    graph, offset(rim, rim_start), (order, places), count, count + 1
+                start, end = row_range(indptr, offset(rim, rim_start))
+                count, k = _take_neighbours(
+                    cols, start + scanned, end, (order, places), count, count + 1
                 )
-                rim_start += count == expanded
+                rim_start += k == end
+                scanned = 0 if k == end else k - start
             else:
                 while get(places, seed) >= 0:
                     seed = (seed + 1) % places.size

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jitstride._kernels import Array
-from jitstride._kernels.simd.scalars import get, madd, offset, put, stack_array, zero
+from jitstride._kernels.simd.scalars import free, get, heap_array, madd, offset, put, zero
 from jitstride._kernels.sparse.spmv import store_scaled
 from jitstride._kernels.split import even_share, row_share
 from jitstride._runtime.jit import inline, kernel, serial
@@ -43,7 +43,7 @@ def fill_tiles(
     starts, positions, packed = tiled
     panels = tops.size - 1
     tiles = (starts.size - 1) // panels
-    places = stack_array(MAX_BUCKETS, np.intp)
+    places = heap_array(MAX_BUCKETS, np.intp)
     first, stop = even_share(task, tasks, panels)
     for panel in range(first, stop):
         top, bottom = get(tops, panel), get(tops, panel + 1)
@@ -67,6 +67,7 @@ def fill_tiles(
                 put(positions, place, (row - top) << TILE_BITS | col & TILE_MASK)
                 if packed.size:
                     put(packed, place, get(values, k))
+    free(places)
 
 
 @functools.cache

@@ -67,7 +67,7 @@ def type_suffix(value_type: Any) -> str:
 
 
 def call_llvm(builder: Any, name: str, result_type: Any, *arguments: Any) -> Any:
-    """Declare and call one of LLVM's own intrinsics."""
+    """Declare and call one of LLVM's own intrinsics, or a function of the C library."""
     shape = ir.FunctionType(result_type, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
 

@@ -13,14 +13,17 @@ from numba.np.arrayobj import populate_array
 
 from jitstride._kernels.simd import half
 from jitstride._kernels.simd.ir_tools import (
+    I32,
     as_word,
+    call_llvm,
     constant,
     item_pointer,
     multiply_add,
 )
 from jitstride._runtime.decorators import primitive
+from jitstride._runtime.machine import LINE_BYTES
 
-_LARGE_STACK_BYTES = 64 * 1024
+_MAX_STACK_BYTES = 16 * 1024  # a caller's thread may have only 128 KiB in all
 _HALF_POINTER = ir.IntType(16).as_pointer()
 
 
@@ -135,6 +138,18 @@ def madd(total: Any, a: Any, b: Any) -> Any:
 
 
 @primitive
+def either(condition: Any, first: Any, second: Any) -> Any:
+    """Return the first word if the condition holds and else the second, with no branch."""
+
+    def emit(_: Any, builder: Any, *values: Any) -> Any:
+        chosen = builder.select(*values)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.intp, emit
+
+
+@primitive
 def count_ones(word: Any) -> Any:
     """Return the number of set bits in an integer."""
     return word, lambda _, builder, bits: builder.ctpop(bits)
@@ -146,25 +161,64 @@ def lowest_bit(word: Any) -> Any:
     return word, lambda _, builder, bits: builder.cttz(bits, cgutils.true_bit)
 
 
+def _new_array(context: Any, builder: Any, kind: Any, data: Any, count: int) -> Any:
+    size = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    array = context.make_array(kind)(context, builder)
+    data = builder.bitcast(data, array.data.type)
+    populate_array(array, data, [cgutils.intp_t(count)], [size], size, meminfo=None)
+    return array._getvalue()
+
+
 @primitive
 def stack_array(length: Any, dtype: Any) -> Any:
     """Return an uninitialised array that lives until the calling function returns.
 
-    `dtype` is a scalar type, or an array of the wanted dtype. Make large ones outside any loop.
+    `dtype` is a scalar type, or an array of the wanted dtype.
     """
-    array_type = types.Array(dtype.dtype, 1, "C")
-    count = constant(length)
+    kind, count = types.Array(dtype.dtype, 1, "C"), constant(length)
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
-        item = context.get_data_type(array_type.dtype)
-        size = cgutils.intp_t(context.get_abi_sizeof(item))
-        if count * size.constant < _LARGE_STACK_BYTES:
-            data = cgutils.alloca_once(builder, item, size=count)
-        else:  # not at the function's entry, which a kernel passes twice when it launches itself
-            data = builder.alloca(item, size=count)
-        data.align = 64
-        array = context.make_array(array_type)(context, builder)
-        populate_array(array, data, [cgutils.intp_t(count)], [size], size, meminfo=None)
-        return array._getvalue()
+        item = context.get_data_type(kind.dtype)
+        assert count * context.get_abi_sizeof(item) <= _MAX_STACK_BYTES, "use heap_array"
+        data = cgutils.alloca_once(builder, item, size=count)
+        data.align = LINE_BYTES
+        return _new_array(context, builder, kind, data, count)
 
-    return array_type, emit
+    return kind, emit
+
+
+@primitive
+def heap_array(length: Any, dtype: Any) -> Any:
+    """As `stack_array`, for a large one, which lives until `free`.
+
+    The C library hands a thread the block that it freed last, so that is still in cache.
+    """
+    kind, count = types.Array(dtype.dtype, 1, "C"), constant(length)
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        word, size = cgutils.intp_t, context.get_abi_sizeof(context.get_data_type(kind.dtype))
+        block = call_llvm(builder, "malloc", cgutils.voidptr_t, word(count * size + LINE_BYTES))
+        with builder.if_then(cgutils.is_null(builder, block), likely=False):
+            context.call_conv.return_user_exc(builder, MemoryError, ("no room for a workspace",))
+        skipped = builder.and_(builder.ptrtoint(block, word), word(LINE_BYTES - 1))
+        data = builder.gep(block, [builder.sub(word(LINE_BYTES), skipped)])
+        builder.store(block, _block_slot(builder, data))
+        return _new_array(context, builder, kind, data, count)
+
+    return kind, emit
+
+
+def _block_slot(builder: Any, data: Any) -> Any:
+    """Return where the address of a `heap_array`'s block is kept: just before its first line."""
+    return builder.gep(builder.bitcast(data, cgutils.voidptr_t.as_pointer()), [I32(-1)])
+
+
+@primitive
+def free(array: Any) -> Any:
+    """End the life of a `heap_array`."""
+
+    def emit(context: Any, builder: Any, value: Any) -> None:
+        data = context.make_array(array)(context, builder, value).data
+        call_llvm(builder, "free", ir.VoidType(), builder.load(_block_slot(builder, data)))
+
+    return types.none, emit

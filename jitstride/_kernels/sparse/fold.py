@@ -19,6 +19,8 @@ from jitstride._kernels.sparse.validate import SPAN
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
 
+_LEAST_SQUARE = 1e-300
+
 
 @inline
 def itself(value: Any, _extra: Array, _line: int) -> Any:
@@ -45,16 +47,30 @@ def magnitude(value: Any, extra: Array, _line: int) -> float:
 
 
 @inline
-def magnitude_to_power(value: Any, exponent: Array, _line: int) -> float:
-    """The absolute value to the power `exponent[0]`."""
-    return abs(as_item(exponent, value)) ** get(exponent, 0).real
+def square(value: Any, extra: Array, _line: int) -> float:
+    """The squared absolute value, which is 0 only for a zero: an underflow must show."""
+    wide = as_item(extra, value)
+    return max(wide.real * wide.real + wide.imag * wide.imag, _LEAST_SQUARE * (wide != 0))
+
+
+@inline
+def scaled_power(value: Any, scales: Array, line: int) -> float:
+    """The absolute value over the line's scale, or the only one, to the power `scales[-1]`."""
+    scale, exponent = get(scales, min(line, scales.size - 2)), get(scales, scales.size - 1)
+    return (abs(as_item(scales, value)) / scale.real) ** exponent.real
+
+
+@inline
+def distance(value: Any, centres: Array, line: int) -> Any:
+    """The difference from the line's centre, or from the only centre."""
+    return as_item(centres, value) - get(centres, min(line, centres.size - 1))
 
 
 @inline
 def squared_distance(value: Any, centres: Array, line: int) -> float:
-    """The squared distance from the line's centre, or from the only centre."""
-    distance = as_item(centres, value) - get(centres, min(line, centres.size - 1))
-    return distance.real * distance.real + distance.imag * distance.imag
+    """The squared absolute value of `distance`."""
+    gap = distance(value, centres, line)
+    return gap.real * gap.real + gap.imag * gap.imag
 
 
 @inline

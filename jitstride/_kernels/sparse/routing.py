@@ -10,13 +10,14 @@ from typing import Any
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import (
+    free,
     get,
+    heap_array,
     lowest_bit,
     madd,
     offset,
     plus,
     put,
-    stack_array,
     zero,
 )
 from jitstride._kernels.sparse.owners import WORD, owned_bits
@@ -60,7 +61,7 @@ def routing_kernel(is_compressed: bool) -> kernel:
     ) -> None:
         """Parcel `first_parcel + i` gives owner j the terms from `starts[i, j]` to the next."""
         targets, (starts, places, terms) = entries[0], routed
-        in_order = stack_array(PARCEL, terms)
+        in_order = heap_array(PARCEL, terms)
         first, stop = even_share(task, tasks, starts.shape[0])
         for i in range(first, stop):
             top, at = (first_parcel + i) * PARCEL, i * PARCEL
@@ -76,6 +77,7 @@ def routing_kernel(is_compressed: bool) -> kernel:
                         put(terms, at, get(in_order, k - top))
                         at, bits = at + 1, bits & (bits - 1)
             put(starts[i], cuts.size - 1, at)
+        free(in_order)
 
     return route_terms
 

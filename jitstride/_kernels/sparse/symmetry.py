@@ -34,7 +34,7 @@ def row_scales(task: int, tasks: int, matrix: Matrix, scales: Array) -> None:
 
 
 @inline
-def _find(indptr: Array, cols: Array, row: int, col: int) -> int:
+def find_entry(indptr: Array, cols: Array, row: int, col: int) -> int:
     """Return where an entry is stored, or -1."""
     k, length = offset(indptr, row), offset(indptr, row + 1) - offset(indptr, row)
     while length > _SEARCHED:
@@ -59,7 +59,7 @@ def _locate_mirrors(matrix: Matrix, scales: Array, batch: Array, count: int) -> 
         prefetch(cols, (start + end) >> 1)
         prefetch(cols, end - 1)
     for i in range(count):
-        at = _find(indptr, cols, offset(cols, get(batch, _ENTRY + i)), get(batch, _ROW + i))
+        at = find_entry(indptr, cols, offset(cols, get(batch, _ENTRY + i)), get(batch, _ROW + i))
         prefetch(values, at)
         put(batch, _MIRROR + i, at)
 

@@ -4,8 +4,9 @@ from typing import Any
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import prefetch
-from jitstride._kernels.simd.scalars import get, offset, put
+from jitstride._kernels.simd.scalars import get, offset, put, zero
 from jitstride._kernels.sparse.build import Matrix, put_entry, row_builder, row_range
+from jitstride._kernels.sparse.symmetry import find_entry
 from jitstride._kernels.split import even_share, first_row_reaching
 from jitstride._runtime.jit import inline, kernel
 
@@ -103,3 +104,17 @@ def _fill_repeats(source: Any, row: int, out: Matrix, at: int, _limit: int) -> i
 
 
 take_linked_cols = row_builder(_count_repeats, _fill_repeats)
+
+
+@kernel
+def take_elements(
+    task: int, tasks: int, matrix: Matrix, rows: Array, cols: Array, out: Array
+) -> None:
+    """Set `out[i] = A[rows[i], cols[i]]`, for canonical CSR."""
+    indptr, stored, values = matrix
+    first, stop = even_share(task, tasks, out.size)
+    for i in range(first, stop):
+        prefetch(indptr, get(rows, min(i + 2 * _ROWS_AHEAD, stop - 1)))
+        prefetch(stored, offset(indptr, get(rows, min(i + _ROWS_AHEAD, stop - 1))))
+        at = find_entry(indptr, stored, get(rows, i), get(cols, i))
+        put(out, i, get(values, at) if at >= 0 else zero(out))
