@@ -1,7 +1,6 @@
 """Multithreaded Numba kernels under light strided and sparse tensor classes."""
 
 from jitstride import linalg, sparse
-from jitstride._interop import numba_products as _numba_products  # noqa: F401 (registers itself)
 from jitstride._interop import thread_limits as _thread_limits  # noqa: F401 (registers itself)
 from jitstride._interop.importing import from_scipy, from_torch
 from jitstride._io.files import load, save

@@ -17,10 +17,19 @@ import scipy.sparse as sp
 from hypothesis import strategies as st
 
 import jitstride as js
+from jitstride._runtime import store
 
 VALUE_DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
 INDEX_DTYPES = ["i2", "i4", "i8"]
 GUARD = 0xA5
+# Makes a script print, at its end, how many kernels it had to compile.
+COUNT_COMPILED = """
+    import atexit, jitstride._runtime.loader
+    atexit.register(lambda: print(len(jitstride._runtime.loader.compiled)))
+"""
+needs_precompiled = pytest.mark.skipif(
+    not any(store.SHIPPED.glob("*.kernel")), reason="the package was built without its kernels"
+)
 
 
 def small_numbers(shape, dtype="f8", seed=0):

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 
 import jitstride as js
+from jitstride._runtime import store
 from support import finish, run_python, start_ranks
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted((ROOT / "docs" / "examples").glob("*.py"))
+THE_MANUALS_OWN = "row_maxima", "list_entries", "sum_in_windows"  # its sample kernel and format
 
 
 def code_in(page):
@@ -22,18 +24,29 @@ def code_in(page):
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if code_in(page)]
 
 
+@pytest.fixture
+def cache(tmp_path):
+    """An empty kernel cache, which must stay so if the package brought its kernels."""
+    if not any(store.SHIPPED.glob("*.kernel")):
+        yield {}
+        return
+    yield {"NUMBA_CACHE_DIR": tmp_path}
+    names = (path.name for path in tmp_path.rglob("*.kernel"))
+    assert not [name for name in names if not name.startswith(THE_MANUALS_OWN)]
+
+
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
-def test_example(example, tmp_path):
+def test_example_runs_and_compiles_nothing(example, tmp_path, cache):
     if example.stem.startswith("mpi"):
-        assert "3 rank(s)" in finish(start_ranks(3, example.read_text(), tmp_path))
+        assert "3 rank(s)" in finish(start_ranks(3, example.read_text(), tmp_path, **cache))
     else:
-        assert run_python(example.read_text(), tmp_path)
+        assert run_python(example.read_text(), tmp_path, **cache)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
-def test_page(page, tmp_path):
+def test_page_runs_and_compiles_nothing(page, tmp_path, cache):
     assert "assert " in code_in(page)
-    run_python(code_in(page), tmp_path, MPLBACKEND="agg")
+    run_python(code_in(page), tmp_path, MPLBACKEND="agg", **cache)
 
 
 def test_the_api_page_is_current_and_names_everything_public(tmp_path):

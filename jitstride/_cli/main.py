@@ -14,7 +14,7 @@ import jitstride as js
 from jitstride._cli import bench, columns, report, scaling, solve
 from jitstride._io.files import suffix_of
 from jitstride._optional import require
-from jitstride._runtime.cache import writable_folder
+from jitstride._runtime.store import writable_folder
 
 _USAGE_ERROR, _INTERRUPTED = 2, 130
 
@@ -86,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
 def _warmup(options: argparse.Namespace) -> int:
     start = time.perf_counter()
     with report.progress() as show:
-        show("compiling kernels; the first time takes a minute or so")
+        show("compiling the kernels that are missing")
         js.warmup(options.dtypes, options.index_dtypes)
     folder = writable_folder()
     if folder is None:

@@ -143,7 +143,7 @@ class _Tile:
 
 @functools.cache
 def _address(mover: kernel) -> int:
-    return mover.address(*tiled.MOVER_TYPES)
+    return mover.address(0, 1, np.empty(0, np.intp), 0, 0)
 
 
 def _table(tile: _Tile, outer: list[_Axis], starts: list[int], mode: int) -> Array:

@@ -1,11 +1,10 @@
 """One rank's rows, as an operator from its slice of x to its slice of y."""
 
 import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jitstride._distributed.halo import Halo
 from jitstride._dtypes import INT32, accumulator_dtype
 from jitstride._entries.build import Target
 from jitstride._entries.entries import Entries
@@ -16,6 +15,9 @@ from jitstride._formats.choice import tuned
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import filter as rules
 from jitstride._operator import Operator, Partition, Use
+
+if TYPE_CHECKING:  # the build runs `split_columns` without MPI
+    from jitstride._distributed.halo import Halo
 
 _MAX_LOCAL_EXTENT = 2**31 - 1
 
@@ -36,7 +38,7 @@ def split_columns(rows: Entries, own: range) -> tuple[Entries, Groups, Array]:
 class OwnRows(Operator):
     """Multiplies the block of the own columns while the other entries of x are on their way."""
 
-    def __init__(self, local: Entries, ghost: Groups, halo: Halo, partition: Partition) -> None:
+    def __init__(self, local: Entries, ghost: Groups, halo: "Halo", partition: Partition) -> None:
         self._local: SparseOperator = EntriesOperator(local)
         self._ghost, self._halo, self._is_optimized = ghost, halo, False
         self.shape, self.dtype, self.partition = local.shape, local.dtype, partition

@@ -43,16 +43,16 @@ def _share_a_pattern(a: Entries, b: Entries) -> bool:
 def _merged(ufunc: np.ufunc, a: Entries, b: Entries) -> Entries:
     """Add, subtract or multiply, element by element, into canonical CSR."""
     dtype = values.result_dtype(ufunc, a.dtype, b.values)
-    a, b = convert.canonical_csr(a), convert.canonical_csr(b)
+    a, b = convert.alike(a, b)
     if _share_a_pattern(a, b):
         with np.errstate(all="ignore"):
             return a.with_values(values.apply(ufunc, a.values, b.values))
     indptrs: list[Array] = [matrix.pattern.arrays[0] for matrix in (a, b)]
-    builder = merge.intersection
+    builder, source = merge.intersection, (a.arrays(), b.arrays())
     if ufunc is not np.multiply:
-        builder = merge.union_kernel(max(map(irregularity, indptrs)) < 0.5, ufunc is np.subtract)
-    target = Target(a.shape, dtype, common_index_dtypes(a, b))
-    source, balance = (a.arrays(), b.arrays()), indptrs[b.nnz > a.nnz]
+        builder = merge.union_kernel(bool(max(map(irregularity, indptrs)) < 0.5))
+        source = source, ufunc is np.subtract  # type: ignore[assignment]
+    target, balance = Target(a.shape, dtype, common_index_dtypes(a, b)), indptrs[b.nnz > a.nnz]
     return count_then_fill(builder, source, target, a.nnz + b.nnz, balance)
 
 
@@ -86,7 +86,7 @@ def are_equal(a: Entries, b: Entries) -> bool:
         return all(
             map(np.array_equal, (*a.pattern.arrays, a.values), (*b.pattern.arrays, b.values))
         )
-    a, b = convert.canonical_csr(a), convert.canonical_csr(b)
+    a, b = convert.alike(a, b)
     dtype, kinds = np.promote_types(a.dtype, b.dtype), a.dtype.kind + b.dtype.kind
     if dtype.kind == "f" and kinds in ("iu", "ui"):  # no dtype holds both, and a float would round
         signed, dtype = a if kinds == "iu" else b, np.dtype(np.uint64)
@@ -109,7 +109,7 @@ def multiply(left: Entries, right: Entries, work: Array | None = None) -> Entrie
 
     The values of `right` may be vectors, if their dtype is the result's.
     """
-    left, right = convert.canonical_csr(left), convert.canonical_csr(right)
+    left, right = convert.alike(left, right)
     a, b = left.arrays(), right.arrays()
     shape, dtype = (left.shape[0], right.shape[1]), np.promote_types(left.dtype, right.dtype)
     summed_in = accumulator_dtype(dtype)
@@ -126,7 +126,8 @@ def multiply(left: Entries, right: Entries, work: Array | None = None) -> Entrie
     tasks = max(
         1, min(tasks_for(terms, per_thread=1), budget // (1 + width * wide_enough.itemsize))
     )
-    marks, indptr = np.zeros((tasks, width), wide_enough), new_indptr(shape[0], wide_enough)
+    marks = np.zeros((tasks, width), wide_enough)
+    indptr = new_indptr(shape[0], max(wide_enough, b[1].dtype))  # mixed widths are more kernels
     is_scattered = miss_rate(a[1], left.shape[1], 8) > _SCATTERED_MISS_RATE
     spgemm.count_product(tasks, a[:2], b[:2], work, marks, is_scattered, indptr)
     longest, nnz = int(indptr.max()), accumulate(indptr)

@@ -70,7 +70,7 @@ def kronecker(a: Entries, b: Entries) -> Entries:
     """Return the Kronecker product as canonical CSR."""
     dtype = np.promote_types(a.dtype, b.dtype)
     target = Target(_kronecker_shape(a, b), dtype, common_index_dtypes(a, b))
-    a, b = convert.canonical_csr(a), convert.canonical_csr(b)
+    a, b = convert.alike(a, b)
     target.check_size(a.nnz * b.nnz)
     source = a.arrays(), b.arrays(), b.shape[1]
     return count_then_fill(construct.kronecker, source, target, a.nnz * b.nnz // 4)

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jitstride._arrays import for_kernel
 from jitstride._copy import gathered
 from jitstride._copy.fresh import empty
 from jitstride._dtypes import DType, index_dtype, kernel_view
+from jitstride._entries.build import common_index_dtypes
 from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CooPattern, CsrPattern
 from jitstride._entries.sorting import SortedRows, sort_entries
@@ -91,6 +93,21 @@ def canonical_csr(matrix: Entries) -> Entries:
     elif rows.payload is matrix.values:
         rows = rows._replace(cols=gathered(rows.cols), payload=gathered(values))
     return Entries(CsrPattern(rows.indptr, rows.cols, matrix.shape, True), rows.payload)
+
+
+def with_index_dtypes(matrix: Entries, dtypes: tuple[DType, DType]) -> Entries:
+    """Return CSR whose two index arrays have some dtypes, which must hold them."""
+    pattern = matrix.pattern
+    if tuple(array.dtype for array in pattern.arrays) == dtypes:
+        return matrix
+    indptr, cols = map(for_kernel, pattern.arrays, dtypes)
+    return Entries(CsrPattern(indptr, cols, pattern.shape, pattern.is_canonical), matrix.values)
+
+
+def alike(a: Entries, b: Entries) -> tuple[Entries, Entries]:
+    """Return canonical CSR with indices of the same widths: each mix would be another kernel."""
+    dtypes = common_index_dtypes(a := canonical_csr(a), b := canonical_csr(b))
+    return with_index_dtypes(a, dtypes), with_index_dtypes(b, dtypes)
 
 
 def as_csr(matrix: Entries) -> Entries:

@@ -133,7 +133,8 @@ class Scatter:
             run = scatter_kernel(is_compressed, x.ndim == 2)
             run(groups * owners, *entries, x, product, others, self.bounds, self.cuts(owners))
         if groups > 1:
-            merging_kernel(add)(tasks_for(others.size // 2), product, others)
+            flat = product.reshape(-1), others.reshape(groups - 1, -1)
+            merging_kernel(add)(tasks_for(others.size // 2), *flat)
         scale_into(y, product, alpha, beta)
 
     def fold(self, kernels: Fold, inputs: tuple[Array, Array, Array]) -> Array:

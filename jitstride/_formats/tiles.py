@@ -94,7 +94,7 @@ def _has_one_value_a_column(cols: Array, values: Array, factors: Array) -> bool:
     return not differs.any()
 
 
-def _factors(matrix: Matrix) -> Array | None:
+def column_factors(matrix: Matrix) -> Array | None:
     """Return the one value of all entries, or a value for each column, if that is all there is."""
     (cols, values), factors = matrix.arrays[1:], np.zeros(matrix.cols, matrix.values.dtype)
     is_even = (values[:_SAMPLED_ENTRIES] == values[0]).all()
@@ -124,7 +124,7 @@ def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
     cost += matrix.nnz * _SETUP / matrix.products
     if cost >= to_beat:
         return None
-    factors = _factors(matrix)
+    factors = column_factors(matrix)
     if factors is None:
         cost += matrix.values.nbytes
     elif factors.size > 1:

@@ -8,10 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core.errors import TypingError
+from numba import TypingError, types
 from numba.extending import overload, overload_method, register_jitable
-from numba.np.numpy_support import as_dtype
 
 from jitstride._interop.numba_errors import refusal
 from jitstride._interop.numba_types import CsrType, SparseType
@@ -21,16 +19,20 @@ from jitstride._kernels.simd.scalars import get, madd, put, zero
 from jitstride._kernels.sparse.fold import add, merging_kernel
 from jitstride._kernels.sparse.scatter import scatter_kernel
 from jitstride._kernels.sparse.spmv import csr_product
+from jitstride._runtime.compiler import plain
 
 _STRICT = {"fastmath": False}
-_csr_product, _add_groups = csr_product.body, merging_kernel(add).body
-_scatter_product = scatter_kernel(False, False).body
+_csr_product, _add_groups = csr_product.function, merging_kernel(add).function
+_scatter_product = scatter_kernel(False, False).function
 _refuse_x = refusal("x must have as many items as the matrix has columns")
 _refuse_out = refusal("out must have as many items as the matrix has rows")
 _refuse_beta = refusal("beta is not 0, so `out` must be given to be scaled and added")
 _refuse_duplicates = refusal(
     "call coalesce() first: bool and integer duplicates add before promotion"
 )
+
+
+plain.register_helpers()
 
 
 @register_jitable(**_STRICT)
@@ -69,8 +71,7 @@ def _vector_dtype(kind: Any, name: str) -> np.dtype[Any]:
     is_numeric = isinstance(getattr(kind, "dtype", None), types.Number | types.Boolean)
     if not isinstance(kind, types.Array) or kind.ndim != 1 or not is_numeric:
         raise TypingError(f"{name} must be a 1-D array of numbers, got {kind}")
-    dtype: np.dtype[Any] = as_dtype(kind.dtype)
-    return dtype
+    return np.dtype(str(kind.dtype))
 
 
 def _with_factors(dtype: np.dtype[Any], *factors: Any) -> np.dtype[Any]:
@@ -100,7 +101,7 @@ def _mv(A: Any, x: Any, out: Any = None, alpha: Any = 1, beta: Any = 0) -> Calla
             )
         if not out.mutable:
             raise TypingError("out is read-only")
-    target_dtype = as_dtype(out.dtype) if has_out else result_dtype
+    target_dtype = _vector_dtype(out, "out") if has_out else result_dtype
     is_direct = bool(target_dtype == dtype) and (not has_out or out.layout == "C")
     summed_in, scaled_in = dtype.type, np.promote_types(result_dtype, target_dtype).type
     result_type = result_dtype.type

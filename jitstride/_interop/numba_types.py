@@ -1,12 +1,13 @@
 """How our classes arrive in a user's `@njit` function."""
 
 import functools
+import hashlib
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from numba import types
-from numba.core import cgutils
 from numba.extending import (
     NativeValue,
     make_attribute_wrapper,
@@ -18,7 +19,7 @@ from numba.extending import (
 
 from jitstride._entries.convert import without_duplicates
 from jitstride._interop.numba_errors import begin_call
-from jitstride._runtime.cache import SOURCE_DIGEST
+from jitstride._runtime.lazy import cgutils
 from jitstride._sparse.matrices import COOTensor, CSRTensor
 from jitstride._strided.tensor import Tensor
 
@@ -58,6 +59,14 @@ def _unbox_tensor(kind: TensorType, tensor: Any, c: Any) -> Any:
     return _unbox_result(c, kind.copy(), c.pyapi.call_method(tensor, "numpy"))
 
 
+@functools.cache
+def _source_digest() -> str:
+    """Return a digest of all our source that can end up in a user's function."""
+    package, folders = Path(__file__).parents[1], ("_runtime", "_kernels", "_interop")
+    paths = sorted(path for name in folders for path in (package / name).rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).hexdigest()[:8]
+
+
 class SparseType(types.Type):
     """A record of a sparse tensor's arrays."""
 
@@ -79,7 +88,7 @@ class SparseType(types.Type):
             self.fields["groups"] = types.intp
         self.dtype, self.ndim = dtype, ndim
         # The digest retires a user's cached code, which holds our kernels, when those change.
-        parts = ", ".join(map(str, (*index_dtypes, dtype, ndim, SOURCE_DIGEST.hex()[:8])))
+        parts = ", ".join(map(str, (*index_dtypes, dtype, ndim, _source_digest())))
         super().__init__(f"{type(self).__name__}({parts})")
 
 

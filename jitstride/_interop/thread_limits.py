@@ -23,6 +23,7 @@ class _Count(int):
 def _register(threadpoolctl: Any) -> None:
     if not hasattr(threadpoolctl, "register"):  # before version 3.2
         return
+    importlib.import_module("llvmlite.binding")
 
     class Controller(threadpoolctl.LibController):
         user_api = internal_api = "jitstride"

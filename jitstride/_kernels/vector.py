@@ -146,15 +146,15 @@ def relax(
 
 
 @brief
-def add_up(sums: Array) -> Any:
-    """Return the total of the blocks' sums, carrying rounding errors along as Kahan does."""
+def add_up(sums: Array, out: Array) -> None:
+    """Set the total of the blocks' sums, carrying rounding errors along as Kahan does."""
     total = plain = error = zero(sums)
     for i in range(sums.size):
         term = get(sums, i) - error
         error = (total + term) - total - term
         total += term
         plain += get(sums, i)
-    return total if total == total else plain  # an infinity turns the error into NaN
+    put(out, 0, total if total == total else plain)  # an infinity turns the error into NaN
 
 
 @kernel

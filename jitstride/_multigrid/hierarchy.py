@@ -6,9 +6,9 @@ import numpy as np
 
 from jitstride._arrays import as_ndarray, for_kernel, integer
 from jitstride._copy import gathered
-from jitstride._dtypes import accumulator_dtype, inexact_dtype, value_dtype
+from jitstride._dtypes import accumulator_dtype, index_dtype, inexact_dtype, value_dtype
 from jitstride._entries import combine, construct, reduce, values
-from jitstride._entries.convert import canonical_csr
+from jitstride._entries.convert import canonical_csr, with_index_dtypes
 from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CsrPattern
 from jitstride._entries.product import EntriesOperator, SparseOperator
@@ -56,6 +56,9 @@ def _checked_input(operator: Operator, near_nullspace: Any, block: int) -> tuple
         modes = filled(rows // block, np.eye(block, dtype=dtype)).reshape(rows, block)
     elif (modes := _checked_modes(near_nullspace, rows)).dtype.kind == "c":
         dtype = np.promote_types(dtype, np.complex64)
+    # Narrow indices are quicker, and every level then uses the same kernels.
+    narrow = index_dtype(max(rows, matrix.nnz))
+    matrix = with_index_dtypes(matrix, (narrow, narrow))
     return matrix.with_values(for_kernel(matrix.values, dtype)), for_kernel(modes, dtype)
 
 

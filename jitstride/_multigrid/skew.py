@@ -16,7 +16,8 @@ def _scaled_sum(matrix: Entries, scales: Array) -> float:
     sums, rows = np.empty(-(-scales.size // vector.BLOCK)), np.empty_like(scales)
     matrix.pattern.multiply(values.apply(np.absolute, matrix.values), scales, rows, 1.0, 0.0)
     vector.block_dots(tasks_for(scales.size // 2), scales, rows, sums)
-    return float(vector.add_up(sums))
+    vector.add_up(sums, total := np.empty(1))
+    return float(total[0])
 
 
 def skew(problem: Problem, conjugates: bool) -> float:

@@ -2,19 +2,16 @@
 
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import types
-from numba.core import cgutils
+from llvmlite import ir
 
+from jitstride._runtime.calls import WORD
 from jitstride._runtime.decorators import primitive
-
-_WORD = cgutils.intp_t
-_ARM_PAUSE = "llvm.aarch64.isb", [ir.IntType(32)(15)]
-_PAUSES = {"x86_64": ("llvm.x86.sse2.pause", []), "aarch64": _ARM_PAUSE, "arm64": _ARM_PAUSE}
+from jitstride._runtime.lazy import cgutils, types
+from jitstride._runtime.target import host
 
 
 def _pointer(builder: Any, address: Any) -> Any:
-    return builder.inttoptr(address, _WORD.as_pointer())
+    return builder.inttoptr(address, WORD.as_pointer())
 
 
 @primitive
@@ -70,8 +67,10 @@ def pause() -> Any:
     """Tell the core that this is a waiting loop, so that it favours its other hardware thread."""
 
     def emit(_: Any, builder: Any) -> None:
-        if found := _PAUSES.get(binding.get_process_triple().partition("-")[0]):
-            name, arguments = found
+        is_arm = host().triple.startswith(("aarch64", "arm64"))
+        if is_arm or host().triple.startswith("x86"):
+            name = "llvm.aarch64.isb" if is_arm else "llvm.x86.sse2.pause"
+            arguments = [ir.IntType(32)(15)] * is_arm
             shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
             builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
 

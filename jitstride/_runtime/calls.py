@@ -1,82 +1,81 @@
 """Calls by address, through which one compiled pool runs every kernel.
 
 Arguments and results are words. An exception travels as the address of Numba's record of it.
+Numba's functions take a place for their result and one for that address, and return a status.
 """
 
-from types import SimpleNamespace
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import callconv, cgutils
 
 from jitstride._runtime.decorators import primitive
+from jitstride._runtime.lazy import cgutils, types
+from jitstride._runtime.loader import C_PREFIX
 
-_WORD = cgutils.intp_t
-_SET_IN_PYTHON = -1  # in place of a record: this thread's interpreter state holds the exception
+WORD, _STATUS = ir.IntType(64), ir.IntType(32)
+SET_IN_PYTHON = -1  # a status, and in place of a record: the thread's interpreter state has it
+_RAISED = 1  # the least status that comes with a record
 
 
 @primitive
 def on_stack(value: Any) -> Any:
     """Return the address of a copy that lives until the calling function returns."""
-    return types.intp, lambda _, b, item: b.ptrtoint(cgutils.alloca_once_value(b, item), _WORD)
-
-
-def call_address(builder: Any, address: Any, words: Any) -> Any:
-    """Emit the call of a C function."""
-    shape = ir.FunctionType(_WORD, [_WORD] * len(words))
-    return builder.call(builder.inttoptr(address, shape.as_pointer()), words)
+    return types.intp, lambda _, b, item: b.ptrtoint(cgutils.alloca_once_value(b, item), WORD)
 
 
 @primitive
 def call(address: Any, words: Any) -> Any:
     """Call a C function with a tuple of words."""
-    return types.intp, lambda _, b, at, items: call_address(b, at, cgutils.unpack_tuple(b, items))
+
+    def emit(_: Any, builder: Any, at: Any, items: Any) -> Any:
+        shape = ir.FunctionType(WORD, [WORD] * len(words))
+        arguments = cgutils.unpack_tuple(builder, items, len(words))
+        return builder.call(builder.inttoptr(at, shape.as_pointer()), arguments)
+
+    return types.intp, emit
 
 
-def propagate(context: Any, builder: Any, exception: Any) -> None:
-    """Emit code that raises what a call by address returned, unless that is 0."""
-    with builder.if_then(cgutils.is_not_null(builder, exception), likely=False):
-        record = builder.inttoptr(exception, callconv.excinfo_ptr_t)
-        is_set = builder.icmp_signed("==", exception, _WORD(_SET_IN_PYTHON))
-        code = builder.select(is_set, callconv.RETCODE_EXC, callconv.RETCODE_USEREXC)
-        status = SimpleNamespace(code=code, excinfoptr=record)
-        context.call_conv.return_status_propagate(builder, status)
+def c_function(name: str, arity: int) -> Callable[..., Any]:
+    """Return a function of Python's C API or of the C library, which takes and gives words."""
+
+    def call_by_name(*kinds: Any) -> Any:
+        def emit(context: Any, builder: Any, *values: Any) -> Any:
+            shape = ir.FunctionType(WORD, [WORD] * len(values))
+            function = cgutils.get_or_insert_function(builder.module, shape, C_PREFIX + name)
+            pairs = zip(values, kinds, strict=True)
+            return builder.call(function, [context.cast(builder, *p, types.intp) for p in pairs])
+
+        return types.intp, emit
+
+    vars(call_by_name).update(arity=arity, symbol=C_PREFIX + name)
+    return primitive(call_by_name)
 
 
-def _outcome(builder: Any, status: Any, result: Any) -> Any:
-    """Return the exception, or else the result (0 for None)."""
-    record = builder.ptrtoint(status.excinfoptr, _WORD)
-    exception = builder.select(status.is_user_exc, record, _WORD(_SET_IN_PYTHON))
-    return builder.select(status.is_error, exception, result if result.type == _WORD else _WORD(0))
+def numba_signature(words: int) -> Any:
+    """Return the type of a Numba function of words."""
+    return ir.FunctionType(_STATUS, [WORD.as_pointer()] * 2 + [WORD] * words)
 
 
-def new_entry(module: Any, words: int) -> tuple[Any, Any]:
-    """Return an empty C function, and a builder for it."""
-    shape = ir.FunctionType(_WORD, [_WORD] * words)
-    function = ir.Function(module, shape, module.get_unique_name("entry"))
-    function.linkage = "internal"
-    return function, ir.IRBuilder(function.append_basic_block())
-
-
-def compiled_address(function: Any, argument_types: tuple[Any, ...]) -> int:
-    """Compile a function that returns None, and return its address for `try_compiled`."""
-    function.compile(argument_types)
-    compiled = function.overloads[argument_types]
-    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+def call_numba(builder: Any, function: Any, words: Any, places: Any) -> Any:
+    """Emit the call of such a function, given two places; return its exception or its result."""
+    for place in places:
+        builder.store(WORD(0), place)
+    status = builder.call(function, [*places, *words])
+    result, record = map(builder.load, places)
+    is_set = builder.icmp_signed("==", status, _STATUS(SET_IN_PYTHON))
+    result = builder.select(is_set, WORD(SET_IN_PYTHON), result)
+    return builder.select(builder.icmp_signed(">=", status, _STATUS(_RAISED)), record, result)
 
 
 @primitive
-def try_compiled(address: Any, arguments: Any) -> Any:
-    """Call a function that was compiled for exactly these types; return its exception, or 0."""
-    kinds = [types.unliteral(kind) for kind in arguments]
+def call_users(address: Any, words: Any) -> Any:
+    """As `call`, for a function of words that Numba itself has compiled and holds."""
 
-    def emit(context: Any, builder: Any, function: Any, values: Any) -> Any:
-        shape = context.call_conv.get_function_type(types.none, kinds)
-        callee = builder.inttoptr(function, shape.as_pointer())
-        values = cgutils.unpack_tuple(builder, values)
-        called = context.call_conv.call_function(builder, callee, types.none, kinds, values)
-        return _outcome(builder, *called)
+    def emit(_: Any, builder: Any, at: Any, items: Any) -> Any:
+        function = builder.inttoptr(at, numba_signature(len(words)).as_pointer())
+        places = [cgutils.alloca_once(builder, WORD) for _ in range(2)]
+        return call_numba(builder, function, cgutils.unpack_tuple(builder, items), places)
 
     return types.intp, emit
 
@@ -84,21 +83,11 @@ def try_compiled(address: Any, arguments: Any) -> Any:
 @primitive
 def raise_again(exception: Any) -> Any:
     """Raise what a call by address returned, unless that is 0."""
-    return types.none, propagate
 
+    def emit(_: Any, builder: Any, record: Any) -> None:
+        with builder.if_then(builder.icmp_signed("!=", record, WORD(0)), likely=False):
+            builder.store(record, builder.bitcast(builder.function.args[1], WORD.as_pointer()))
+            is_set = builder.icmp_signed("==", record, WORD(SET_IN_PYTHON))
+            builder.ret(builder.select(is_set, _STATUS(SET_IN_PYTHON), _STATUS(_RAISED)))
 
-@primitive
-def entry_point(function: Any) -> Any:
-    """Return the address of a C function that calls a `serial` one, whose arguments are words."""
-    argument_types = (types.intp,) * function.dispatcher.py_func.__code__.co_argcount
-    function.dispatcher.compile(argument_types)
-    compiled = function.dispatcher.overloads[argument_types]
-
-    def emit(context: Any, caller: Any, _: Any) -> Any:
-        context.add_linking_libs([compiled.library])
-        entry, builder = new_entry(caller.module, len(argument_types))
-        called = compiled.fndesc, compiled.signature, entry.args
-        builder.ret(_outcome(builder, *context.call_internal_no_propagate(builder, *called)))
-        return caller.ptrtoint(entry, _WORD)
-
-    return types.intp, emit
+    return types.none, emit

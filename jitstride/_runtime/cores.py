@@ -8,8 +8,6 @@ import re
 import warnings
 from pathlib import Path
 
-import numba
-
 from jitstride._runtime import openmp
 from jitstride._runtime.machine import CGROUP_MEMBERSHIP, CGROUP_ROOT, cgroup_settings
 
@@ -20,6 +18,7 @@ _LOCAL_RANK_VARIABLES = (
     "MV2_COMM_WORLD_LOCAL_SIZE",
     "SLURM_STEP_TASKS_PER_NODE",
 )
+_CORES_AT_IMPORT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
 
 
 def job_cores() -> set[int]:
@@ -34,7 +33,7 @@ def job_cores() -> set[int]:
 def thread_limit() -> int:
     """Return the most threads that a kernel may use. It is fixed once it has been asked for."""
     return _positive(os.environ.get("NUMBA_NUM_THREADS", "")) or max(
-        len(job_cores()), numba.config.NUMBA_NUM_THREADS
+        len(job_cores()), _CORES_AT_IMPORT
     )
 
 

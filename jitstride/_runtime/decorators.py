@@ -1,76 +1,54 @@
-"""The decorators that compile functions. Nothing is compiled before its first call.
+"""The marks on functions that compiled code calls. Numba hears of them when it first compiles.
 
 Compiled code has no fast-math, so its bits do not depend on what LLVM inlines or reorders, and no
-reference counts, so it cannot allocate: callers pass workspaces in.
+reference counts, so it cannot allocate arrays: callers pass workspaces in.
 """
 
-import contextlib
-import os
-from collections.abc import Callable, Iterator
+import enum
+from collections.abc import Callable
 from typing import Any
 
-import numba
-from numba.core import config, typing
-from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic, overload, register_jitable
 
-from jitstride._runtime import cache
-from jitstride._runtime.naming import name_variant
+class Role(enum.Enum):
+    """What a marked function is to the compiler."""
 
-_OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-@contextlib.contextmanager
-def compiling() -> Iterator[None]:
-    """Lock the compiler, and look past NUMBA_DISABLE_JIT: our code cannot be interpreted."""
-    with global_compiler_lock:
-        config.reload_config()  # or the compiler would, and undo this
-        was_disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
-        try:
-            yield
-        finally:
-            config.DISABLE_JIT = was_disabled
+    INLINE = enum.auto()
+    SUBROUTINE = enum.auto()
+    SPECIALISED = enum.auto()
+    PRIMITIVE = enum.auto()
 
 
-def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
-    with compiling() if config.DISABLE_JIT else contextlib.nullcontext():
-        dispatcher = numba.njit(**(_OPTIONS | {"nogil": True} | options))(function)
-    dispatcher.compile = compiling()(dispatcher.compile)
-    return dispatcher
+class NotConstant(Exception):
+    """A primitive needs an argument's value at compile time, and was given only its type."""
 
 
-def serial(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """Compile a function that Python calls on one thread."""
-    name_variant(function)
-    cache.attach(dispatcher := _dispatcher(function, **options))
-    return dispatcher
+unregistered: list[Any] = []  # marked functions that users' code cannot call yet
 
 
-def foreign(function: Callable[..., Any], **options: Any) -> Any:
-    """Compile a user's function, or one that calls it: it may allocate, and is never saved."""
-    return _dispatcher(function, _nrt=True, **options)
+def role_of(value: Any) -> Role | None:
+    """Return the mark on a value, if it has one."""
+    return getattr(value, "__dict__", {}).get("role") if callable(value) else None
 
 
-def brief(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that always ends sooner than the GIL could change hands."""
-    return serial(function, nogil=False)
+def _marked(function: Any, role: Role) -> Callable[..., Any]:
+    function.role = role
+    unregistered.append(function)
+    return function
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Mark a helper that kernels call, to be inlined into them."""
-    name_variant(function)
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    return _marked(function, Role.INLINE)
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark a helper that kernels call, too large or too rarely run to force inline."""
-    name_variant(function)
-    return register_jitable(**_OPTIONS)(function)
+    """Mark a helper that kernels call, too large or too rarely run to inline."""
+    return _marked(function, Role.SUBROUTINE)
 
 
-def specialised(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Decorate a function that picks, from the arguments' types, the code to inline for another."""
-    return overload(function, jit_options={"forceinline": True, **_OPTIONS}, strict=False)
+def specialised(choose: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a helper of `choose(*argument_types)`, which returns the function to inline."""
+    return _marked(choose, Role.SPECIALISED)
 
 
 def primitive(define: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callable[..., Any]:
@@ -78,36 +56,4 @@ def primitive(define: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callable
 
     `emit(context, builder, *argument_values)` writes the IR and returns the result, if any.
     """
-
-    def typer(_: Any, *argument_types: Any) -> Any:
-        result_type, emit = define(*argument_types)
-
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            result = emit(context, builder, *values)
-            return context.get_dummy_value() if result is None else result
-
-        return typing.signature(result_type, *argument_types), generate
-
-    # Numba reads the arity from the Python signature.
-    by_arity: list[Callable[..., Any]] = [
-        lambda context: typer(context),
-        lambda context, a: typer(context, a),
-        lambda context, a, b: typer(context, a, b),
-        lambda context, a, b, c: typer(context, a, b, c),
-        lambda context, a, b, c, d: typer(context, a, b, c, d),
-        lambda context, a, b, c, d, e: typer(context, a, b, c, d, e),
-        lambda context, a, b, c, d, e, f: typer(context, a, b, c, d, e, f),
-    ]
-    fixed = by_arity[define.__code__.co_argcount]
-    fixed.__name__ = fixed.__qualname__ = define.__name__
-    fixed.__doc__ = define.__doc__
-    return intrinsic(prefer_literal=True)(fixed)
-
-
-if hasattr(os, "register_at_fork"):
-    # A child forked while another thread compiles would inherit a lock that nobody releases.
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
+    return _marked(define, Role.PRIMITIVE)

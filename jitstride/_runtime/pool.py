@@ -3,18 +3,11 @@
 import ctypes
 import os
 
-from jitstride._runtime import cores, system, team
-from jitstride._runtime.calls import entry_point
-from jitstride._runtime.decorators import brief
+from jitstride._runtime import cores, loader, team
 from jitstride._runtime.system import MASK_WORDS
 from jitstride._runtime.team import HEADER_BYTES, LINE, SEAT_BYTES, run_job, serve
 
 _started: dict[None, int] = {}
-
-
-@brief
-def _entry_points() -> tuple[int, int]:
-    return entry_point(run_job), entry_point(serve)
 
 
 def _allocate(function: str, *arguments: int) -> int:
@@ -42,8 +35,7 @@ def _new_team(seats: int, fields: dict[int, int]) -> int:
 
 
 def _start() -> int:
-    system.link()
-    run, worker_entry = _entry_points()
+    run, worker_entry = loader.address_of(run_job), loader.address_of(serve)
     mask, bits = _allocate("PyMem_RawCalloc", MASK_WORDS, 8), sum(1 << c for c in cores.job_cores())
     _store(mask, {8 * word: bits >> 64 * word for word in range(MASK_WORDS)})
     shared = {team.WORKER_ENTRY: worker_entry, team.CORES: mask}

@@ -1,16 +1,13 @@
 """What the pool's compiled code asks of the operating system. None of it needs the GIL."""
 
-import ctypes
 import struct
 import sys
 from typing import Any
 
 import numpy as np
-from llvmlite import binding
-from numba import types
 
 from jitstride._runtime.atomics import load, store
-from jitstride._runtime.calls import on_stack
+from jitstride._runtime.calls import c_function, on_stack
 from jitstride._runtime.decorators import inline, subroutine
 
 MASK_WORDS = 64  # of a set of cores: 4096 bits
@@ -19,44 +16,24 @@ _IS_WINDOWS, IS_LINUX = sys.platform == "win32", sys.platform == "linux"
 _TIME_UTC = 1
 _STACK_BYTES, _NO_ATTRIBUTES = 8 << 20, (0,) * 16  # musl would give a user's function 128 KiB
 _THREAD_NAME = struct.unpack("2q", b"jitstride".ljust(16, b"\0"))
-_WINDOWS_NAMES = {"sched_yield": "SwitchToThread", "timespec_get": "_timespec64_get"}
-_names: list[str] = []
-
-
-def _c_function(name: str, arity: int) -> Any:
-    _names.append(name)
-    return types.ExternalFunction(f"jitstride_{name}", types.intp(*[types.intp] * arity))
-
-
-def link() -> None:
-    """Tell LLVM where the C functions are, before it loads code that calls them."""
-    libraries = map(ctypes.CDLL, ("ucrtbase", "kernel32") if _IS_WINDOWS else (None,))
-    places = [ctypes.pythonapi, *libraries]
-    for name in _names:
-        local_name = _WINDOWS_NAMES.get(name, name) if _IS_WINDOWS else name
-        found = (getattr(place, local_name) for place in places if hasattr(place, local_name))
-        # Another platform's function is never called, but LLVM insists on some address.
-        address = ctypes.cast(next(found, ctypes.pythonapi.Py_IsInitialized), ctypes.c_void_p).value
-        binding.add_symbol(f"jitstride_{name}", address)
-
 
 # CPython's locks are portable semaphores: any thread may release one.
-acquire = _c_function("PyThread_acquire_lock", 2)
-release = _c_function("PyThread_release_lock", 1)
-give_way = _c_function("sched_yield", 0)
-_timespec_get = _c_function("timespec_get", 2)
-_pthread_create = _c_function("pthread_create", 4)
-_attr_init = _c_function("pthread_attr_init", 1)
-_attr_set_stack = _c_function("pthread_attr_setstacksize", 2)
-save_float_mode = _c_function("fegetenv", 1)
-use_float_mode = _c_function("fesetenv", 1)
-_beginthread = _c_function("_beginthread", 3)
-_sched_getcpu = _c_function("sched_getcpu", 0)
-_get_affinity = _c_function("pthread_getaffinity_np", 3)
-_set_affinity = _c_function("pthread_setaffinity_np", 3)
-_set_name = _c_function("pthread_setname_np", 2)
-_get_cpu_clock = _c_function("pthread_getcpuclockid", 2)
-_clock_gettime = _c_function("clock_gettime", 2)
+acquire = c_function("PyThread_acquire_lock", 2)
+release = c_function("PyThread_release_lock", 1)
+give_way = c_function("sched_yield", 0)
+_timespec_get = c_function("timespec_get", 2)
+_pthread_create = c_function("pthread_create", 4)
+_attr_init = c_function("pthread_attr_init", 1)
+_attr_set_stack = c_function("pthread_attr_setstacksize", 2)
+save_float_mode = c_function("fegetenv", 1)
+use_float_mode = c_function("fesetenv", 1)
+_beginthread = c_function("_beginthread", 3)
+_sched_getcpu = c_function("sched_getcpu", 0)
+_get_affinity = c_function("pthread_getaffinity_np", 3)
+_set_affinity = c_function("pthread_setaffinity_np", 3)
+_set_name = c_function("pthread_setname_np", 2)
+_get_cpu_clock = c_function("pthread_getcpuclockid", 2)
+_clock_gettime = c_function("clock_gettime", 2)
 
 
 @inline

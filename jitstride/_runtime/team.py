@@ -11,7 +11,7 @@ freed, and because a worker reads the job only after a claim, which keeps the jo
 from jitstride._runtime import system
 from jitstride._runtime.atomics import fence, load, pause, replace, store, subtract, swap
 from jitstride._runtime.calls import call
-from jitstride._runtime.decorators import inline, serial, subroutine
+from jitstride._runtime.decorators import inline, subroutine
 
 LINE = 128  # bytes; cores fetch lines in pairs
 # Offsets in a team: what is fixed, the job, its progress, and the seats.
@@ -104,7 +104,6 @@ def _take_part(team: int, member: int) -> None:
             return
 
 
-@serial
 def serve(seat: int) -> None:
     """Be the worker in a seat, for the rest of the process's life."""
     team = load(seat + TEAM)
@@ -177,7 +176,6 @@ def _wait_for_claimed_tasks(team: int) -> None:
             pause()
 
 
-@serial
 def run_job(team: int, threads: int, tasks: int, entry: int, arguments: int) -> int:
     """Call `entry(task, tasks, arguments)` for every task; return an exception of theirs, or 0.
 

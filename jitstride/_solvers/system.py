@@ -25,6 +25,7 @@ from jitstride._solvers.vectors import Space
 RHO_BREAKDOWN, STEP_BREAKDOWN, NOT_FINITE = -10, -11, -12
 _NAMED_PRECONDITIONERS = ("jacobi", "amg")
 _SMALL_GAIN, _BLOWN_UP = 0.01, 1e9  # `norm(r)` and `norm(A) * norm(x)`, over `norm(b)`
+_MISJUDGED = 1.001  # the true residual, over the one that the method tracked
 _SAFE_POWERS = 6  # of the matrix's size, with room for the residual's, fit a dtype's range
 
 
@@ -143,6 +144,7 @@ class System:
         self.starts_at_zero = not self.b_norm or not (starts_at_mb or x0 is not None)
         self._best: Array | None = None  # stands for 0
         self._gain: float | None = None
+        self._tracked_norm = math.inf
         self.least_residual = self.b_norm if self.starts_at_zero else math.inf
         if not self.starts_at_zero and starts_at_mb and self.preconditioner:
             self.preconditioner.apply(self.b, self.x, 1.0, 0.0)
@@ -164,7 +166,7 @@ class System:
 
     def count_step(self, norm: float) -> None:
         """Count a step, and tell the caller of it."""
-        self.steps += 1
+        self.steps, self._tracked_norm = self.steps + 1, norm
         callback, residuals = self.settings.callback, self.settings.residuals
         if residuals is not None:
             residuals.append(norm)
@@ -229,8 +231,8 @@ class System:
         return norm
 
     def _has_blown_up(self, norm: float) -> bool:
-        """Return whether x has bought a small gain with a huge step, as along a null vector."""
-        if not self.steps or norm < _SMALL_GAIN * self.b_norm:
+        """Return whether a huge x has gained little, and less than its method believed."""
+        if norm < max(_SMALL_GAIN * self.b_norm, _MISJUDGED * self._tracked_norm):
             return False
         if self._gain is None:  # at most the matrix's norm
             self._gain = self._image_norm(self.b) / self.b_norm

@@ -82,7 +82,7 @@ class Space:
         operation(self._tasks, *arguments)
 
     def _add_up(self) -> Any:
-        self._total[0] = vector.add_up(self._sums)
+        vector.add_up(self._sums, self._total)
         return self.partition.sum(self._total).item()
 
     def reduce(self, operation: kernel, *arguments: Any) -> Any:

@@ -28,6 +28,7 @@ from jitstride._formats.format import Format
 from jitstride._formats.plain import Plain
 from jitstride._kernels import Array
 from jitstride._operator import Operator, Use
+from jitstride._runtime.lazy import numba_type
 from jitstride._sparse import arithmetic, indexing, updates
 from jitstride._sparse.linear import LinearMap, entries_of, is_sparse
 from jitstride._sparse.reductions import Axis, optional_dtype, reduced
@@ -695,6 +696,7 @@ class CSRTensor(SparseMatrix):
     """
 
     __module__ = "jitstride"
+    _numba_type_ = property(numba_type)
 
     def __init__(
         self,
@@ -759,6 +761,7 @@ class COOTensor(SparseMatrix):
     """
 
     __module__ = "jitstride"
+    _numba_type_ = property(numba_type)
 
     def __init__(
         self,

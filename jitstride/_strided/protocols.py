@@ -11,6 +11,7 @@ from jitstride._arrays import HoldsArray, as_ndarray, has_repeated_items, writab
 from jitstride._copy import gathered
 from jitstride._copy.arithmetic import UFUNCS, try_update
 from jitstride._kernels import Array
+from jitstride._runtime.lazy import numba_type
 from jitstride._strided.layout import MismatchError
 
 _USER_DEFINED = 2  # as bfloat16 is
@@ -113,6 +114,7 @@ class ArrayProtocols(HoldsArray):
 
     __slots__ = ()
     __hash__ = object.__hash__
+    _numba_type_ = property(numba_type)
 
     def asnumpy(self) -> Array:
         """Return an ndarray that shares this tensor's memory; MindSpore's name for `numpy`."""

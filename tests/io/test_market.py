@@ -119,7 +119,6 @@ def test_fields_and_symmetries(load, text, expected):
         (CLEAN[:-3], "line 4.*2 numbers"),
         (CLEAN + "2 2 1\n", "the file has 3"),
         (CLEAN.replace("2 2 2", f"2 2 {10**15}"), "promises 1000000000000000"),
-        (CLEAN.replace("2 2 2", f"{10**15} 2 2"), r"needs \d+ bytes"),
         (CLEAN.replace("2 2 2", "2 -2 2"), "line 2"),
         (CLEAN.replace("general", "upper"), "symmetry is 'upper'"),
         (CLEAN.partition("\n")[2], "banner"),

@@ -15,16 +15,16 @@ TOOLS = '''
 import ctypes, os, pathlib, signal, sys, threading, time
 import numba, numpy as np, jitstride as js
 from jitstride._runtime.atomics import load, subtract
+from jitstride._runtime.calls import c_function
 from jitstride._runtime.jit import kernel
 
 libc = ctypes.CDLL(None)
-thread_id = numba.types.ExternalFunction("gettid", numba.types.int32())
-nap = numba.types.ExternalFunction("usleep", numba.types.int32(numba.types.intp))
+thread_id, nap = c_function("gettid", 0), c_function("usleep", 1)
 
 @kernel
 def _meet(task, tasks, missing, ids, failing):
     """Wait, for 20 s at most, until as many tasks run at once as `missing` says."""
-    ids[task] = thread_id()
+    ids[task] = np.int32(thread_id())
     subtract(missing, 1)
     for _ in range(20_000):
         nap(1000)
@@ -193,7 +193,9 @@ def test_a_worker_that_moves_as_it_starts_does_not_keep_its_creators_binding(run
         pytest.skip("needs two cores")
     run("""
         from llvmlite import binding
-        from jitstride._runtime import pool, system
+        from jitstride._runtime import pool
+
+        sleep = numba.types.ExternalFunction("usleep", numba.types.int32(numba.types.intp))
 
         def delay(name, arity, microseconds):
             word = numba.types.intp
@@ -202,15 +204,13 @@ def test_a_worker_that_moves_as_it_starts_does_not_keep_its_creators_binding(run
             @numba.cfunc(word(word, word, word, word))
             def delayed(a, b, c, d):
                 status = real(*(a, b, c, d)[:arity])
-                nap(microseconds)
+                sleep(microseconds)
                 return status
 
             binding.add_symbol(f"jitstride_{name}", delayed.address)
             return delayed
 
         # The creator sets the worker's cores just after the worker has read them.
-        system.link()
-        system.link = lambda: None
         kept = delay("pthread_create", 4, 50_000), delay("pthread_getaffinity_np", 3, 150_000)
         pool.address()
         given = os.sched_getaffinity(0)

@@ -152,9 +152,9 @@ def test_a_forked_child_can_run_its_own_prange(run):
 def test_numbas_variables_may_change_before_a_new_dtype_is_compiled(tmp_path):
     script = """
         import os, numba, numpy as np, jitstride as js
-        from jitstride._runtime import cache
+        from jitstride._runtime import store
         assert js.linalg.dot(np.ones(10**6), np.ones(10**6)) == 10**6
-        cache.folders = list  # so that what follows is compiled
+        store.paths_for = lambda name: []  # so that what follows is compiled
         os.environ.update(NUMBA_NUM_THREADS="7", NUMBA_DISABLE_JIT="1")
         assert js.linalg.norm(np.ones(10**6, "c8")) == 1000
         assert numba.config.DISABLE_JIT
@@ -187,29 +187,9 @@ def test_kernels_work_at_exit(run):
     )
 
 
-def test_fork_while_another_thread_compiles(tmp_path):
-    script = """
-        import os, threading, time, jitstride as js
-        from numba.core.compiler_lock import global_compiler_lock
-        holding = threading.Event()
-
-        def compile_slowly():
-            with global_compiler_lock:
-                holding.set()
-                time.sleep(0.5)
-
-        threading.Thread(target=compile_slowly).start()
-        holding.wait()
-        if not (child := os.fork()):
-            os._exit(js.zeros(4).view(2, 2).stride() != (2, 1))
-        assert os.waitpid(child, 0)[1] == 0
-    """
-    run_python(script, tmp_path)
-
-
 def test_import_is_inert(tmp_path):
     script = """
-        import gc, os, sys, threading, numba
+        import os, sys, threading, numpy
 
         def state():
             tasks = os.listdir("/proc/self/task") if os.path.isdir("/proc/self/task") else []
@@ -219,9 +199,7 @@ def test_import_is_inert(tmp_path):
         import jitstride
         assert state() == before
         new = {name.split(".")[0] for name in set(sys.modules) - modules}
-        new -= sys.stdlib_module_names | {"__mp_main__"}
-        assert new <= {"jitstride", "numba", "numpy", "llvmlite"}, new
-        kernels = [x for x in gc.get_objects() if isinstance(x, numba.core.dispatcher.Dispatcher)]
-        assert len(kernels) > 20 and not any(kernel.signatures for kernel in kernels)
+        assert new - sys.stdlib_module_names <= {"jitstride", "numpy", "llvmlite"}, new
+        assert not jitstride._runtime.loader.loaded_names()
     """
     run_python(script, tmp_path)

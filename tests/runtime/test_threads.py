@@ -226,12 +226,7 @@ def test_threadpoolctl_in_either_import_order(tmp_path, order):
     assert output.split() == ["1", "3"]
 
 
-@pytest.fixture
-def uncached(monkeypatch):
-    monkeypatch.setattr("jitstride._runtime.cache.attach", lambda _: None)
-
-
-def test_every_task_runs_once_and_a_failure_is_not_swallowed(uncached):
+def test_every_task_runs_once_and_a_failure_is_not_swallowed():
     @kernel
     def count(task, tasks, counts, failing):
         if task == failing:

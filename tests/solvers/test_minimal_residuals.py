@@ -7,6 +7,7 @@ import scipy.sparse.linalg as spla
 
 import jitstride as js
 from jitstride import _gallery as cases
+from jitstride._runtime import machine
 from support import noise
 
 BOTH = pytest.mark.parametrize("solve", [js.linalg.gmres, js.linalg.minres])
@@ -127,7 +128,8 @@ def test_bad_arguments(name, options, error, message):
         getattr(js.linalg, name)(**{"A": GRID, "b": noise(ROWS), **options})
 
 
-def test_a_basis_that_cannot_fit_is_refused():
-    n = 2_000_000
-    with pytest.raises(MemoryError, match="restart"):
-        js.linalg.gmres(js.sparse.eye_array(n), np.ones(n), restart=n)
+def test_a_basis_that_outgrows_the_memory_is_refused(monkeypatch):
+    A, b = js.sparse.diags_array(np.geomspace(1, 1e6, 1000)), np.ones(1000)
+    monkeypatch.setattr(machine, "memory_bytes", lambda: 50 * b.nbytes)
+    with pytest.raises(MemoryError, match=r"64 vectors.*restart"):
+        js.linalg.gmres(A, b, restart=1000)

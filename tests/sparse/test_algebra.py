@@ -133,13 +133,13 @@ def test_value_maps(data):
             (matrix.astype("c8"), dense.astype("c8")),
             (matrix.map_values(lambda v: np.square(v, out=v)), dense**2),
             (matrix.with_values(matrix.values.real), dense.real),
-            (matrix.eliminate_zeros(), dense),
+            (matrix.copy().eliminate_zeros(), dense),
         ):
             assert type(result) is type(matrix) and not np.shares_memory(
                 result.values, matrix.values
             )
             assert_same(result.toarray(), expected)
-        assert matrix.eliminate_zeros().nnz == np.count_nonzero(dense)
+        assert matrix.copy().eliminate_zeros().nnz == np.count_nonzero(dense)
         assert_same(matrix.values, before)
 
 

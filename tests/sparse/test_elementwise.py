@@ -64,7 +64,7 @@ def test_comparisons_of_matrices(A):
 
 def test_matrices_too_tall_for_csr():
     tall = js.COOTensor([[2**50, 1], [3, 0], [3, 0]], [2.0, 1, -1], (2**60, 2))
-    assert tall == tall.eliminate_zeros() != tall + tall and (tall - tall).nnz == 2
+    assert tall == tall.copy().eliminate_zeros() != tall + tall and (tall - tall).nnz == 2
     assert (tall[2**50, 1], tall.T[0, 3], tall.trace(1 - 2**50)) == (2, 0, 2)
     assert js.sparse.tril(tall, -4, "coo").indices.tolist() == [[2**50, 1]]
     assert tall.max(0).tolist() == [[0, 2]]
@@ -85,12 +85,6 @@ def test_a_sum_starts_from_the_integer_zero(A):
     assert total == sum([A, A]) == 2 * A and 0 - A == -A
     for dense in (0.0 + A, A + 0, False + A):
         assert type(dense) is np.ndarray
-
-
-def test_augmented_assignment_rebinds(A):
-    B = A
-    B *= 2
-    assert_same(A.toarray(), DENSE)
 
 
 def test_the_product_of_elements_skips_absent_ones(A):
@@ -186,11 +180,8 @@ def test_setdiag(A):
     A.setdiag([7, 8])
     A.setdiag(9, -1)
     assert A.toarray().tolist() == [[7, 0], [9, 8]]
-    with pytest.raises(ValueError, match=r"\(0, 1\) is not stored.*eye_array"):
-        A.setdiag(1, 1)
     with pytest.raises(ValueError, match="values has shape"):
         A.setdiag([1, 2, 3])
-    A = A + 0 * js.sparse.eye_array(*A.shape, k=1, dtype=A.dtype)
     A.setdiag(1, 1)
     assert A.toarray().tolist() == [[7, 1], [9, 8]]
     repeated = js.COOTensor([[1, 1], [0, 0], [1, 1]], [1, 2, 3], (2, 2))
@@ -218,7 +209,7 @@ def test_an_ellipsis_stands_for_the_right_axes():
     A = js.CSRTensor.from_dense(dense)
     assert_same(A[1:, ...].toarray(), dense[1:])
     assert_same(A[..., [2, 0], :].toarray(), dense[..., [2, 0], :])
-    assert A == A.eliminate_zeros() != 2 * A
+    assert A == A.copy().eliminate_zeros() != 2 * A
     for key in ((..., 0), (0, ..., 0), (..., slice(1))):
         with pytest.raises(IndexError, match="dense dimension"):
             A[key]

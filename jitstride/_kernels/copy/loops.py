@@ -9,14 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from jitstride._kernels.simd.casts import load_items, load_places, store_item
 from jitstride._kernels.simd.scalars import either, madd, zero_like
-from jitstride._runtime.calls import compiled_address, on_stack
-from jitstride._runtime.jit import inline, serial
-
-LOOP_TYPES = types.intp, types.intp
+from jitstride._runtime.calls import on_stack
+from jitstride._runtime.jit import inline
+from jitstride._runtime.loader import address_of
 
 
 def plain_loop(function: Any, loads: str, store: str) -> Callable[[int, int], None]:
@@ -48,19 +46,15 @@ def _masked_loop(loads: str, store: str, source_size: int) -> Callable[[int, int
 
 
 @functools.cache
-def _compiled(make_loop: Callable[..., Any], *constants: Any) -> tuple[int, Any]:
-    loop = serial(make_loop(*constants))
-    return compiled_address(loop, LOOP_TYPES), loop
-
-
 def loop_address(function: Any, loads: str, store: str) -> int:
     """Compile the loop of a ufunc, or of one of this module's functions."""
-    return _compiled(plain_loop, function, loads, store)[0]
+    return address_of(plain_loop(function, loads, store))
 
 
+@functools.cache
 def masked_loop_address(loads: str, store: str, source_size: int) -> int:
     """Compile the loop that copies its first operand where its second is true."""
-    return _compiled(_masked_loop, loads, store, source_size)[0]
+    return address_of(_masked_loop(loads, store, source_size))
 
 
 @inline

@@ -8,7 +8,6 @@ so this is compiled once. Operand 0 is the target.
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from jitstride._kernels import Array
 from jitstride._kernels.copy.writing import write_streamed
@@ -16,7 +15,7 @@ from jitstride._kernels.simd.memory import address_of, memcpy, prefetch_address,
 from jitstride._kernels.simd.scalars import free, get, heap_array, put, stack_array
 from jitstride._kernels.split import even_share
 from jitstride._runtime.atomics import fence
-from jitstride._runtime.calls import call, on_stack, raise_again, try_compiled
+from jitstride._runtime.calls import call, call_users, on_stack, raise_again
 from jitstride._runtime.jit import inline, kernel
 from jitstride._runtime.machine import LINE_BYTES
 
@@ -26,7 +25,6 @@ STRIP_BYTES = 4096  # of the widest operand, in one call of the loop
 # The loop writes to the target; or to a buffer that is then copied, streamed or dropped. A masked
 # loop writes to the target even if that is not contiguous, since a buffer would be stored whole.
 DIRECT, MASKED, BUFFERED, STREAMED, DRY = range(5)
-MOVER_TYPES = types.intp[::1], types.intp, types.intp
 _ROWS_AHEAD = 2
 _LOOP_WORDS = MAX_OPERANDS + 1
 
@@ -43,9 +41,11 @@ def _field(table: Array, operand: int, field: int) -> Any:
 
 @inline
 def _move(table: Array, operand: int, target: int, source: int) -> None:
-    plan = table[_field(table, operand, PLAN) : _field(table, operand, PLAN_END)]
-    arguments = 0, 1, plan, on_stack(target), on_stack(source)
-    try_compiled(_field(table, operand, MOVER), arguments)  # no mover raises
+    """Call a copy kernel with its arguments as words: its task, the plan and the two sides."""
+    start, end = _field(table, operand, PLAN), _field(table, operand, PLAN_END)
+    plan = address_of(table) + start * table.itemsize, end - start, table.itemsize
+    words = 0, 1, plan[0], plan[1], plan[2], on_stack(target), on_stack(source)
+    call(_field(table, operand, MOVER), (0, 1, on_stack(words)))
 
 
 @inline
@@ -110,7 +110,8 @@ def _run_share(task: int, tasks: int, table: Array, places: Array, loop: int, st
                 if mode == STREAMED and start + length < run:  # end on a whole line
                     length -= (target + length * size) % LINE_BYTES // size
                 put(addresses, 0, target if mode <= MASKED else strip)
-                exception = try_compiled(loop, (length, address_of(addresses)))
+                words = length, address_of(addresses)
+                exception = call(loop, words) if loop > 0 else call_users(-loop, words)
                 if exception:
                     return exception
                 if mode == STREAMED:
@@ -125,7 +126,7 @@ def _run_share(task: int, tasks: int, table: Array, places: Array, loop: int, st
 
 @kernel
 def run_tiles(task: int, tasks: int, table: Array, places: Array, loop: int, watch: int) -> None:
-    """`watch`, unless 0, reads and clears the floating-point flags.
+    """`loop` is negated if it is a user's. `watch`, unless 0, reads and clears the float flags.
 
     `places` says where each operand's address is kept, and then has a slot for each task's flags.
     """

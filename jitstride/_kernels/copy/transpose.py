@@ -85,7 +85,8 @@ def tiles_kernel(size: int, side: int, streamed: bool) -> kernel:
     @kernel
     def copy_tiles(task: int, tasks: int, plan: Array, target_at: int, source_at: int) -> None:
         inner, across = get(plan, INNER), get(plan, ACROSS)
-        stage = address_of(memory := heap_array(_STAGE_BYTES, np.uint8))
+        memory = heap_array(_STAGE_BYTES, np.uint8)
+        stage = address_of(memory)
         rows = stack_array(MAX_GROUP, np.intp)
         pitch = ((inner * size + LINE_BYTES - 1) // LINE_BYTES | 1) * LINE_BYTES  # odd in lines
         for j in range(across):

@@ -7,24 +7,21 @@ Between calls, a float16 is its bits, as a uint16.
 import itertools
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils, errors
 
 from jitstride._kernels.simd import half
 from jitstride._kernels.simd.ir_tools import I32, call_llvm
-from jitstride._runtime.decorators import primitive
+from jitstride._runtime.decorators import NotConstant, primitive
+from jitstride._runtime.lazy import cgutils, numba, types
 
 _I64 = ir.IntType(64)
-_FLOATS = {4: ir.FloatType(), 8: ir.DoubleType()}
 DType = np.dtype[Any]
 
 
 def _text(argument_type: Any) -> str:
     if not isinstance(argument_type, types.StringLiteral):
-        raise errors.RequireLiteralValue(argument_type)
+        raise NotConstant
     return str(argument_type.literal_value)
 
 
@@ -40,7 +37,9 @@ def _part_dtype(dtype: DType) -> DType:
 def _lane(dtype: DType) -> Any:
     """Return the type in memory of a real item, or of one part of a complex one."""
     size = _part_dtype(dtype).itemsize
-    return _FLOATS[size] if dtype.kind in "fc" and size > 2 else ir.IntType(8 * size)
+    if dtype.kind in "fc" and size > 2:
+        return ir.FloatType() if size == 4 else ir.DoubleType()
+    return ir.IntType(8 * size)
 
 
 def _resized(builder: Any, value: Any, word: Any, is_signed: bool) -> Any:

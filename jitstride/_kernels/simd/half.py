@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from jitstride._kernels.simd.ir_tools import cpu_has
+from jitstride._runtime.target import cpu_has
 
 # How a float16 array is viewed before a kernel gets it.
 HALF = np.dtype([("float16", np.uint16)], align=True)

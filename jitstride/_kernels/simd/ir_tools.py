@@ -1,30 +1,20 @@
 """Shared pieces for writing intrinsics."""
 
-import functools
 from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils, errors
-from numba.core.registry import cpu_target
+
+from jitstride._runtime.decorators import NotConstant
+from jitstride._runtime.lazy import cgutils, types
 
 I32 = ir.IntType(32)
-
-
-@functools.cache
-def cpu_has(feature: str) -> bool:
-    """Return whether compiled code may use a feature, by LLVM's name for it."""
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
-    if triple.startswith(("aarch64", "arm64")):
-        return feature == "neon"
-    return f"+{feature}" in features.split(",")
 
 
 def constant(argument_type: Any) -> int:
     """Return the value of an argument that must be known at compile time."""
     if not isinstance(argument_type, types.Literal):
-        raise errors.RequireLiteralValue(argument_type)
+        raise NotConstant
     return int(argument_type.literal_value)
 
 
@@ -37,14 +27,17 @@ def item_pointer(
     context: Any, builder: Any, array_type: Any, array: Any, index: Any, checked: bool = True
 ) -> Any:
     """Return the address of `array[index]`; a negative index does not count from the end."""
-    view = context.make_array(array_type)(context, builder, array)
+    position = context.data_model_manager[array_type].get_field_position
+    data = builder.extract_value(array, position("data"))
     if checked and context.enable_boundscheck:
-        cgutils.do_boundscheck(context, builder, index, view.nitems)
+        count = builder.extract_value(array, position("nitems"))
+        cgutils.do_boundscheck(context, builder, index, count)
     if array_type.layout == "C":
-        return builder.gep(view.data, [index])
-    offset = builder.mul(index, builder.extract_value(view.strides, 0))
-    start = builder.bitcast(view.data, cgutils.voidptr_t)
-    return builder.bitcast(builder.gep(start, [offset]), view.data.type)
+        return builder.gep(data, [index])
+    offset = builder.mul(index, builder.extract_value(array, [position("strides"), 0]))
+    return builder.bitcast(
+        builder.gep(builder.bitcast(data, cgutils.voidptr_t), [offset]), data.type
+    )
 
 
 def shuffle(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:

@@ -3,8 +3,6 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
 from jitstride._kernels.simd.ir_tools import (
     I32,
@@ -14,7 +12,9 @@ from jitstride._kernels.simd.ir_tools import (
     item_pointer,
     splat,
 )
+from jitstride._runtime.calls import WORD
 from jitstride._runtime.decorators import primitive
+from jitstride._runtime.lazy import cgutils, types
 from jitstride._runtime.machine import LINE_BYTES
 
 _INTO_L1, _INTO_L2 = 3, 2  # LLVM's degrees of locality
@@ -40,7 +40,7 @@ def write(builder: Any, address: Any, value: Any) -> None:
 @primitive
 def word_at(address: Any) -> Any:
     """Return the word at an address."""
-    return types.intp, lambda _, builder, at: read(builder, at, cgutils.intp_t)
+    return types.intp, lambda _, builder, at: read(builder, at, WORD)
 
 
 @primitive
@@ -49,7 +49,7 @@ def address_of(array: Any) -> Any:
 
     def emit(context: Any, builder: Any, value: Any) -> Any:
         data = context.make_array(array)(context, builder, value).data
-        return builder.ptrtoint(data, cgutils.intp_t)
+        return builder.ptrtoint(data, WORD)
 
     return types.intp, emit
 
@@ -111,14 +111,15 @@ def prefetch_stream(array: Any, index: Any, count: Any) -> Any:
 
     The hardware's own prefetch falls behind while the loop also waits for scattered reads.
     """
+    length = constant(count)
 
     def emit(context: Any, builder: Any, items: Any, at: Any, _: Any) -> None:
-        at = builder.add(as_word(context, builder, at, index), cgutils.intp_t(_STREAM_AHEAD))
+        at = builder.add(as_word(context, builder, at, index), WORD(_STREAM_AHEAD))
         pointer = item_pointer(context, builder, array, items, at, checked=False)
-        nbytes = constant(count) * context.get_abi_sizeof(pointer.type.pointee)
+        nbytes = length * context.get_abi_sizeof(pointer.type.pointee)
         start = builder.bitcast(pointer, cgutils.voidptr_t)
         for ahead in range(0, nbytes, LINE_BYTES):
-            _prefetch(builder, builder.gep(start, [cgutils.intp_t(ahead)]), _INTO_L2)
+            _prefetch(builder, builder.gep(start, [WORD(ahead)]), _INTO_L2)
 
     return types.none, emit
 

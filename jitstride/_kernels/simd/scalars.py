@@ -7,9 +7,6 @@ booleans as integers. `get` and `put` index a contiguous array of any rank as if
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.np.arrayobj import populate_array
 
 from jitstride._kernels.simd import half
 from jitstride._kernels.simd.ir_tools import (
@@ -20,7 +17,10 @@ from jitstride._kernels.simd.ir_tools import (
     item_pointer,
     multiply_add,
 )
+from jitstride._runtime.arguments import new_array
+from jitstride._runtime.calls import WORD
 from jitstride._runtime.decorators import primitive
+from jitstride._runtime.lazy import cgutils, types
 from jitstride._runtime.machine import LINE_BYTES
 
 _MAX_STACK_BYTES = 16 * 1024  # a caller's thread may have only 128 KiB in all
@@ -162,11 +162,10 @@ def lowest_bit(word: Any) -> Any:
 
 
 def _new_array(context: Any, builder: Any, kind: Any, data: Any, count: int) -> Any:
-    size = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-    array = context.make_array(kind)(context, builder)
-    data = builder.bitcast(data, array.data.type)
-    populate_array(array, data, [cgutils.intp_t(count)], [size], size, meminfo=None)
-    return array._getvalue()
+    size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+    return new_array(
+        context, builder, kind, builder.ptrtoint(data, WORD), [WORD(count)], [WORD(size)]
+    )
 
 
 @primitive
@@ -179,7 +178,8 @@ def stack_array(length: Any, dtype: Any) -> Any:
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         item = context.get_data_type(kind.dtype)
-        assert count * context.get_abi_sizeof(item) <= _MAX_STACK_BYTES, "use heap_array"
+        if count * context.get_abi_sizeof(item) > _MAX_STACK_BYTES:
+            raise ValueError(f"{count} items are too many for a stack: use heap_array")
         data = cgutils.alloca_once(builder, item, size=count)
         data.align = LINE_BYTES
         return _new_array(context, builder, kind, data, count)
@@ -196,7 +196,7 @@ def heap_array(length: Any, dtype: Any) -> Any:
     kind, count = types.Array(dtype.dtype, 1, "C"), constant(length)
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
-        word, size = cgutils.intp_t, context.get_abi_sizeof(context.get_data_type(kind.dtype))
+        word, size = WORD, context.get_abi_sizeof(context.get_data_type(kind.dtype))
         block = call_llvm(builder, "malloc", cgutils.voidptr_t, word(count * size + LINE_BYTES))
         with builder.if_then(cgutils.is_null(builder, block), likely=False):
             context.call_conv.return_user_exc(builder, MemoryError, ("no room for a workspace",))

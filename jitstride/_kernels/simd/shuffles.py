@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from numba import types
-from numba.core import cgutils
-
-from jitstride._kernels.simd.ir_tools import call_llvm, constant, cpu_has, item_pointer, shuffle
+from jitstride._kernels.simd.ir_tools import call_llvm, constant, item_pointer, shuffle
 from jitstride._kernels.simd.memory import lanes_type, read, write
+from jitstride._runtime.calls import WORD
 from jitstride._runtime.decorators import primitive
+from jitstride._runtime.lazy import cgutils, types
+from jitstride._runtime.target import cpu_has
 
 WINDOW, NOT_PICKED = 16, 0x80
-_WORD = cgutils.intp_t
 _HALF_REGISTER = 16  # x86 shuffles are cheap only within 16-byte halves
 
 
@@ -55,7 +54,7 @@ def _table_addresses(
     """Return `base + offsets[first + i]` for a place `(base, offsets, first)`."""
     base, offsets, first = cgutils.unpack_tuple(builder, place)
     pointers = (
-        item_pointer(context, builder, place_type[1], offsets, builder.add(first, _WORD(i)))
+        item_pointer(context, builder, place_type[1], offsets, builder.add(first, WORD(i)))
         for i in range(count)
     )
     return [builder.add(base, builder.load(pointer)) for pointer in pointers]
@@ -75,7 +74,7 @@ def transpose_tile(target: Any, source: Any, itemsize: Any, side: Any) -> Any:
         for column in range(0, count, part):
             # Loading halves of two rows into one register saves the costly cross-half shuffle.
             pieces = [
-                read(builder, builder.add(row, _WORD(column * size)), lanes_type(size, part))
+                read(builder, builder.add(row, WORD(column * size)), lanes_type(size, part))
                 for row in sources
             ]
             rows = [_concatenate(builder, pieces[i::part]) for i in range(part)]
@@ -124,7 +123,7 @@ def move_stepped(target: Any, source: Any, itemsize: Any, step: Any, count: Any)
     starts = [min(i * length, span - length) for i in range(loads)]
 
     def emit(_: Any, builder: Any, to: Any, at: Any, *__: Any) -> None:
-        addresses = (builder.add(at, _WORD((lowest + start) * size)) for start in starts)
+        addresses = (builder.add(at, WORD((lowest + start) * size)) for start in starts)
         whole = _concatenate(
             builder, [read(builder, a, lanes_type(size, length)) for a in addresses]
         )
@@ -151,7 +150,7 @@ def move_picked(target: Any, source: Any, masks: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, to: Any, at: Any, first_mask: Any, _: Any) -> None:
         result = bytes_type(None)
         for i, row in enumerate(_table_addresses(context, builder, source, at, rows)):
-            mask = builder.add(first_mask, _WORD(i * WINDOW))
+            mask = builder.add(first_mask, WORD(i * WINDOW))
             operands = (read(builder, address, bytes_type) for address in (row, mask))
             picked = call_llvm(builder, str(byte_lookup()), bytes_type, *operands)
             result = builder.or_(result, picked)

@@ -3,9 +3,6 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import models, register_model
 
 from jitstride._kernels.simd.ir_tools import (
     I32,
@@ -18,29 +15,13 @@ from jitstride._kernels.simd.ir_tools import (
     splat,
     type_suffix,
 )
+from jitstride._runtime.calls import WORD
 from jitstride._runtime.decorators import primitive
-
-
-class Vector(types.Type):
-    """The Numba type of `count` items. A complex item takes two neighbouring lanes."""
-
-    def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
-        self.is_complex = isinstance(dtype, types.Complex)
-        self.lane = dtype.underlying_float if self.is_complex else dtype
-        self.lanes = count * (1 + self.is_complex)
-        super().__init__(f"Vector({dtype}, {count})")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector) -> None:
-        lane = manager.lookup(kind.lane).get_data_type()
-        super().__init__(manager, kind, ir.VectorType(lane, kind.lanes))
+from jitstride._runtime.lazy import cgutils, own_types, types
 
 
 def _pointer(
-    context: Any, builder: Any, kind: Vector, array: Any, items: Any, at: Any, checked: bool = True
+    context: Any, builder: Any, kind: Any, array: Any, items: Any, at: Any, checked: bool = True
 ) -> Any:
     if checked:
         item_pointer(context, builder, array, items, builder.add(at, at.type(kind.count - 1)))
@@ -51,14 +32,14 @@ def _pointer(
 @primitive
 def vzero(array: Any, count: Any) -> Any:
     """Return a vector of zeros of an array's dtype."""
-    kind = Vector(array.dtype, constant(count))
+    kind = own_types.Vector(array.dtype, constant(count))
     return kind, lambda context, *_: context.get_constant_null(kind)
 
 
 @primitive
 def vsplat(scalar: Any, count: Any) -> Any:
     """Return a vector of copies of a float or a complex number."""
-    kind = Vector(scalar, constant(count))
+    kind = own_types.Vector(scalar, constant(count))
 
     def emit(context: Any, builder: Any, value: Any, _: Any) -> Any:
         real, *imaginary = _factor_parts(context, builder, kind, scalar, value)
@@ -71,7 +52,7 @@ def vsplat(scalar: Any, count: Any) -> Any:
 @primitive
 def vget(array: Any, index: Any, count: Any) -> Any:
     """Return `array[index : index + count]`."""
-    kind = Vector(array.dtype, constant(count))
+    kind = own_types.Vector(array.dtype, constant(count))
 
     def emit(context: Any, builder: Any, items: Any, at: Any, _: Any) -> Any:
         at = as_word(context, builder, at, index)
@@ -83,7 +64,7 @@ def vget(array: Any, index: Any, count: Any) -> Any:
 @primitive
 def vget_masked(array: Any, index: Any, count: Any, mask: Any) -> Any:
     """Like `vget`, but an item whose bit in `mask` is clear is 0, and its memory is not read."""
-    kind = Vector(array.dtype, constant(count))
+    kind = own_types.Vector(array.dtype, constant(count))
 
     def emit(context: Any, builder: Any, items: Any, at: Any, _: Any, bits: Any) -> Any:
         at = as_word(context, builder, at, index)
@@ -109,11 +90,13 @@ def vtake(array: Any, indices: Any, index: Any, count: Any) -> Any:
     Loads are what limits a gather, so indices are read a word at a time. That beats AMD's own
     gather instruction.
     """
-    kind, bits = Vector(array.dtype, constant(count)), indices.dtype.bitwidth
+    kind, bits = own_types.Vector(array.dtype, constant(count)), indices.dtype.bitwidth
 
     def emit(context: Any, builder: Any, items: Any, listed: Any, at: Any, _: Any) -> Any:
         at, word = as_word(context, builder, at, index), ir.IntType(64)
-        first = _pointer(context, builder, Vector(indices.dtype, kind.count), indices, listed, at)
+        first = _pointer(
+            context, builder, own_types.Vector(indices.dtype, kind.count), indices, listed, at
+        )
         first, result = builder.bitcast(first, word.as_pointer()), context.get_constant_null(kind)
         words = [
             builder.load(builder.gep(first, [I32(i)]), align=1)
@@ -155,9 +138,9 @@ def _converted(context: Any, builder: Any, vector: Any, old: Any, new: Any) -> A
     return (builder.sext if is_signed else builder.zext)(vector, target)
 
 
-def _factor_parts(context: Any, builder: Any, kind: Vector, factor: Any, value: Any) -> list[Any]:
+def _factor_parts(context: Any, builder: Any, kind: Any, factor: Any, value: Any) -> list[Any]:
     """Return a factor's real part, and its imaginary part if any, spread over `kind`'s lanes."""
-    if not isinstance(factor, Vector):
+    if not isinstance(factor, own_types.Vector):
         if isinstance(factor, types.Complex):
             parts = cgutils.unpack_tuple(builder, context.cast(builder, value, factor, kind.dtype))
         else:
@@ -206,7 +189,7 @@ def vconjugate(vector: Any) -> Any:
 @primitive
 def vwiden(vector: Any) -> Any:
     """Return floats or complex numbers in double precision."""
-    kind = Vector(types.complex128 if vector.is_complex else types.float64, vector.count)
+    kind = own_types.Vector(types.complex128 if vector.is_complex else types.float64, vector.count)
 
     def emit(context: Any, builder: Any, value: Any) -> Any:
         return value if kind == vector else builder.fpext(value, context.get_value_type(kind))
@@ -246,7 +229,7 @@ def vcount_above(keys: Any, key: Any) -> Any:
     def emit(context: Any, builder: Any, many: Any, one: Any) -> Any:
         one = splat(builder, context.cast(builder, one, key, keys.dtype), keys.lanes)
         bits = builder.bitcast(builder.icmp_signed(">", many, one), ir.IntType(keys.lanes))
-        return builder.zext(builder.ctpop(bits), cgutils.intp_t)
+        return builder.zext(builder.ctpop(bits), WORD)
 
     return types.intp, emit
 
@@ -257,7 +240,7 @@ def bits_within(keys: Any, index: Any, low: Any, high: Any) -> Any:
 
     The keys are not negative and may be strided. `low` is at most `high`.
     """
-    kind = Vector(keys.dtype, 64)
+    kind = own_types.Vector(keys.dtype, 64)
 
     def emit(context: Any, builder: Any, items: Any, at: Any, *limits: Any) -> Any:
         at, vector = as_word(context, builder, at, index), context.get_constant_null(kind)

@@ -43,18 +43,19 @@ def _count_shared_by_branches(pair: Pair, row: int) -> int:
 
 
 @functools.cache
-def union_kernel(is_predictable: bool, subtracts: bool) -> kernel:
-    """Build `a + b` or `a - b`."""
+def union_kernel(is_predictable: bool) -> kernel:
+    """Build `a + b` or `a - b`. The source is the pair, and whether to subtract."""
     count_shared = _count_shared_by_branches if is_predictable else _count_shared
 
     @inline
-    def count_union(pair: Pair, row: int) -> int:
+    def count_union(source: tuple[Pair, bool], row: int) -> int:
+        pair = source[0]
         (i, i_end), (j, j_end) = row_range(pair[0][0], row), row_range(pair[1][0], row)
         return i_end - i + j_end - j - count_shared(pair, row)
 
     @inline
-    def fill_union(pair: Pair, row: int, out: Matrix, at: int, _limit: int) -> int:
-        (a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values) = pair
+    def fill_union(source: tuple[Pair, bool], row: int, out: Matrix, at: int, _limit: int) -> int:
+        ((a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values)), subtracts = source
         (i, i_end), (j, j_end) = row_range(a_indptr, row), row_range(b_indptr, row)
         values = out[2]
         while (i < i_end) & (j < j_end):

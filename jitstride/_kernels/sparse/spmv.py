@@ -6,14 +6,13 @@ thread is summed in chunks, which `sum_chunks` can work out beforehand on all of
 
 from typing import Any
 
-from numba import types
-
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import prefetch_stream
 from jitstride._kernels.simd.scalars import get, madd, offset, plus, put, zero
 from jitstride._kernels.simd.vectors import vget, vmadd, vsum, vtake, vzero
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel, specialised, subroutine
+from jitstride._runtime.lazy import types
 
 CHUNK = 8192
 _LANES, _STEP = 4, 8
@@ -65,14 +64,14 @@ def _product_by_vectors(cols: Array, values: Array, x: Array, k: int, stop: int)
     return plus(plus(vsum(even), vsum(odd)), row_product(cols, values, x, 0, k, stop))
 
 
-def _wide_row_product(cols: Array, values: Array, x: Array, k: int, stop: int) -> Any:
+def _product_by_items(cols: Array, values: Array, x: Array, k: int, stop: int) -> Any:
     return row_product(cols, values, x, 0, k, stop)
 
 
-@specialised(_wide_row_product)
-def _(cols: Any, values: Any, x: Any, k: Any, stop: Any) -> Any:
+@specialised
+def _wide_row_product(cols: Any, values: Any, x: Any, k: Any, stop: Any) -> Any:
     is_inexact = isinstance(values.dtype, types.Float | types.Complex)
-    return _product_by_vectors if is_inexact else _wide_row_product
+    return _product_by_vectors if is_inexact else _product_by_items
 
 
 @subroutine

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core import compiler, ir
-from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.typed_passes import NopythonTypeInference
 from numba.extending import overload
+
+from jitstride._runtime.compiler import numba_private
 
 _OPTIONS = {"forceinline": True, "error_model": "numpy"}
 _COMPARISONS = {
@@ -94,35 +93,4 @@ for _name in _ARITHMETIC:
     _REPLACEMENTS |= {_plain: _mended(_plain, _plain), _augmented: _mended(_augmented, _plain)}
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _ReplaceOperators(FunctionPass):
-    _name = "jitstride_operators"
-
-    def __init__(self) -> None:
-        FunctionPass.__init__(self)
-
-    def run_pass(self, state: Any) -> bool:
-        for block in state.func_ir.blocks.values():
-            statements, block.body = block.body, []
-            for statement in statements:
-                value: Any = getattr(statement, "value", None)
-                place = statement.loc
-                is_operator = getattr(value, "op", None) in ("binop", "inplace_binop", "unary")
-                if is_operator and (function := _REPLACEMENTS.get(value.fn)):
-                    operands = (value.value,) if value.op == "unary" else (value.lhs, value.rhs)
-                    callee = block.scope.redefine("$operator", place)
-                    block.append(ir.Assign(ir.Global("operator", function, place), callee, place))
-                    statement.value = ir.Expr.call(callee, operands, (), place)
-                block.append(statement)
-        return True
-
-
-class Compiler(compiler.CompilerBase):
-    """Numba's usual pipeline, with the operators replaced just before types are inferred."""
-
-    def define_pipelines(self) -> list[Any]:
-        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        steps = [step for step, _ in pipeline.passes]
-        pipeline.passes.insert(steps.index(NopythonTypeInference), (_ReplaceOperators, "operators"))
-        pipeline.finalize()
-        return [pipeline]
+FOR_USERS_FUNCTIONS = numba_private.replacing_operators(_REPLACEMENTS)

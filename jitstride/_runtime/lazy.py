@@ -1,0 +1,32 @@
+"""Modules that are imported when first used. Loading a kernel needs LLVM, but nothing of Numba."""
+
+import importlib
+from typing import Any
+
+
+class Lazy:
+    """Stands for a module."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute.startswith("_"):  # such as inspecting tools ask for
+            raise AttributeError(attribute)
+        setattr(
+            self, attribute, value := getattr(importlib.import_module(self.__name__), attribute)
+        )
+        return value
+
+
+numba: Any = Lazy("numba")
+types: Any = Lazy("numba.types")
+binding: Any = Lazy("llvmlite.binding")
+cgutils: Any = Lazy("numba.core.cgutils")
+own_types: Any = Lazy("jitstride._runtime.compiler.own_types")
+
+
+def numba_type(value: Any) -> Any:
+    """Be the `_numba_type_` of one of our classes, which Numba asks for when it first meets one."""
+    importlib.import_module("jitstride._interop.numba_products")  # registers them all
+    return numba.typeof(value)
