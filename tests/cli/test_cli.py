@@ -83,7 +83,7 @@ def test_a_wrong_result_fails_the_run(grid_file, capsys, monkeypatch):
     [
         ("bench missing.mtx", "missing.mtx: No such file"),
         ("bench bad.mtx", "bad.mtx: line 1"),
-        ("bench notes.txt", "cannot tell the format"),
+        ("bench notes.txt", "notes.txt: No such file"),
         ("bench --threads 0", "positive integer"),
         ("bench --plot chart.xyz", "image format"),
         ("bench --plot nowhere/chart.png", "does not exist"),

@@ -6,13 +6,13 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
-import numba
 import numpy as np
 import pytest
 
 import jitstride as js
 from jitstride._copy.casting import chain
 from jitstride._kernels.simd.casts import load_items, store_item
+from jitstride._runtime.jit import serial
 from support import assert_same, assert_same_bits, guarded, random_bits, run_python
 
 pytestmark = pytest.mark.usefixtures("always_planned")
@@ -92,8 +92,8 @@ def test_every_pair_of_dtypes(source):
         "def cast(count, places, out):\n    for i in range(count):\n"
         f"        items = load_items(places, i, {loads!r})\n{stores}"
     )
-    exec(text, scope := {"load_items": load_items, "store_item": store_item})
-    cast = numba.njit(scope["cast"])
+    exec(text, scope := {"__name__": __name__, "load_items": load_items, "store_item": store_item})
+    cast = serial(scope["cast"])
     for target, name in zip(DTYPES, records.names, strict=True):
         values = defined_values(source, target)
         out = np.empty(values.size, records)

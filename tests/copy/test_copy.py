@@ -41,6 +41,12 @@ LAYOUTS = {
 PICKED_UP_TO = {"swapped channels": 4, "20 axes shuffled": 1, "every seventh": 4}
 
 
+def name_of(kernel):
+    """Return a kernel's name, followed by those of the helpers that it was made with."""
+    captured = (cell.cell_contents for cell in kernel.function.__closure__ or ())
+    return "_".join(f.__name__ for f in (kernel.function, *captured) if callable(f))
+
+
 def check_copy(view, task_counts=(1, 7)):
     for count in task_counts:
         out, check_guards = guarded(view.shape, view.dtype)
@@ -61,7 +67,7 @@ def test_layouts_take_their_kernel(name, dtype, always_planned):
         kernel = "copy_rows_picked"
     if view.itemsize == 16 and kernel.endswith(("packed", "repeated")):
         kernel = "copy_rows_any_steps"  # two such items fill a register
-    assert plan.run.body.py_func.__qualname__.startswith(kernel)
+    assert name_of(plan.run).startswith(kernel)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +111,7 @@ def test_any_fixed_size_dtype_moves_bit_for_bit(dtype, shape):
 def test_short_axes_are_shuffled(shape, make_view):
     view = make_view(random_bits(shape, "u1"))
     plan = plan_copy(view.shape, view.copy().strides, view.strides, 1)
-    assert "picked" in plan.run.body.py_func.__qualname__ or not byte_lookup()
+    assert "picked" in name_of(plan.run) or not byte_lookup()
     check_copy(view)
 
 

@@ -188,12 +188,12 @@ def test_indexing(tasks, data):
         assert_same(matrix[rows, cols], expected[0, 0])
     elif isinstance(rows, int | slice) or isinstance(cols, int | slice):
         assert_same(matrix[rows, cols].toarray(), expected)
-    else:
-        with pytest.raises(TypeError, match=r"A\[rows\]\[:, cols\]"):
+    elif not isinstance(rows, list) or not isinstance(cols, list):
+        with pytest.raises(TypeError, match=r"ambiguous.*np\.ix_"):
             matrix[rows, cols]
 
 
-@pytest.mark.parametrize("key", [3, (0, -5), [0, 3], [True], 1.5, None, (0, 0, 0), [[0]]])
+@pytest.mark.parametrize("key", [3, (0, -5), [0, 3], [True], 1.5, None, (0, 0, 0), [[0, 0], [0, 0]]])
 def test_bad_indices(key):
     with pytest.raises(IndexError):
         random_entries((3, 4), 9).csr()[key]

@@ -83,7 +83,7 @@ STEPS = [
     lambda _, A, D: (-abs(A), -abs(D)),
     lambda _, A, D: (np.sign(A) ** 2, np.sign(D) ** 2),
     lambda _, A, D: ((A > 1).astype(float), 1.0 * (D > 1)),
-    lambda _, A, D: (A.eliminate_zeros(), D),
+    lambda _, A, D: (A.copy().eliminate_zeros(), D),
     lambda _, A, D: (js.sparse.vstack([A, A]), np.vstack([D, D])),
     lambda _, A, D: (sum([A, A.copy()]), 2 * D),
 ]

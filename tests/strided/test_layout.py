@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jitstride as js
-from jitstride._kernels.strides import infer_strides
+from jitstride._runtime.loader import loaded_names
 from jitstride._strided import layout, reshaping, views
 from jitstride._strided.indexing import index_layout
 
@@ -66,7 +66,7 @@ def test_a_view_is_found_exactly_when_some_strides_give_the_same_positions(data)
 def test_one_compilation_serves_every_rank():
     for rank in range(30):
         assert js.infer_view_strides((1,) * rank, (1,) * rank, (-1,)) == (1,)
-    assert len(infer_strides.signatures) == 1
+    assert sum(name.startswith("infer_strides") for name in loaded_names()) == 1
 
 
 @pytest.mark.parametrize(
