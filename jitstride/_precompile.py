@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -16,12 +17,23 @@ from jitstride._workload import Job, shipped_jobs
 _BYTES_PER_PROCESS = 600 << 20
 
 
-def _names_used(job: Job) -> set[str]:
+def _names_used(batch: list[Job]) -> set[str]:
     gc.disable()
-    job.run()
-    gc.collect(0)
-    gc.freeze()  # what is left is the compiler's, and would only be scanned again
+    for job in batch:
+        job.run()
+        gc.collect(0)
+        gc.freeze()  # what is left is the compiler's, and would only be scanned again
     return loader.loaded_names()
+
+
+def _batches(processes: int) -> list[list[Job]]:
+    """A kernel compiles sooner in a process that has seen it with other types. So each takes whole
+    steps, unless there are too few of those to go round."""
+    jobs, batches = shipped_jobs(), defaultdict(list)
+    is_split = 2 * processes > len({job.step for job in jobs})
+    for job in jobs:
+        batches[job if is_split else job.step].append(job)
+    return sorted(batches.values(), key=len, reverse=True)
 
 
 def precompile(folder: Path) -> int:
@@ -33,7 +45,7 @@ def precompile(folder: Path) -> int:
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(NUMBA_CACHE_DIR=cache, JITSTRIDE_NUM_THREADS="1")
         with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
-            runs = [pool.submit(_names_used, job) for job in shipped_jobs()]
+            runs = [pool.submit(_names_used, batch) for batch in _batches(processes)]
         names.update(*(run.result() for run in runs if not run.exception()))
         folder.mkdir(parents=True, exist_ok=True)
         for name in names:

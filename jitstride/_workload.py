@@ -82,7 +82,8 @@ def _multiply(dtype: DType, index: DType) -> None:
 
 def _select(dtype: DType, index: DType) -> None:
     A = _triplets(dtype, index).to_csr()
-    A[1:, 1:], A[:, ::2], A[[1, 0], [0, 1]], A.diagonal(), sparse.triu(A), A > 1
+    A[1:, 1:], A[::2, ::2], A[[1, 0], [0, 1]], A.diagonal(), sparse.triu(A)
+    dtype.kind == "c" or A > 1
     A.copy().eliminate_zeros()
 
 

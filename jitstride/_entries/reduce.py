@@ -64,7 +64,8 @@ def _absent(matrix: Entries, axis: int | None) -> Array:
     """Return the number of absent entries in each line of a matrix without duplicates."""
     if axis is None:
         return np.array([float(_line_length(matrix, axis) - matrix.nnz)])
-    counts = _fold(matrix, axis, fold.one, 0)
+    # Any array of the right length will do for the values, and an index array needs no new kernel.
+    counts = _fold(matrix.with_values(matrix.pattern.arrays[1]), axis, fold.one, 0)
     return np.subtract(matrix.shape[axis], counts, out=counts)
 
 

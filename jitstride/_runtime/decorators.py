@@ -42,7 +42,7 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark a helper that kernels call, too large or too rarely run to inline."""
+    """Mark a helper that kernels call, too large or too rarely run to inline or vectorise."""
     return _marked(function, Role.SUBROUTINE)
 
 

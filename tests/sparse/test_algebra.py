@@ -193,7 +193,9 @@ def test_indexing(tasks, data):
             matrix[rows, cols]
 
 
-@pytest.mark.parametrize("key", [3, (0, -5), [0, 3], [True], 1.5, None, (0, 0, 0), [[0, 0], [0, 0]]])
+@pytest.mark.parametrize(
+    "key", [3, (0, -5), [0, 3], [True], 1.5, None, (0, 0, 0), [[0, 0], [0, 0]]]
+)
 def test_bad_indices(key):
     with pytest.raises(IndexError):
         random_entries((3, 4), 9).csr()[key]

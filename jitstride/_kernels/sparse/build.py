@@ -16,10 +16,9 @@ Matrix = tuple[Array, Array, Array]  # indptr, columns, values
 
 
 @subroutine
-def _rows_of_chunk(chunk: int, chunks: int, rows: int, balance: Array) -> tuple[int, int]:
-    if balance.size:
-        return row_share(chunk, chunks, balance, ROW_COST)
-    return even_share(chunk, chunks, rows)
+def _share(part: int, parts: int, count: int, indptr: Array, cost: int) -> tuple[int, int]:
+    """Return a part of `range(count)`: by an `indptr` and a cost for each, or else evenly."""
+    return row_share(part, parts, indptr, cost) if cost else even_share(part, parts, count)
 
 
 def chunk_builder(walk_rows: Callable[..., Any]) -> kernel:
@@ -42,11 +41,9 @@ def chunk_builder(walk_rows: Callable[..., Any]) -> kernel:
     ) -> None:
         """`ends` is the chunks' `indptr`. While `chunk_cost` is 0, it gets their counts instead."""
         chunks = ends.size - 1
-        first, stop = even_share(task, tasks, chunks)
-        if chunk_cost:
-            first, stop = row_share(task, tasks, ends, chunk_cost)
+        first, stop = _share(task, tasks, chunks, ends, chunk_cost)
         for chunk in range(first, stop):
-            top, bottom = _rows_of_chunk(chunk, chunks, rows, balance)
+            top, bottom = _share(chunk, chunks, rows, balance, ROW_COST * (balance.size > 0))
             at, limit = (get(ends, chunk), get(ends, chunk + 1)) if chunk_cost else (0, 0)
             if chunk_cost and at == limit:
                 for row in range(top, bottom):

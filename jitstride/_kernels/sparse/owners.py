@@ -7,7 +7,7 @@ from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import lowest_bit, offset, put
 from jitstride._kernels.simd.vectors import bits_within
 from jitstride._kernels.sparse.validate import SPAN
-from jitstride._runtime.jit import inline
+from jitstride._runtime.jit import inline, subroutine
 
 WORD, RUNS_WORD = 64, 63
 _BAND_OWNERS = 4
@@ -25,15 +25,20 @@ def is_banded(least: int, greatest: int, low: int, high: int, groups: int) -> bo
     return (groups == 1) & (greatest - least < _BAND_OWNERS * (high - low))
 
 
+@subroutine
+def _last_owned_bits(targets: Array, start: int, low: int, high: int) -> int:
+    bits = 0
+    for i in range(targets.size - start):
+        bits |= is_owned(offset(targets, start + i), low, high) << i
+    return bits
+
+
 @inline
 def owned_bits(targets: Array, start: int, low: int, high: int) -> int:
     """Return a bit for each of the WORD entries from `start` on that exists and is owned."""
     if start + WORD <= targets.size:
         return bits_within(targets, start, low, high)
-    bits = 0
-    for i in range(targets.size - start):
-        bits |= is_owned(offset(targets, start + i), low, high) << i
-    return bits
+    return _last_owned_bits(targets, start, low, high)
 
 
 @inline

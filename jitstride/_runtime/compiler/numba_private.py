@@ -11,6 +11,7 @@ import copy
 import functools
 import importlib
 import itertools
+import operator
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -167,15 +168,33 @@ def _lowering_class() -> Any:
             self.builder = ir.IRBuilder(self.entry_block)
             self.call_helper = self.call_conv.init_call_helper(self.builder)
 
-        def post_block(self, block: Any) -> None:
-            """Keep LLVM from unrolling loops of unknown length: slow to compile, and no gain."""
-            super().post_block(block)
+        def lower_block(self, block: Any) -> None:
+            """Leave out the context for error messages, which plain Numba would give again."""
+            for statement in block.body:
+                self.loc = statement.loc
+                self.lower_inst(statement)
             own = next(label for label, other in self.blocks.items() if other is block)
             if any(label <= own for label in block.terminator.get_targets()):
-                hint = self.module.add_metadata(["llvm.loop.unroll.runtime.disable"])
-                loop = ir.MDValue(self.module, [hint], str(len(self.module.metadata)))
-                loop.operands = loop, hint
-                self.builder.block.terminator.set_metadata("llvm.loop", loop)
+                self._mark_loop()
+
+        def lower_binop(self, kind: Any, expression: Any, operation: Any) -> Any:
+            """Trust the signature that inference found: Numba's own would search for it again."""
+            if operation is operator.pow:  # which is quicker for a constant exponent
+                return super().lower_binop(kind, expression, operation)
+            signature, context = self.fndesc.calltypes[expression], self.context
+            operands = map(self._cast_var, (expression.lhs, expression.rhs), signature.args)
+            function = context.typing_context.resolve_value_type(operation)
+            result = context.get_function(function, signature)(self.builder, [*operands])
+            return context.cast(self.builder, result, signature.return_type, kind)
+
+        def _mark_loop(self) -> None:
+            """Unrolling by an unknown count gains nothing, and nor do vectors in a subroutine."""
+            hints: list[Any] = [["llvm.loop.unroll.runtime.disable"]]
+            hints += [["llvm.loop.vectorize.enable", ir.IntType(1)(0)]] * (not self.fndesc.inline)
+            nodes = [*map(self.module.add_metadata, hints)]
+            loop = ir.MDValue(self.module, nodes, str(len(self.module.metadata)))
+            loop.operands = loop, *nodes
+            self.builder.block.terminator.set_metadata("llvm.loop", loop)
 
         def extract_function_arguments(self) -> Any:
             if not self.fndesc.inline:
