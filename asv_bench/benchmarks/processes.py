@@ -22,7 +22,19 @@ _PROGRAMS = {
     "js.linalg.cg(A, js.ones(9999), M='amg')",
     "quickstart": f"import runpy; runpy.run_path({str(_QUICKSTART)!r})",
 }
-_BARE_NUMBA = "import numba, numpy\nnumba.njit(cache=True)(lambda a: a[0])(numpy.ones(1))"
+_PROGRAMS["unshipped dtype"] = _PROGRAMS["product"].replace("[2.]", "js.ones(1, dtype='c8')")
+# The same lines, with either library as `sparse` and `linalg`.
+_LIBRARIES = {
+    "jitstride": "from jitstride import linalg, sparse\n",
+    "scipy": "from scipy import sparse\nfrom scipy.sparse import linalg\n",
+}
+_SCRIPT = """
+import numpy as np
+line = sparse.diags_array([-1.0, 2.1, -1.0], offsets=[-1, 0, 1], shape=({0}, {0}))
+eye = sparse.eye_array({0})
+A = sparse.kron(line, eye, "csr") + sparse.kron(eye, line, "csr")
+assert linalg.cg(A[1:, 1:], np.ones({0} ** 2 - 1))[1] == 0
+"""
 _PRODUCTS = """
 import sys, time, numpy as np
 from mpi4py.MPI import COMM_WORLD as comm
@@ -73,10 +85,16 @@ class FirstCall:
     def track_warm(self, program):
         return _warm(_PROGRAMS[program])
 
-    @unit("times a bare Numba program")
-    def track_cold_against_numba(self, program):
-        """Target: at most 15, but for multigrid."""
-        return _cold(_PROGRAMS[program]) / _warm(_BARE_NUMBA)
+
+class FirstRunBesideScipy:
+    params = ([3, 700],)
+    param_names = ("side",)
+
+    @unit("times the speed")
+    def track_speed(self, side):
+        """A whole script with an empty cache. Target: at least 1."""
+        ours, theirs = (imports + _SCRIPT.format(side) for imports in _LIBRARIES.values())
+        return statistics.median(_cold(theirs) / _cold(ours) for _ in range(3))
 
 
 class Ranks:

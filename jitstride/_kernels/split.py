@@ -2,7 +2,7 @@
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import get
-from jitstride._runtime.jit import inline, subroutine
+from jitstride._runtime.jit import inline, rare
 
 # What starting a row costs, in entries: its pointer, its output and the loop's exit.
 ROW_COST = 2
@@ -15,7 +15,7 @@ def even_share(task: int, tasks: int, count: int) -> tuple[int, int]:
     return task * size + min(task, extra), (task + 1) * size + min(task + 1, extra)
 
 
-@subroutine
+@rare
 def first_row_reaching(indptr: Array, row_cost: int, cost: int) -> int:
     """Return the first row that has at least `cost` of work before it."""
     low, high = 0, indptr.size - 1

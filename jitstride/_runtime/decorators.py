@@ -14,6 +14,7 @@ class Role(enum.Enum):
 
     INLINE = enum.auto()
     SUBROUTINE = enum.auto()
+    RARE = enum.auto()
     SPECIALISED = enum.auto()
     PRIMITIVE = enum.auto()
 
@@ -42,8 +43,13 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark a helper that kernels call, too large or too rarely run to inline or vectorise."""
+    """Mark a helper that kernels call, too large to force inline."""
     return _marked(function, Role.SUBROUTINE)
+
+
+def rare(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a helper that runs too seldom to repay the time to inline, unroll or vectorise it."""
+    return _marked(function, Role.RARE)
 
 
 def specialised(choose: Callable[..., Any]) -> Callable[..., Any]:

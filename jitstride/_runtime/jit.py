@@ -5,11 +5,11 @@ from typing import Any
 
 from jitstride._runtime import dispatch, loader, pool
 from jitstride._runtime.arguments import entry_point, kind_of, words_in
-from jitstride._runtime.decorators import inline, specialised, subroutine
+from jitstride._runtime.decorators import inline, rare, specialised, subroutine
 from jitstride._runtime.dispatch import THREADS_SHIFT
 from jitstride._runtime.threads import get_num_threads
 
-__all__ = ["brief", "inline", "kernel", "serial", "specialised", "subroutine"]
+__all__ = ["brief", "inline", "kernel", "rare", "serial", "specialised", "subroutine"]
 
 
 class serial:

@@ -8,7 +8,7 @@ import numpy as np
 
 from jitstride._runtime.atomics import load, store
 from jitstride._runtime.calls import c_function, on_stack
-from jitstride._runtime.decorators import inline, subroutine
+from jitstride._runtime.decorators import inline, rare
 
 MASK_WORDS = 64  # of a set of cores: 4096 bits
 _MASK_BYTES, _NO_CORES = 8 * MASK_WORDS, (0,) * MASK_WORDS
@@ -75,7 +75,7 @@ def current_core() -> Any:
     return np.intp(np.int32(_sched_getcpu())) if IS_LINUX else -1
 
 
-@subroutine
+@rare
 def move_thread(thread: int, core: int, is_onto: bool) -> None:
     """Move a thread onto a core, or off it, and leave it free to move again. For Linux only."""
     allowed, wanted = on_stack(_NO_CORES), on_stack(_NO_CORES)

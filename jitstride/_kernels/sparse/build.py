@@ -10,12 +10,12 @@ from typing import Any
 from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import get, offset, put
 from jitstride._kernels.split import ROW_COST, even_share, row_share
-from jitstride._runtime.jit import inline, kernel, subroutine
+from jitstride._runtime.jit import inline, kernel, rare
 
 Matrix = tuple[Array, Array, Array]  # indptr, columns, values
 
 
-@subroutine
+@rare
 def _share(part: int, parts: int, count: int, indptr: Array, cost: int) -> tuple[int, int]:
     """Return a part of `range(count)`: by an `indptr` and a cost for each, or else evenly."""
     return row_share(part, parts, indptr, cost) if cost else even_share(part, parts, count)

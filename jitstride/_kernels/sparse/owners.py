@@ -7,7 +7,7 @@ from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import lowest_bit, offset, put
 from jitstride._kernels.simd.vectors import bits_within
 from jitstride._kernels.sparse.validate import SPAN
-from jitstride._runtime.jit import inline, subroutine
+from jitstride._runtime.jit import inline, rare
 
 WORD, RUNS_WORD = 64, 63
 _BAND_OWNERS = 4
@@ -25,7 +25,7 @@ def is_banded(least: int, greatest: int, low: int, high: int, groups: int) -> bo
     return (groups == 1) & (greatest - least < _BAND_OWNERS * (high - low))
 
 
-@subroutine
+@rare
 def _last_owned_bits(targets: Array, start: int, low: int, high: int) -> int:
     bits = 0
     for i in range(targets.size - start):

@@ -157,7 +157,8 @@ def _lowering_class() -> Any:
         def setup_function(self, descriptor: Any) -> None:
             if not descriptor.inline:
                 super().setup_function(descriptor)
-                self.function.attributes.add("noinline")
+                for attribute in ("noinline", "optsize") * (self.metadata["role"] is Role.RARE):
+                    self.function.attributes.add(attribute)
                 return
             usual = self.call_conv.get_function_type(descriptor.restype, ())
             whole = map(self.context.get_value_type, descriptor.argtypes)
@@ -173,9 +174,6 @@ def _lowering_class() -> Any:
             for statement in block.body:
                 self.loc = statement.loc
                 self.lower_inst(statement)
-            own = next(label for label, other in self.blocks.items() if other is block)
-            if any(label <= own for label in block.terminator.get_targets()):
-                self._mark_loop()
 
         def lower_binop(self, kind: Any, expression: Any, operation: Any) -> Any:
             """Trust the signature that inference found: Numba's own would search for it again."""
@@ -186,15 +184,6 @@ def _lowering_class() -> Any:
             function = context.typing_context.resolve_value_type(operation)
             result = context.get_function(function, signature)(self.builder, [*operands])
             return context.cast(self.builder, result, signature.return_type, kind)
-
-        def _mark_loop(self) -> None:
-            """Unrolling by an unknown count gains nothing, and nor do vectors in a subroutine."""
-            hints: list[Any] = [["llvm.loop.unroll.runtime.disable"]]
-            hints += [["llvm.loop.vectorize.enable", ir.IntType(1)(0)]] * (not self.fndesc.inline)
-            nodes = [*map(self.module.add_metadata, hints)]
-            loop = ir.MDValue(self.module, nodes, str(len(self.module.metadata)))
-            loop.operands = loop, *nodes
-            self.builder.block.terminator.set_metadata("llvm.loop", loop)
 
         def extract_function_arguments(self) -> Any:
             if not self.fndesc.inline:
@@ -270,7 +259,7 @@ class Lean:
             result, emit = function(*given)
             return _nb.signature(result, *given), emit
         body = function(*given) if function.role is Role.SPECIALISED else function
-        unit = self._lowered(body, given, function.role is not Role.SUBROUTINE)
+        unit = self._lowered(body, given, function.role)
         return _nb.signature(unit.descriptor.restype, *given), unit.call
 
     def _translate(self, function: Any) -> tuple[Any, Any, set[str]]:
@@ -287,10 +276,11 @@ class Lean:
         _nb.PreLowerStripPhis().run_pass(state)
         return typed, state.func_ir, _needing_no_memory(state.func_ir)
 
-    def _lower(self, function: Any, arguments: tuple[Any, ...], is_inlined: bool) -> Any:
+    def _lower(self, function: Any, arguments: tuple[Any, ...], role: Role) -> Any:
         typed, code, registers = self._translated(function)
         found = _nb.type_inference_stage(self._typing, self._target, typed, arguments, None)
         name = f"{function.__name__.strip('<>')}.{next(self._numbers)}"
+        is_inlined = role not in (Role.SUBROUTINE, Role.RARE)
         unit: Any = _Unit(self._target.codegen())
         unit.descriptor = _nb.PythonFunctionDescriptor.from_specialized_function(
             code, *found[:3], mangler=lambda *_, **__: name, inline=is_inlined, noalias=False,
@@ -298,7 +288,7 @@ class Lean:
         )  # fmt: skip
         with self._target.push_code_library(unit):
             self._lowering(
-                self._target, unit, unit.descriptor, code, {"registers": registers}
+                self._target, unit, unit.descriptor, code, {"registers": registers, "role": role}
             ).lower()
         run_passes(unit.module, self._machine, "sroa", "simplify_cfg")
         return unit
@@ -306,7 +296,7 @@ class Lean:
     def lower(self, function: Callable[..., Any], words: int) -> tuple[Any, str]:
         """Return a module with a function of words and all that it calls, and its name there."""
         with _nb.ConfigStack().enter(self._flags):
-            top = self._lower(function, (types.intp,) * words, True)
+            top = self._lower(function, (types.intp,) * words, Role.INLINE)
         units, numbas = [top], dict[Any, None]()
         for unit in units:
             for callee in unit.callees:
