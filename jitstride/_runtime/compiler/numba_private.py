@@ -176,12 +176,14 @@ def _lowering_class() -> Any:
                 self.lower_inst(statement)
 
         def lower_binop(self, kind: Any, expression: Any, operation: Any) -> Any:
-            """Trust the signature that inference found: Numba's own would search for it again."""
+            """Trust the signature that inference found: Numba's own would search for it anew."""
             if operation is operator.pow:  # which is quicker for a constant exponent
                 return super().lower_binop(kind, expression, operation)
             signature, context = self.fndesc.calltypes[expression], self.context
             operands = map(self._cast_var, (expression.lhs, expression.rhs), signature.args)
             function = context.typing_context.resolve_value_type(operation)
+            # For `a += b`, inference has not met `a + b`.
+            context.typing_context.resolve_function_type(function, signature.args, {})
             result = context.get_function(function, signature)(self.builder, [*operands])
             return context.cast(self.builder, result, signature.return_type, kind)
 
