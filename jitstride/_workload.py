@@ -97,11 +97,17 @@ def _combine(dtype: DType, index: DType) -> None:
     A * 2, A / 2, abs(A), A * np.ones(512, dtype), A * np.ones(512), A * A[:, :1].toarray()
 
 
-def _reduce(dtype: DType, index: DType) -> None:
+def _sum(dtype: DType, index: DType) -> None:
     A = _triplets(dtype, index, count=2**17).to_csr()
     sparse.norm(A)
     for axis in (0, 1, None):
-        A.sum(axis), A.mean(axis), A.var(axis), A.count_nonzero(axis), (A != 0).sum(axis)
+        A.sum(axis), A.mean(axis), (A != 0).sum(axis)
+
+
+def _reduce(dtype: DType, index: DType) -> None:
+    A = _triplets(dtype, index, count=2**17).to_csr()
+    for axis in (0, 1, None):
+        A.var(axis), A.count_nonzero(axis)
         if dtype.kind != "c":
             A.max(axis), A.min(axis)
 
@@ -243,7 +249,7 @@ def _basics(*_: DType) -> None:
 
 
 _COMPARISONS = operator.lt, operator.le, operator.ge, operator.gt
-_SPARSE_STEPS = _assemble, _multiply, _select, _combine, _reduce
+_SPARSE_STEPS = _assemble, _multiply, _select, _combine, _sum, _reduce
 _SOLVER_STEPS = _tune, _solve, _multigrid
 _FLOAT64_STEPS = _rarer_operations, _integers, _several_unknowns, _other_uses_of_formats
 
@@ -261,7 +267,16 @@ def jobs(dtypes: list[DType], index_dtypes: list[DType]) -> list[Job]:
 
 
 def shipped_jobs() -> list[Job]:
-    """Return the jobs whose kernels come with the package."""
-    found = jobs([*map(np.dtype, "dfD")], [INT32, INT64])
-    found += (Job(_copy, np.dtype(code), INT64) for code in ("u1", "u2"))
-    return found + [Job(_cast, dtype, INT64) for dtype in (INT32, INT64)]
+    """Return the jobs whose kernels come with the package: as many as a build has time for."""
+    found = jobs([np.dtype("f8")], [INT32, INT64])
+    everyday = _assemble, _multiply, _combine, _solve
+    for code, index, steps in (
+        ("f4", INT32, (*_SPARSE_STEPS, *_SOLVER_STEPS, _copy, _cast)),
+        ("f4", INT64, (*everyday, _select, _sum)),
+        ("c16", INT32, (*everyday, _select, _sum, _tune, _multigrid, _copy, _cast)),
+        ("c16", INT64, everyday),
+        *((code, INT64, (_copy,)) for code in ("u1", "u2")),
+        *((code, INT64, (_cast,)) for code in ("i4", "i8")),
+    ):
+        found += (Job(step, np.dtype(code), index) for step in steps)
+    return found

@@ -38,6 +38,16 @@ def test_this_numba_has_all_that_the_lean_way_needs():
     assert not numba_private.problems and numba_private.lean
 
 
+def test_an_augmented_assignment_of_new_types_keeps_the_lean_way():
+    @serial
+    def lowered(a, b):
+        a -= b
+        return int(a)
+
+    assert lowered(np.float32(9), np.int8(2)) == 7
+    assert not numba_private.problems and numba_private.lean
+
+
 def test_arguments_of_every_kind_arrive():
     @serial
     def weigh(flag, pair, table, out):
