@@ -102,6 +102,7 @@ def _sum(dtype: DType, index: DType) -> None:
     sparse.norm(A)
     for axis in (0, 1, None):
         A.sum(axis), A.mean(axis), (A != 0).sum(axis)
+    A.var(0)
 
 
 def _reduce(dtype: DType, index: DType) -> None:

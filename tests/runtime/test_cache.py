@@ -54,7 +54,7 @@ def test_six_processes_fill_one_cold_cache_and_damage_is_a_miss(tmp_path, variab
 @pytest.fixture
 def installed_copy(tmp_path):
     """A copy of the package that scripts in `tmp_path` import."""
-    ignored = shutil.ignore_patterns("__pycache__")
+    ignored = shutil.ignore_patterns("__pycache__", "_precompiled")
     return shutil.copytree(Path(js.__file__).parent, tmp_path / "jitstride", ignore=ignored)
 
 

@@ -91,13 +91,13 @@ def test_the_bits_do_not_depend_on_who_compiled(tmp_path):
     "loss",
     [
         "del numba.core.compiler.CompilerBase, numba.core.options.DefaultOptions",
-        "del numba.core.compiler_lock.global_compiler_lock",
+        "sys.modules['numba.core.compiler_lock'] = type(sys)('emptied')",
         "numba.core.typed_passes.PreLowerStripPhis = type('Changed', (), {})",
     ],
 )
 def test_plain_numba_takes_over(tmp_path, loss):
     script = f"""
-    import numba
+    import numba, sys
     numba.njit(lambda: 0)()
     {loss}
     {COLD}

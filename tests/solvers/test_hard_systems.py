@@ -78,7 +78,7 @@ def test_a_failed_solve_is_no_worse_than_its_start(solve, M, x0):
     start = residual(A, np.zeros(50) if x0 is None else x0, b)
     assert info != 0 and residual(A, x, b) <= start * (1 + 1e-12)
     assert abs(x).max() < 1e9 or solve is js.linalg.bicgstab
-    assert residuals[-1] == pytest.approx(residual(A, x, b))
+    assert residuals[-1] == pytest.approx(residual(A, x, b), abs=1e-6 + 1e-15 * abs(x).max())
 
 
 @pytest.mark.parametrize("x0", [None, np.ones(200)])

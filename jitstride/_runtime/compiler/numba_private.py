@@ -25,6 +25,7 @@ from jitstride._runtime.lazy import cgutils
 from jitstride._runtime.target import checks_bounds, new_machine
 
 _SUCCESS = 0, -2  # the statuses of a function that returns a value, and None
+_NAMES_IN_0_44 = {"simplify_cfg": "cfg_simplification", "global_dead_code_eliminate": "global_dce"}
 
 problems: list[Exception] = []  # why parts are missing
 
@@ -64,11 +65,15 @@ _nb = _private(
 
 
 def run_passes(module: Any, machine: Any, *names: str) -> None:
-    builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(0))
+    """Run some of LLVM's passes, by llvmlite's names for them."""
     manager = binding.create_new_module_pass_manager()
+    extra = [binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(0))]
+    if not hasattr(manager, "add_sroa_pass"):  # llvmlite 0.44 has them in its other manager
+        manager, extra = binding.create_module_pass_manager(), []
+        names = tuple(_NAMES_IN_0_44.get(name, name) for name in names)
     for name in names:
         getattr(manager, f"add_{name}_pass")()
-    manager.run(module, builder)
+    manager.run(module, *extra)
 
 
 class _Callee(types.Dummy, types.Callable):
