@@ -225,3 +225,29 @@ def strided(draw, shape, dtype, fill):
     base = fill([shape[dim] * abs(steps[dim]) for dim in order], dtype)
     key = tuple(slice(None, None, step) for step in steps)
     return base, lambda a: a.transpose(np.argsort(order))[(*key, ...)]
+
+
+def random_shape(rng, items, rank=None):
+    """Return a shape of about so many items, whose extents are often 1, short or uneven."""
+    rank = rank or rng.integers(1, 6)
+    shape = [int(rng.choice([1, 2, 2, 3, 4, 5, 7, 16, 17, 33, 64, 100])) for _ in range(rank - 1)]
+    while np.prod(shape) > items:
+        shape[np.argmax(shape)] //= 2
+    shape.insert(rng.integers(rank), max(1, int(items * rng.uniform(0.7, 1.3) / np.prod(shape))))
+    return tuple(shape)
+
+
+def random_view(rng, shape, dtype="f8", fill=small_numbers, steps=(1, 1, 1, 1, -1, 2, 3)):
+    """Return an array of a shape whose axes are permuted in memory, and some stepped."""
+    order = rng.permutation(len(shape)) if rng.random() < 0.7 else np.arange(len(shape))
+    steps = rng.choice(steps, len(shape)) if rng.random() < 0.5 else np.ones(len(shape), int)
+    base = fill([shape[dim] * abs(steps[dim]) for dim in order], dtype, rng.integers(999))
+    return np.asarray(base).transpose(np.argsort(order))[
+        (*(slice(None, None, s) for s in steps), ...)
+    ]
+
+
+def generators(count):
+    """Return seeded generators; many more of them under Hypothesis's thorough profile."""
+    count *= 20 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 1
+    return map(np.random.default_rng, range(count))

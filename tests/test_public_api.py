@@ -15,12 +15,14 @@ NAMES = """
     full get_num_threads infer_view_strides linalg load ones save set_num_threads shares_memory
     show_config sparse spy tensor threads warmup zeros
     asfortranarray cat elementwise empty_like stack view_as_complex view_as_real zeros_like
+    einsum matmul ones_like permute reshape tensordot transpose where complex64 complex128
+    float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64
 """
 
 
 def test_exported_names():
     public = {name for name in vars(js) if not name.startswith("_")} - {"mpi"}
-    assert public == set(js.__all__) == set(NAMES.split())
+    assert public - {"bool"} == set(js.__all__) == set(NAMES.split()) and js.bool == np.bool_
     assert " ".join(js.linalg.__all__) == "amg axpby bicgstab cg dot gmres minres norm"
     assert " ".join(js.sparse.__all__) == (
         "block_array diags_array eye_array hstack kron norm tril triu vstack"

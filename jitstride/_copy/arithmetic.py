@@ -1,47 +1,19 @@
-"""Arithmetic in place, in one pass over any layouts."""
+"""Scaled sums and conjugates, in one pass over any layouts."""
 
 from typing import Any
 
 import numpy as np
 
-from jitstride._copy import float_errors
-from jitstride._copy.casting import PASS_FROM_ITEMS, DType, chain, is_number, suits_a_pass
+from jitstride._copy.casting import PASS_FROM_ITEMS, DType, chain, is_number
 from jitstride._copy.fresh import new_array
 from jitstride._copy.moving import apart
 from jitstride._copy.passes import run_pass
 from jitstride._kernels import Array
 from jitstride._kernels.copy import loops
 
-_COMPLEX: dict[Any, Any] = {np.multiply: loops.complex_product, np.divide: loops.complex_quotient}
-UFUNCS = np.add, np.subtract, np.multiply, np.divide
-
 
 def _computed_in(dtype: DType) -> DType:
     return np.dtype(np.float32) if dtype.char == "e" else dtype
-
-
-def try_update(ufunc: np.ufunc, target: Array, other: Any) -> bool:
-    """Do `ufunc(target, other, out=target)` and return True, or leave that, or its error, to NumPy.
-
-    `other` is an ndarray or a number.
-    """
-    is_weak = type(other) in (int, float, complex)
-    if not suits_a_pass(target, target if is_weak else (other := np.asarray(other))):
-        return False
-    try:
-        kinds = target.dtype, type(other) if is_weak else other.dtype, target.dtype
-        dtype = ufunc.resolve_dtypes(kinds, casting="same_kind")[0]
-        other = np.asarray(other, dtype) if is_weak else other
-        if not is_number(dtype) or np.broadcast(target, other).shape != target.shape:
-            return False
-    except (TypeError, ValueError, OverflowError):
-        return False
-    wide, function = _computed_in(dtype), _COMPLEX.get(ufunc) if dtype.kind == "c" else None
-    loads = f"{chain(target.dtype, wide)},{chain(other.dtype, wide)}"
-    loop = loops.loop_address(function or ufunc, loads, chain(wide, target.dtype))
-    flags = run_pass(loop, target, [target, *apart(target, other)], is_watched=True)
-    float_errors.report(ufunc.__name__, flags)
-    return True
 
 
 def scale_and_add(a: Any, x: Array, b: Any, y: Array, dtype: DType) -> None:

@@ -39,14 +39,21 @@ def _is_worth_a_pass(size: int, is_flat: bool, *dtypes: DType) -> bool:
     return not float_errors.may_raise()
 
 
-def suits_a_pass(target: Array, operand: Array) -> bool:
-    """Return whether a pass can, and should, take the place of a NumPy call that fills `target`."""
+def suits_a_pass(target: Array, *operands: Array, effort: int = 1) -> bool:
+    """Return whether a pass can, and should, take the place of a NumPy call that fills `target`.
+
+    `effort` is how many times longer the call takes than a copy.
+    """
     is_dense = target.flags.forc
-    is_flat = is_dense and (operand.strides == target.strides or not any(operand.strides))
-    is_flat |= (
-        target.flags.c_contiguous and operand.flags.c_contiguous and operand.size == target.size
+    is_flat = effort == 1 and all(
+        (is_dense and (operand.strides == target.strides or not any(operand.strides)))
+        or (
+            target.flags.c_contiguous and operand.flags.c_contiguous and operand.size == target.size
+        )
+        for operand in operands
     )
-    return _is_worth_a_pass(target.size, is_flat, target.dtype, operand.dtype) and (
+    dtypes = [array.dtype for array in (target, *operands)]
+    return _is_worth_a_pass(target.size, is_flat, *dtypes) and (
         is_dense or not may_overlap_itself(target.shape, target.strides, target.itemsize)
     )
 

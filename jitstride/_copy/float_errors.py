@@ -8,10 +8,9 @@ import numpy as np
 DIVIDE, OVERFLOW, UNDERFLOW, INVALID = 1, 2, 4, 8
 ALL = DIVIDE | OVERFLOW | UNDERFLOW | INVALID
 
+UMATH = importlib.import_module("numpy._core._multiarray_umath")
 _pointer_of = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_ssize_t), ctypes.py_object, ctypes.c_char_p)
-_API = _pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(
-    importlib.import_module("numpy._core._multiarray_umath")._UFUNC_API, None
-)
+_API = _pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(UMATH._UFUNC_API, None)
 READ_AND_CLEAR: int = _API[28]  # PyUFunc_getfperr
 _give = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)(_API[46])
 

@@ -36,14 +36,15 @@ def _as_raw(array: Array) -> Array:
     return array.view((np.void, array.itemsize))
 
 
-def _address(array: Array) -> int:
+def address(array: Array) -> int:
+    """Return where an array's first item lies."""
     return ctypes.c_ssize_t.from_address(id(array) + DATA_FIELD).value  # `ctypes.data` is slow
 
 
 def _move(target: Array, source: Array) -> None:
     layouts, plan = (target.shape, target.strides, source.strides, target.itemsize), None
     if (nbytes := target.nbytes) >= _PLANNED_FROM_BYTES and not (plan := plan_copy(*layouts)):
-        distance = (_address(target) - _address(source)) % PAGE_BYTES
+        distance = (address(target) - address(source)) % PAGE_BYTES
         if nbytes >= _ALIASED_FROM_BYTES and 0 < distance < _ALIASED_BYTES:
             plan = plan_copy(*layouts, is_forced=True)
     if plan:
@@ -84,7 +85,7 @@ def overlaps(first: Array, second: Array) -> bool:
 
 def _is_same_view(first: Array, second: Array) -> bool:
     """Return whether each item of one array has the bytes of the other's item at that index."""
-    layouts = ((a.shape, a.strides, a.itemsize, _address(a)) for a in (first, second))
+    layouts = ((a.shape, a.strides, a.itemsize, address(a)) for a in (first, second))
     return first is second or next(layouts) == next(layouts)
 
 

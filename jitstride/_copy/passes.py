@@ -15,21 +15,23 @@ from jitstride._kernels.copy.walk import DATA_FIELD
 from jitstride._runtime.threads import tasks_for
 
 BYTES_PER_WORK = 24  # copying this much takes about as long as multiplying a sparse entry
+_NO_RECIPE = np.zeros(1, np.intp)
 
 
-def _broadcast_strides(array: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
+def broadcast_strides(array: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the strides of an array in a shape that it broadcasts to."""
     if array.shape == shape:
         return array.strides
     dims = zip(array.shape, array.strides, strict=True)
     return (0,) * (len(shape) - array.ndim) + tuple([step * (n > 1) for n, step in dims])
 
 
-def _mode(target: Array, operands: Sequence[Array]) -> int:
+def _mode(target: Array, operands: Sequence[Array], recipe: Array) -> int:
     read = 0
     for operand in operands:
         if operand is target:
-            # A complex item takes two stores, and LLVM may put a load between them.
-            return BUFFERED if target.dtype.kind == "c" else DIRECT
+            # In our own loops a complex item takes two stores, and LLVM may put a load between.
+            return BUFFERED if target.dtype.kind == "c" and recipe is _NO_RECIPE else DIRECT
         read += operand.nbytes * (0 not in operand.strides)
     return STREAMED if is_worth_streaming(target.nbytes, read) else DIRECT
 
@@ -45,6 +47,8 @@ def run_pass(
     is_serial: bool = False,
     is_masked: bool = False,
     lead: int = 0,
+    recipe: Array = _NO_RECIPE,
+    effort: int = 1,
 ) -> int:
     """Fill a target whose items are distinct.
 
@@ -56,20 +60,22 @@ def run_pass(
         is_serial: The loop must run on the calling thread.
         is_masked: The loop skips items, so it must write to the target itself, whatever its step.
         lead: Whose order the loop follows: 0 for the target's, 1 for the first operand's.
+        recipe: Words whose address the loop gets.
+        effort: How many times longer the loop takes than a copy.
     """
     if not target.size:
         return 0
-    arrays, mode = [target, *operands], DIRECT if is_fresh else _mode(target, operands)
+    arrays, mode = [target, *operands], DIRECT if is_fresh else _mode(target, operands, recipe)
     mode = MASKED if is_masked else mode
-    layouts = tuple([_broadcast_strides(array, target.shape) for array in arrays])
+    layouts = tuple([broadcast_strides(array, target.shape) for array in arrays])
     sizes = tuple([array.itemsize for array in arrays])
-    work = target.size * (sizes[0] + max(sizes)) // BYTES_PER_WORK
+    work = effort * target.size * (sizes[0] + max(sizes)) // BYTES_PER_WORK
     tasks = tasks_for(work, per_thread=1) if is_fresh else tasks_for(work)  # few share a fresh page
     tasks = 1 if is_serial else tasks
     places = np.array([id(array) + DATA_FIELD for array in arrays] + [0] * tasks)
     watch = float_errors.READ_AND_CLEAR if is_watched else 0
     for each_mode in (DRY, mode) if may_fail and not is_fresh else (mode,):
         for table in plan_pass(target.shape, layouts, sizes, each_mode, lead):
-            run_tiles(min(tasks, table.item(TILES)), table, places, loop, watch)
+            run_tiles(min(tasks, table.item(TILES)), table, places, loop, recipe, watch)
     flags: int = functools.reduce(operator.or_, places[len(arrays) :].tolist())
     return flags & float_errors.ALL

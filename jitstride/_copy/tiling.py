@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,31 +25,37 @@ _STREAMED_RUN_BYTES = 256
 _PASSES_KEPT = 64
 
 
-class _Axis(NamedTuple):
+class Axis(NamedTuple):
+    """A dimension that several operands share."""
+
     extent: int
     strides: Ints  # in each operand
 
 
-def _fused(shape: Ints, layouts: tuple[Ints, ...], lead: int) -> tuple[list[_Axis], list[int]]:
-    """Return the axes in one operand's order, ascending there, and where each starts."""
-    axes: list[_Axis] = []
-    starts = [0] * len(layouts)
-    unsorted = map(_Axis, shape, zip(*layouts, strict=True))
-    for extent, strides in sorted(unsorted, key=lambda axis: abs(axis.strides[lead]) or math.inf):
-        if extent == 1:
-            continue
+def fused(axes: Iterable[Axis], lead: int = 0) -> list[Axis]:
+    """Return the axes in one operand's order, joined where all operands step evenly across."""
+    joined: list[Axis] = []
+    for extent, strides in sorted(axes, key=lambda axis: abs(axis.strides[lead]) or math.inf):
+        if joined and strides == tuple(joined[-1].extent * step for step in joined[-1].strides):
+            joined[-1] = Axis(joined[-1].extent * extent, joined[-1].strides)
+        elif extent > 1:
+            joined.append(Axis(extent, strides))
+    return joined
+
+
+def _ascending(shape: Ints, layouts: tuple[Ints, ...], lead: int) -> tuple[list[Axis], list[int]]:
+    """Return the axes, reversed where they descend in one operand, and where each starts."""
+    axes, starts = [], [0] * len(layouts)
+    for extent, strides in zip(shape, zip(*layouts, strict=True), strict=True):
         if strides[lead] < 0:
             starts = [at + (extent - 1) * step for at, step in zip(starts, strides, strict=True)]
             strides = tuple(-stride for stride in strides)
-        if axes and strides == tuple(axes[-1].extent * stride for stride in axes[-1].strides):
-            axes[-1] = _Axis(axes[-1].extent * extent, axes[-1].strides)
-        else:
-            axes.append(_Axis(extent, strides))
+        axes.append(Axis(extent, strides))
     return axes, starts
 
 
 def _frontier(
-    axes: list[_Axis], chunks: list[int], order: list[int], step: int
+    axes: list[Axis], chunks: list[int], order: list[int], step: int
 ) -> tuple[float, int]:
     """Return the bytes of an operand that a tile visits in order, and the axis that ends them."""
     for dim in order:
@@ -58,7 +65,7 @@ def _frontier(
     return math.inf, 0
 
 
-def _evened(extent: int, limit: int) -> int:
+def evened(extent: int, limit: int) -> int:
     """Return a chunk near the limit that leaves no remainder, or else a large one."""
     fewest = math.ceil(extent / limit)
     for pieces in range(fewest, min(fewest * 3 // 2, fewest + 64) + 1):
@@ -68,7 +75,7 @@ def _evened(extent: int, limit: int) -> int:
     return min(limit, even + -even % _CHUNK_MULTIPLE)
 
 
-def _growing_chunks(axes: list[_Axis]) -> list[list[int]]:
+def growing_chunks(axes: list[Axis]) -> list[list[int]]:
     """Return ever larger tiles, each doubled along the operand that has the shortest pieces."""
     walks = []
     for strides in zip(*(axis.strides for axis in axes), strict=True):
@@ -91,9 +98,9 @@ def _growing_chunks(axes: list[_Axis]) -> list[list[int]]:
 class _Tile:
     """A box of items, as rows: its first axes make up a run, and the others count the rows."""
 
-    def __init__(self, axes: list[_Axis], chunks: list[int], sizes: Ints, mode: int) -> None:
+    def __init__(self, axes: list[Axis], chunks: list[int], sizes: Ints, mode: int) -> None:
         pairs = zip(axes, chunks, strict=True)
-        self.axes = [_Axis(chunk, axis.strides) for axis, chunk in pairs if chunk > 1]
+        self.axes = [Axis(chunk, axis.strides) for axis, chunk in pairs if chunk > 1]
         self.sizes = sizes
         # The step of each operand along a run, unless it is constant.
         self.steps = [*sizes]
@@ -142,11 +149,12 @@ class _Tile:
 
 
 @functools.cache
-def _address(mover: kernel) -> int:
+def mover_address(mover: kernel) -> int:
+    """Return the address of a copy kernel."""
     return mover.address(0, 1, np.empty(0, np.intp), 0, 0)
 
 
-def _table(tile: _Tile, outer: list[_Axis], starts: list[int], mode: int) -> Array:
+def _table(tile: _Tile, outer: list[Axis], starts: list[int], mode: int) -> Array:
     count, row_shape = len(starts), [axis.extent for axis in tile.axes[tile.run_rank :]]
     fields = np.zeros((count, tiled.FIELDS), np.intp)
     row_strides = np.zeros((len(row_shape), count), np.intp)
@@ -163,7 +171,7 @@ def _table(tile: _Tile, outer: list[_Axis], starts: list[int], mode: int) -> Arr
             in_stage, stage_bytes = tile.stage_strides(k)
             sides = (in_stage, strides) if k else (strides, in_stage)
             plan = plan_move(tuple(tile.stage_shape(k)), *sides, size, into_cache=k > 0)
-            mover, plan_end = _address(plan.run), plan_start + plan.table.size
+            mover, plan_end = mover_address(plan.run), plan_start + plan.table.size
             fields[k, tiled.STAGE :] = stage, mover, plan_start, plan_end
             plans.append(plan.table)
             stage, plan_start, strides = stage + stage_bytes, plan_end, in_stage
@@ -187,15 +195,15 @@ def _table(tile: _Tile, outer: list[_Axis], starts: list[int], mode: int) -> Arr
 
 
 def _parts(
-    axes: list[_Axis], choices: list[list[int]], starts: list[int], sizes: Ints, mode: int
+    axes: list[Axis], choices: list[list[int]], starts: list[int], sizes: Ints, mode: int
 ) -> list[Array]:
     """Cover the items with the last tile that fits, and then what is left along each axis."""
     for choice in reversed(choices):
-        chunks = [_evened(axis.extent, chunk) for axis, chunk in zip(axes, choice, strict=True)]
+        chunks = [evened(axis.extent, chunk) for axis, chunk in zip(axes, choice, strict=True)]
         if (tile := _Tile(axes, chunks, sizes, mode)).stage_bytes <= _TILE_BYTES:
             break
     outer = [
-        _Axis(extent // chunk, tuple(chunk * stride for stride in strides))
+        Axis(extent // chunk, tuple(chunk * stride for stride in strides))
         for (extent, strides), chunk in zip(axes, chunks, strict=True)
         if extent >= 2 * chunk
     ]
@@ -203,9 +211,9 @@ def _parts(
     for dim, ((extent, strides), chunk) in enumerate(zip(axes, chunks, strict=True)):
         if rest := extent % chunk:
             moved = [at + (extent - rest) * step for at, step in zip(starts, strides, strict=True)]
-            axes[dim] = _Axis(rest, strides)
+            axes[dim] = Axis(rest, strides)
             tables += _parts(axes, choices, moved, sizes, mode)
-            axes[dim] = _Axis(extent - rest, strides)
+            axes[dim] = Axis(extent - rest, strides)
     return tables
 
 
@@ -218,5 +226,6 @@ def plan_pass(
     The target comes first. `mode` is how to write it; short rows are never streamed. The loop
     sees the items in the order in which they lie in operand `lead`.
     """
-    axes, starts = _fused(shape, layouts, lead)
-    return _parts(axes, _growing_chunks(axes), starts, sizes, mode)
+    axes, starts = _ascending(shape, layouts, lead)
+    axes = fused(axes, lead)
+    return _parts(axes, growing_chunks(axes), starts, sizes, mode)

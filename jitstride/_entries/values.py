@@ -1,6 +1,5 @@
 """New values on the same pattern: NumPy's ufuncs and casts, on all threads."""
 
-import ctypes
 import functools
 from typing import Any, NamedTuple
 
@@ -9,21 +8,12 @@ import numpy as np
 from jitstride._arrays import for_kernel
 from jitstride._copy import gathered
 from jitstride._copy.fresh import new_array
+from jitstride._copy.ufuncs import find_loop
 from jitstride._dtypes import DType, kernel_view, value_dtype
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import ufunc_loop
 from jitstride._runtime.threads import tasks_for
-
-
-class _UfuncFields(ctypes.Structure):
-    """What follows the object header in a PyUFuncObject, in NumPy's ABI."""
-
-    _fields_ = (
-        *((name, ctypes.c_int) for name in ("nin", "nout", "nargs", "identity")),
-        *((name, ctypes.POINTER(ctypes.c_ssize_t)) for name in ("functions", "data")),
-        ("ntypes", ctypes.c_int),
-    )
 
 
 class _Loop(NamedTuple):
@@ -36,20 +26,9 @@ class _Loop(NamedTuple):
 @functools.lru_cache(maxsize=256, typed=True)
 def _find_loop(ufunc: np.ufunc, *kinds: Any) -> _Loop:
     """Return the inner loop for operands of these dtypes, or of these Python types."""
-    *inputs, result = ufunc.resolve_dtypes((*kinds, None))
-    loop = _Loop(inputs[0], value_dtype(result, "the result"), 0, 0)
-    name = f"{''.join(dtype.char for dtype in inputs)}->{result.char}"
-    # Another library's loop may report errors through Python, which a worker has no part in.
-    is_numpys = getattr(np, ufunc.__name__, None) is ufunc
-    if not is_numpys or name not in ufunc.types or len(set(inputs)) > 1 or loop.dtype.char in "gG":
-        return loop
-    fields, at = (
-        _UfuncFields.from_address(id(ufunc) + object.__basicsize__),
-        ufunc.types.index(name),
-    )
-    if (fields.nargs, fields.ntypes) != (ufunc.nargs, ufunc.ntypes) or not fields.functions:
-        return loop
-    return loop._replace(function=fields.functions[at], data=fields.data[at] if fields.data else 0)
+    loop = find_loop(ufunc, *kinds)
+    function = loop.function if len(set(loop.dtypes[:-1])) == 1 else 0
+    return _Loop(loop.dtypes[0], value_dtype(loop.result_dtype, "the result"), function, loop.data)
 
 
 def _kind(operand: Any) -> Any:

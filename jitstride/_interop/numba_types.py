@@ -19,27 +19,41 @@ from numba.extending import (
 
 from jitstride._entries.convert import without_duplicates
 from jitstride._interop.numba_errors import begin_call
+from jitstride._kernels import Array
+from jitstride._runtime.compiler.numba_private import lower_constant
 from jitstride._runtime.lazy import cgutils
 from jitstride._sparse.matrices import COOTensor, CSRTensor
 from jitstride._strided.tensor import Tensor
 
 
 class TensorType(types.Array):
-    """An array in all but how it is unboxed."""
+    """An array in all but how it is unboxed, or read as a global."""
+
+    def copy(self, *arguments: Any, **changes: Any) -> Any:
+        plain = super().copy(*arguments, **changes)
+        if arguments or changes != {"readonly": True}:  # as Numba makes a global
+            return plain
+        return TensorType(plain.dtype, plain.ndim, plain.layout, True, f"Tensor({plain})")
 
 
 register_model(TensorType)(models.ArrayModel)
 
 
-@typeof_impl.register(Tensor)
-def _typeof_tensor(tensor: Tensor, _: Any) -> Any:
-    array = tensor.numpy()
-    if not array.dtype.isnative or not array.flags.aligned or array.dtype.char == "e":
-        raise TypeError(
-            f"Numba cannot take a byte-swapped, unaligned or float16 tensor: {array.dtype}"
+_tensor_types: dict[tuple[Any, ...], TensorType] = {}
+
+
+def tensor_type(array: Array) -> TensorType:
+    """Return the type of the tensor that has this ndarray. Numba asks at every call."""
+    if (key := (array.dtype, array.ndim, array.flags.num)) not in _tensor_types:
+        if not array.dtype.isnative or not array.flags.aligned or array.dtype.char == "e":
+            raise TypeError(
+                f"Numba cannot take a byte-swapped, unaligned or float16 tensor: {array.dtype}"
+            )
+        plain = numba.typeof(array)
+        _tensor_types[key] = TensorType(
+            plain.dtype, plain.ndim, plain.layout, not plain.mutable, f"Tensor({plain})"
         )
-    plain = numba.typeof(array)
-    return TensorType(plain.dtype, plain.ndim, plain.layout, not plain.mutable, f"Tensor({plain})")
+    return _tensor_types[key]
 
 
 def _unbox_result(c: Any, kind: Any, result: Any) -> Any:
@@ -52,6 +66,11 @@ def _unbox_result(c: Any, kind: Any, result: Any) -> Any:
         c.builder.store(native.is_error, is_error)
         c.pyapi.decref(result)
     return NativeValue(c.builder.load(value), is_error=c.builder.load(is_error))
+
+
+@lower_constant(TensorType)
+def _constant_tensor(context: Any, builder: Any, kind: TensorType, tensor: Tensor) -> Any:
+    return context.make_constant_array(builder, kind.copy(), tensor.numpy())
 
 
 @unbox(TensorType)

@@ -34,6 +34,8 @@ from jitstride._operator import Operator, Partition
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
+from jitstride._strided.compute import reductions
+from jitstride._strided.compute.reductions import ENGINE_FROM_ITEMS
 from jitstride._strided.copying import Out
 
 _ITEMS_PER_WORK = 2
@@ -115,6 +117,15 @@ def _numeric(data: Any, name: str) -> tuple[Array, DType]:
     return array, value_dtype(array.dtype, name)
 
 
+def _as_vectors(dtype: DType, *arrays: Array) -> list[Array]:
+    """Return arrays as vectors for a `Space`, or nothing if that would take a large copy."""
+    dtype = accumulator_dtype(dtype)
+    are_ready = all(a.dtype == dtype and a.flags.c_contiguous and a.flags.aligned for a in arrays)
+    if are_ready or arrays[0].size < ENGINE_FROM_ITEMS:
+        return [for_kernel(array, dtype).ravel() for array in arrays]
+    return []
+
+
 def dot(x: ArrayLike, y: ArrayLike) -> np.number[Any] | np.bool_:
     """Return the sum of `conj(x) * y` over arrays of one shape, summed in double precision.
 
@@ -128,10 +139,13 @@ def dot(x: ArrayLike, y: ArrayLike) -> np.number[Any] | np.bool_:
     if first.shape != second.shape:
         raise ValueError(f"x has shape {first.shape} and y has shape {second.shape}: expected one")
     dtype = np.promote_types(first_dtype, second_dtype)
-    if dtype.kind not in "fc":
-        return np.vdot(first, second)
-    space = Space(first.size, accumulator_dtype(dtype))
-    return dtype.type(space.dot(*(for_kernel(a, space.dtype).ravel() for a in (first, second))))
+    if dtype.kind in "fc" and (vectors := _as_vectors(dtype, first, second)):
+        return dtype.type(Space(first.size, vectors[0].dtype).dot(*vectors))
+    return (
+        reductions.dot(first, second, dtype)
+        if first.size >= ENGINE_FROM_ITEMS
+        else np.vdot(first, second)
+    )
 
 
 def norm(x: ArrayLike) -> np.floating[Any]:
@@ -142,8 +156,9 @@ def norm(x: ArrayLike) -> np.floating[Any]:
     """
     array, dtype = _numeric(x, "x")
     dtype = inexact_dtype(dtype)
-    space = Space(array.size, accumulator_dtype(dtype))
-    return real_dtype(dtype).type(space.norm(for_kernel(array, space.dtype).ravel()))
+    if vectors := _as_vectors(dtype, array):
+        return real_dtype(dtype).type(Space(array.size, vectors[0].dtype).norm(*vectors))
+    return real_dtype(dtype).type(reductions.norm(array))
 
 
 def axpby(a: Number, x: ArrayLike, b: Number, y: Out) -> Out:

@@ -16,7 +16,7 @@ from jitstride._kernels import Array
 from jitstride._operator import HoldsOperator, Operator
 from jitstride._sparse.products import like, product, times_block, times_vector
 from jitstride._strided.copying import Out
-from jitstride._strided.protocols import TakesTensors
+from jitstride._strided.methods.operators import TakesTensors
 from jitstride._strided.tensor import Tensor
 
 

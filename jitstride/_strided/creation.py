@@ -139,6 +139,13 @@ def zeros_like(
     return _allocate_like(np.zeros, input, dtype, memory_format)
 
 
+def ones_like(
+    input: ArrayLike, dtype: DTypeLike | None = None, *, memory_format: MemoryFormat | None = None
+) -> Tensor:
+    """Return a tensor of ones with the shape, dtype and order in memory of another."""
+    return empty_like(input, dtype, memory_format=memory_format).fill_(1)
+
+
 def view_as_real(input: ArrayLike) -> Tensor:
     """Return the view of a complex tensor whose new last dimension holds the two parts.
 

@@ -1,6 +1,5 @@
 """Any function of scalars over operands of any layouts."""
 
-import math
 from collections.abc import Callable
 from typing import Any, overload
 
@@ -10,17 +9,17 @@ from numpy.typing import ArrayLike, DTypeLike
 from jitstride._arrays import as_ndarray, checked_output, fixed_size_dtype
 from jitstride._copy import cast_into, converted
 from jitstride._copy.casting import is_number
-from jitstride._copy.fresh import new_array
 from jitstride._copy.moving import apart
 from jitstride._copy.passes import run_pass
 from jitstride._copy.plan import may_overlap_itself
 from jitstride._dtypes import DType
 from jitstride._kernels import Array
 from jitstride._kernels.copy.tiled import MAX_OPERANDS
-from jitstride._runtime.machine import require_memory
 from jitstride._strided import functions
+from jitstride._strided.compute.pointwise import new_result
 from jitstride._strided.copying import Out
-from jitstride._strided.layout import MismatchError
+from jitstride._strided.layout import broadcast_shape
+from jitstride._strided.tensor import Tensor
 
 _UINT8 = np.dtype(np.uint8)
 
@@ -37,16 +36,6 @@ def _operand(data: Any, name: str) -> Array:
     )
 
 
-def _broadcast_shape(arrays: list[Array]) -> tuple[int, ...]:
-    shapes = [array.shape for array in arrays]
-    if len(set(shapes)) == 1:
-        return shapes[0]
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise MismatchError(f"operands of shapes {shapes} do not broadcast") from None
-
-
 def _can_store(result: DType, *casts: DType) -> bool:
     return all(dtype == result or (is_number(result) and is_number(dtype)) for dtype in casts)
 
@@ -58,6 +47,15 @@ def _run(loop: functions.Loop, target: Array, operands: list[Array], is_fresh: b
     )
 
 
+@overload
+def elementwise(
+    f: Callable[..., Any],
+    first: Tensor,
+    /,
+    *others: ArrayLike,
+    out: None = None,
+    dtype: DTypeLike | None = None,
+) -> Tensor: ...
 @overload
 def elementwise(
     f: Callable[..., Any], *operands: ArrayLike, out: None = None, dtype: DTypeLike | None = None
@@ -72,7 +70,8 @@ def elementwise(f: Any, *operands: Any, out: Any = None, dtype: Any = None) -> A
     Args:
         f: A plain or `@njit` function with one argument for each operand.
         operands: At most 63 arrays or numbers, of any layouts and numeric dtypes.
-        out: Takes the result, and may overlap the operands. By default, a new C-ordered ndarray.
+        out: Takes the result, and may overlap the operands. By default it is new: a C-ordered
+            ndarray, or if an operand is a tensor, a tensor laid out as those of operators are.
         dtype: What the result is cast to. By default, the type that `f` returns.
 
     Raises:
@@ -88,7 +87,7 @@ def elementwise(f: Any, *operands: Any, out: Any = None, dtype: Any = None) -> A
     if not 0 < len(operands) < MAX_OPERANDS:
         raise TypeError(f"expected 1 to {MAX_OPERANDS - 1} operands, got {len(operands)}")
     arrays = [_operand(operand, f"operand {i}") for i, operand in enumerate(operands)]
-    shape = _broadcast_shape(arrays)
+    shape = broadcast_shape([array.shape for array in arrays])
     function = functions.compiled(f, tuple([array.dtype for array in arrays]))
     dtype = function.dtype if dtype is None else fixed_size_dtype(dtype)
     if out is not None:
@@ -100,11 +99,11 @@ def elementwise(f: Any, *operands: Any, out: Any = None, dtype: Any = None) -> A
             _run(function.loop(dtype, target.dtype), target, apart(target, *arrays), False)
             return out
     stored = dtype if _can_store(function.dtype, dtype) else function.dtype
-    require_memory(math.prod(shape) * stored.itemsize, f"a result of shape {shape}")
-    result = new_array(shape, stored)
+    is_tensor = any(isinstance(operand, Tensor) for operand in operands)
+    result = new_result(arrays, stored, is_row_major=not is_tensor)
     _run(function.loop(stored, stored), result, arrays, True)
     result = result if stored == dtype else converted(result, dtype)
     if out is None:
-        return result
+        return Tensor._adopt(result) if is_tensor else result
     cast_into(target, result)
     return out

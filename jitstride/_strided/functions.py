@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitstride._arrays import HoldsArray
 from jitstride._copy.casting import chain
 from jitstride._dtypes import INT64, DType, accumulator_dtype
 from jitstride._kernels.copy.loops import plain_loop
@@ -61,7 +62,8 @@ def _fingerprint(value: Any, names: tuple[str, ...] = (), within: tuple[Any, ...
         return type(value), value.tobytes() if isinstance(value, np.generic) else repr(value)
     if isinstance(value, tuple):
         return type(value), *(_fingerprint(item, names, within) for item in value)
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | HoldsArray):
+        value = value if isinstance(value, np.ndarray) else value.numpy()
         layout = value.dtype, value.shape, value.strides
         content = hashlib.sha256(value.tobytes()).digest()
         if value.nbytes <= _COPIED_BYTES and value.flags.forc:

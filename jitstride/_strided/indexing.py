@@ -1,4 +1,4 @@
-"""Basic indexing of a layout: integers, slices, None and an ellipsis."""
+"""Indexing: a layout for integers, slices, None and an ellipsis, and a copy for arrays."""
 
 import operator
 from typing import Any
@@ -6,10 +6,15 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray
+from jitstride._copy import gathered
+from jitstride._copy.casting import PASS_FROM_ITEMS
+from jitstride._kernels import Array
+from jitstride._strided.compute import picking
 from jitstride._strided.layout import MAX_RANK, Layout, check_shape
 from jitstride._strided.views import position
 
 _MAX_STRIDE = 2**56  # beyond any real memory, and small enough to scale by an item size
+_KEEPING = slice, type(None), type(...)
 
 
 def _as_integer(item: Any) -> int | None:
@@ -82,3 +87,32 @@ def index_layout(layout: Layout, key: Any) -> Layout | None:
     if len(result) > MAX_RANK:
         check_shape(result)
     return result, (*new_strides, *strides[dim:]), offset
+
+
+def picked(x: Array, key: Any) -> Any:
+    """Return `x[key]` for an advanced index. One array among slices runs on all threads."""
+    parts = key if type(key) is tuple else (key,)
+    others = [k for k, part in enumerate(parts) if type(part) not in _KEEPING]
+    if len(others) != 1 or type(parts[at := others[0]]) not in (np.ndarray, list):
+        return x[key]
+    indices = np.asarray(parts[at])
+    is_mask = indices.dtype.kind == "b"
+    if (
+        max(x.size, indices.size) < PASS_FROM_ITEMS
+        or indices.dtype.kind not in "biu"
+        or not indices.ndim
+    ):
+        return x[key]
+    rank, before, after = indices.ndim if is_mask else 1, parts[:at], parts[at + 1 :]
+    x = x[(*before, *[slice(None)] * rank, *after)]
+    dim = x.ndim - rank - len(after) if ... in before else at
+    if is_mask:
+        if x.shape[dim : dim + rank] != indices.shape:
+            raise IndexError(
+                f"a mask of shape {indices.shape} does not match the extents "
+                f"{x.shape[dim : dim + rank]} that it indexes"
+            )
+        shape = *x.shape[:dim], indices.size, *x.shape[dim + rank :]
+        x = (x if rank == 1 or x.flags.c_contiguous else gathered(x)).reshape(shape)
+        indices = picking.true_positions(indices)
+    return picking.take(x, dim, indices, may_wrap=True)

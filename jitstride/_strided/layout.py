@@ -5,6 +5,8 @@ a named one would cost a fifth of a whole view operation.
 """
 
 import enum
+import functools
+import itertools
 import math
 import operator
 from collections.abc import Iterable
@@ -69,6 +71,7 @@ def reach(shape: Ints, strides: Ints) -> tuple[int, int]:
     return sum(span for span in spans if span < 0), sum(span for span in spans if span > 0)
 
 
+@functools.lru_cache(maxsize=1024)
 def contiguous_strides(shape: Ints) -> Ints:
     """Return row-major strides."""
     strides, step = [], 1
@@ -114,16 +117,12 @@ def format_strides(shape: Ints, memory_format: Any) -> Ints:
         return contiguous_strides(shape)
     if len(order) != len(shape):
         raise RuntimeError(f"{memory_format!r} needs {len(order)} dimensions, got shape {shape}")
-    strides, step = [0] * len(shape), 1
-    for dim in order:
-        strides[dim] = step
-        step *= shape[dim]
-    return tuple(strides)
+    return dense_strides(shape, order)
 
 
-def _is_packed(shape: Ints, strides: Ints, fastest_first: Iterable[int]) -> bool:
+def _is_packed(shape: Ints, strides: Ints, order: Iterable[int]) -> bool:
     step = 1
-    for dim in fastest_first:
+    for dim in order:
         if shape[dim] != 1:
             if strides[dim] != step:
                 return False
@@ -144,21 +143,49 @@ def preserved_strides(shape: Ints, strides: Ints) -> Ints:
     strides = tuple(map(abs, strides))
     if 0 in shape or _is_packed(shape, strides, sorted(range(len(shape)), key=strides.__getitem__)):
         return strides
-    # An insertion sort in which broadcast dimensions compare with nothing.
+    return dense_strides(shape, fastest_first(shape, strides))
+
+
+def _is_slower(shape: Ints, layouts: tuple[Ints, ...], first: int, second: int) -> bool | None:
+    """Compare two dimensions in the first layout that tells them apart. A broadcast one cannot."""
+    for strides in layouts:
+        a, b = abs(strides[first]), abs(strides[second])
+        if a and b and (a != b or shape[first] > shape[second]):
+            return a >= b
+    return None
+
+
+def fastest_first(shape: Ints, *layouts: Ints) -> list[int]:
+    """Return the order in which dimensions lie in memory, given the strides of some operands."""
     order = list(range(len(shape) - 1, -1, -1))
-    for start in range(1, len(order)):
+    for start in range(1, len(order)):  # an insertion sort, since some pairs have no order
         moving = start
         for other in range(start - 1, -1, -1):
-            first, second = order[other], order[moving]
-            if not strides[first] or not strides[second]:
-                continue
-            if strides[first] < strides[second]:
-                break
-            if strides[first] > strides[second] or shape[first] > shape[second]:
-                order[other], order[moving] = second, first
+            if is_slower := _is_slower(shape, layouts, order[other], order[moving]):
+                order[other], order[moving] = order[moving], order[other]
                 moving = other
-    dense, step = [0] * len(shape), 1
+            elif is_slower is not None:
+                break
+    return order
+
+
+def dense_strides(shape: Ints, order: Iterable[int]) -> Ints:
+    """Return the strides that leave no gaps, with the dimensions fastest first in this order."""
+    strides, step = [0] * len(shape), 1
     for dim in order:
-        dense[dim] = step
+        strides[dim] = step
         step *= shape[dim]
-    return tuple(dense)
+    return tuple(strides)
+
+
+def broadcast_shape(shapes: list[Ints]) -> Ints:
+    """Return the shape to which several broadcast."""
+    if len(set(shapes)) == 1:
+        return shapes[0]
+    extents = []
+    for column in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
+        if len(others := set(column) - {1}) > 1:
+            raise MismatchError(f"operands of shapes {shapes} do not broadcast")
+        extents.append(others.pop() if others else 1)
+    check_shape(shape := tuple(reversed(extents)))
+    return shape

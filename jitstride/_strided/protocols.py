@@ -3,26 +3,23 @@
 import ctypes
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jitstride._arrays import HoldsArray, as_ndarray, has_repeated_items, writable_output
+from jitstride._arrays import HoldsArray, has_repeated_items, writable_output
 from jitstride._copy import gathered
-from jitstride._copy.arithmetic import UFUNCS, try_update
 from jitstride._kernels import Array
-from jitstride._runtime.lazy import numba_type
+from jitstride._runtime.lazy import Lazy
 from jitstride._strided.layout import MismatchError
 
+if TYPE_CHECKING:
+    from jitstride._strided.tensor import Tensor
+
+_numba_types = Lazy("jitstride._interop.numba_types")
 _USER_DEFINED = 2  # as bfloat16 is
 _DLPACK_CPU = (1, 0)
 _DLPACK_FLAGS_OFFSET, _DLPACK_IS_COPIED = 24, 2  # in a DLManagedTensorVersioned
-
-
-class TakesTensors:
-    """Marks a class whose reflected operators want the tensor itself, not its ndarray."""
-
-    __slots__ = ()
 
 
 def unwrap(value: Any) -> Any:
@@ -63,58 +60,33 @@ def _mark_as_copied(capsule: Any) -> None:
     ctypes.c_uint64.from_address(address + _DLPACK_FLAGS_OFFSET).value |= _DLPACK_IS_COPIED
 
 
-Operator = Callable[[Any, Any], Array]
-
-
-def _needs_ufunc(other: Any) -> bool:
-    """Spot an array such as PyTorch's, to which an ndarray's operators defer in vain."""
-    return hasattr(other, "__array__") and not hasattr(other, "__array_ufunc__")
-
-
-def _forward(operation: Callable[[Any, Any], Any], ufunc: np.ufunc) -> Operator:
-    """Return an operator that acts as the ndarray's, which may defer: to SciPy's, for one."""
-
-    def method(self: "ArrayProtocols", other: Any) -> Any:
-        if isinstance(other, TakesTensors):
-            return NotImplemented
-        return (ufunc if _needs_ufunc(other) else operation)(self.numpy(), unwrap(other))
-
-    return method
-
-
-def _is_updated(ufunc: np.ufunc, array: Array, other: Any) -> bool:
-    """Update an array on all threads, if the operation and the operand allow it."""
-    is_plain = type(other) in (np.ndarray, np.memmap, int, float, complex, bool)
-    if ufunc not in UFUNCS or not (is_plain or isinstance(other, np.generic)):
-        return False
-    return array.flags.writeable and try_update(ufunc, array, other)
-
-
-def _arithmetic(name: str, ufunc: np.ufunc) -> tuple[Operator, Operator, Callable[..., Any]]:
-    """Return the forward, reflected and in-place forms of an operator."""
-    operation, updating = (getattr(operator, f"__{form}__") for form in (name, f"i{name}"))
-
-    def reflected(self: "ArrayProtocols", other: Any) -> Any:
-        return (ufunc if _needs_ufunc(other) else operation)(other, self.numpy())
-
-    def in_place(self: "ArrayProtocols", other: Any) -> Any:
-        refuse_repeated_items(array := self.numpy())
-        if _needs_ufunc(other):
-            other = as_ndarray(other, "the operand")
-        if _is_updated(ufunc, array, other := unwrap(other)):
-            return self
-        result = updating(array, other)
-        return self if result is array else result
-
-    return _forward(operation, ufunc), reflected, in_place
-
-
 class ArrayProtocols(HoldsArray):
-    """Arithmetic and NumPy's functions run on the ndarray view, and return what NumPy does."""
+    """NumPy's functions run on the ndarray view, and return what NumPy does."""
 
     __slots__ = ()
-    __hash__ = object.__hash__
-    _numba_type_ = property(numba_type)
+
+    def _ndarray(self) -> Array:
+        """Return a view that is made only once, so it must never reach a user."""
+        raise NotImplementedError
+
+    @staticmethod
+    def _adopt(result: Array) -> "Tensor":
+        """Return a tensor over a new array that has no gaps."""
+        raise NotImplementedError
+
+    def _wrapped(self, result: Any) -> Any:
+        """Return what NumPy gave as a tensor, if one can hold it."""
+        if type(result) is tuple:
+            return tuple(map(self._wrapped, result))
+        is_plain = type(result) is np.ndarray or isinstance(result, np.generic)
+        if not is_plain or result.dtype.hasobject or not result.dtype.itemsize:
+            return result
+        array = np.asarray(result)
+        return self._adopt(array if array.flags.c_contiguous else gathered(array))
+
+    @property
+    def _numba_type_(self) -> Any:
+        return _numba_types.tensor_type(self._ndarray())
 
     def asnumpy(self) -> Array:
         """Return an ndarray that shares this tensor's memory; MindSpore's name for `numpy`."""
@@ -126,7 +98,7 @@ class ArrayProtocols(HoldsArray):
 
     def item(self) -> Any:
         """Return the only element as a Python scalar."""
-        array = self.numpy()
+        array = self._ndarray()
         if array.size != 1:
             raise MismatchError(f"a tensor with {array.size} elements is not a scalar")
         return array.item()
@@ -170,40 +142,6 @@ class ArrayProtocols(HoldsArray):
         result = function(*unwrap(arguments), **options)
         return out if out is not None and result is options["out"] else result
 
-    __eq__: Any = _forward(operator.eq, np.equal)
-    __ne__: Any = _forward(operator.ne, np.not_equal)
-    __lt__, __le__ = _forward(operator.lt, np.less), _forward(operator.le, np.less_equal)
-    __gt__, __ge__ = _forward(operator.gt, np.greater), _forward(operator.ge, np.greater_equal)
-    __add__, __radd__, __iadd__ = _arithmetic("add", np.add)
-    __sub__, __rsub__, __isub__ = _arithmetic("sub", np.subtract)
-    __mul__, __rmul__, __imul__ = _arithmetic("mul", np.multiply)
-    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul", np.matmul)
-    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv", np.true_divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv", np.floor_divide)
-    __mod__, __rmod__, __imod__ = _arithmetic("mod", np.remainder)
-    __pow__, __rpow__, __ipow__ = _arithmetic("pow", np.power)
-    __lshift__, __rlshift__, __ilshift__ = _arithmetic("lshift", np.left_shift)
-    __rshift__, __rrshift__, __irshift__ = _arithmetic("rshift", np.right_shift)
-    __xor__, __rxor__, __ixor__ = _arithmetic("xor", np.bitwise_xor)
-    __and__, __rand__, __iand__ = _arithmetic("and", np.bitwise_and)
-    __or__, __ror__, __ior__ = _arithmetic("or", np.bitwise_or)
-    __divmod__ = _forward(divmod, np.divmod)
-
-    def __rdivmod__(self, other: Any) -> Any:
-        return np.divmod(other, self.numpy())
-
-    def __neg__(self) -> Array:
-        return -self.numpy()
-
-    def __pos__(self) -> Array:
-        return +self.numpy()
-
-    def __abs__(self) -> Array:
-        return abs(self.numpy())
-
-    def __invert__(self) -> Array:
-        return ~self.numpy()
-
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         array = self.numpy()
         # Reversing an axis of one element, or of an empty array, changes only its stride.
@@ -239,6 +177,9 @@ class ArrayProtocols(HoldsArray):
 
     def __complex__(self) -> complex:
         return complex(self.item())
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self.item(), ndigits)
 
     def __index__(self) -> int:
         return operator.index(self.numpy())

@@ -24,17 +24,19 @@ from jitstride._kernels.strides import VIEWABLE
 from jitstride._strided import layout as layouts
 from jitstride._strided import reshaping, views
 from jitstride._strided.copying import assign
-from jitstride._strided.indexing import index_layout, is_field_key, numpy_key
+from jitstride._strided.indexing import index_layout, is_field_key, numpy_key, picked
 from jitstride._strided.layout import Ints, Layout, MemoryFormat, MismatchError, contiguous_format
+from jitstride._strided.methods.pointwise import Pointwise
+from jitstride._strided.methods.reductions import Reductions
 from jitstride._strided.namespace import Namespace
-from jitstride._strided.protocols import ArrayProtocols, refuse_repeated_items
+from jitstride._strided.protocols import refuse_repeated_items
 from jitstride._strided.reshaping import try_view
 from jitstride._strided.storage import has_whole_strides, ndarray_of, storage_and_layout
 
 if TYPE_CHECKING:
     from jitstride._sparse.matrices import COOTensor, CSRTensor
 
-BasicKey = int | np.integer[Any] | slice | EllipsisType | None
+Key = ArrayLike | slice | EllipsisType | None
 Extents = SupportsIndex | Sequence[SupportsIndex]
 _new = object.__new__
 
@@ -54,17 +56,18 @@ def _given(arguments: tuple[Any, ...], keyword: Any, name: str) -> tuple[int, ..
     return integers(_extents(arguments) if keyword is None else keyword, name)
 
 
-class Tensor(ArrayProtocols):
+class Tensor(Pointwise, Reductions):
     """A strided view of memory, with PyTorch's rules for shapes, strides and sharing.
 
     `Tensor(data)` copies, as `jitstride.tensor` does. Strides are counted in elements.
     """
 
     __module__ = "jitstride"
-    __slots__ = ("__weakref__", "_dtype", "_layout", "_storage")
+    __slots__ = ("__weakref__", "_array", "_dtype", "_layout", "_storage")
     _storage: Array
     _dtype: np.dtype[Any]
     _layout: Layout
+    _array: Array | None
 
     def __init__(self, data: ArrayLike, dtype: DTypeLike | None = None) -> None:
         array = as_ndarray(data, "data", dtype)
@@ -74,12 +77,29 @@ class Tensor(ArrayProtocols):
         else:
             copy = row_major(converted(array, dtype), array.shape)
         self._storage, self._dtype, self._layout = copy._storage, copy._dtype, copy._layout
+        self._array = None
+
+    def _ndarray(self) -> Array:
+        if (array := self._array) is None:
+            array = self._array = self.numpy()
+        return array
+
+    @staticmethod
+    def _adopt(result: Array) -> "Tensor":
+        if result.flags.c_contiguous:
+            tensor = row_major(result, result.shape)
+        else:
+            strides = tuple([stride // result.itemsize for stride in result.strides])
+            tensor = from_parts(result.ravel("K"), result.dtype, (result.shape, strides, 0))
+        tensor._array = result
+        return tensor
 
     def _view(self, layout: Layout) -> "Tensor":
         view = _new(Tensor)
         view._storage = self._storage
         view._dtype = self._dtype
         view._layout = layout
+        view._array = None
         return view
 
     def _copy(
@@ -276,6 +296,22 @@ class Tensor(ArrayProtocols):
         """Return the values cast as NumPy casts them; `self` if they need no cast and no copy."""
         dtype = fixed_size_dtype(dtype)
         return self._copy(None, dtype) if copy or dtype != self._dtype else self
+
+    def half(self) -> "Tensor":
+        """Return `to(float16)`."""
+        return self.astype(np.float16, copy=False)
+
+    def float(self) -> "Tensor":
+        """Return `to(float32)`."""
+        return self.astype(np.float32, copy=False)
+
+    def double(self) -> "Tensor":
+        """Return `to(float64)`."""
+        return self.astype(np.float64, copy=False)
+
+    def long(self) -> "Tensor":
+        """Return `to(int64)`."""
+        return self.astype(np.int64, copy=False)
 
     def to(
         self,
@@ -504,13 +540,13 @@ class Tensor(ArrayProtocols):
     def imag(self, value: Any) -> None:
         self.imag[...] = value
 
-    @overload
-    def __getitem__(self, key: BasicKey | tuple[BasicKey, ...]) -> "Tensor": ...  # type: ignore[overload-overlap]
-    @overload
-    def __getitem__(self, key: ArrayLike | tuple[BasicKey | ArrayLike, ...]) -> Array: ...
-    def __getitem__(self, key: Any) -> Any:
-        layout = index_layout(self._layout, key)
-        return self.numpy()[numpy_key(key)] if layout is None else self._view(layout)
+    def __getitem__(self, key: Key | tuple[Key, ...]) -> "Tensor":
+        if (layout := index_layout(self._layout, key)) is not None:
+            return self._view(layout)
+        if is_field_key(key):
+            field: Any = self.numpy()[numpy_key(key)]
+            return wrap(field) if has_whole_strides(field) else field
+        return self._wrapped(picked(self._ndarray(), numpy_key(key)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         layout = index_layout(self._layout, key)
@@ -553,6 +589,8 @@ class Tensor(ArrayProtocols):
 
     def numpy(self) -> Array:
         """Return an ndarray that shares this tensor's memory."""
+        if self._array is not None:
+            return self._array.view()
         return ndarray_of(self._storage, self._dtype, self._layout)
 
     def to_sparse_csr(self) -> "CSRTensor":
@@ -588,6 +626,7 @@ def from_parts(storage: Array, dtype: np.dtype[Any], layout: Layout) -> Tensor:
     result._storage = storage
     result._dtype = dtype
     result._layout = layout
+    result._array = None
     return result
 
 

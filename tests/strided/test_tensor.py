@@ -194,16 +194,20 @@ def test_element_is_a_0d_view(a):
     )
 
 
-def test_numpy_does_the_arithmetic(a):
+def test_operators_give_tensors_and_numpys_functions_ndarrays(a):
     array = a.numpy()
     for result, expected in (
         (a + 1, array + 1),
         (array - a, 0 * array),
         (a @ a.T, array @ array.T),
         (a > 4, array > 4),
-        (np.concatenate([a, a]), np.vstack([array, array])),
-        (np.transpose(a), array.T),
         (a[js.tensor([1, 0])], array[[1, 0]]),
+    ):
+        assert type(result) is js.Tensor
+        assert_same(result, expected)
+    for result, expected in (
+        (np.vstack([a, a]), np.vstack([array, array])),
+        (np.transpose(a), array.T),
     ):
         assert type(result) is np.ndarray
         assert_same(result, expected)

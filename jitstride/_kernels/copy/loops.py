@@ -8,8 +8,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from jitstride._kernels.simd.casts import load_items, load_places, store_item
 from jitstride._kernels.simd.scalars import either, madd, zero_like
 from jitstride._runtime.calls import on_stack
@@ -79,21 +77,5 @@ def sum_of_multiples(a: Any, x: Any, b: Any, y: Any) -> Any:
 
 
 @inline
-def complex_product(a: Any, b: Any) -> Any:
-    """Fused as in NumPy's vector loop."""
-    real = madd(-(a.imag * b.imag), a.real, b.real)
-    return complex(real, madd(a.imag * b.real, a.real, b.imag))
-
-
-@inline
-def complex_quotient(a: Any, b: Any) -> Any:
-    """Smith's method, as in NumPy. Choices come first, so that no unused result raises a flag."""
-    is_wide = abs(b.real) >= abs(b.imag)
-    large, small = (b.real, b.imag) if is_wide else (b.imag, b.real)
-    if large == 0:
-        return complex(a.real / abs(b.real), a.imag / abs(b.imag))
-    first, second = (a.real, a.imag) if is_wide else (a.imag, a.real)
-    ratio = small / large
-    scale = np.reciprocal(large + small * ratio)
-    imag = second - first * ratio if is_wide else first * ratio - second
-    return complex((first + second * ratio) * scale, imag * scale)
+def choice(condition: Any, a: Any, b: Any) -> Any:
+    return a if condition else b

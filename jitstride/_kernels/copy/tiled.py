@@ -40,12 +40,12 @@ def _field(table: Array, operand: int, field: int) -> Any:
 
 
 @inline
-def _move(table: Array, operand: int, target: int, source: int) -> None:
-    """Call a copy kernel with its arguments as words: its task, the plan and the two sides."""
-    start, end = _field(table, operand, PLAN), _field(table, operand, PLAN_END)
+def call_mover(table: Array, fields: int, target: int, source: int) -> None:
+    """Run a copy kernel, whose address and the bounds of whose plan are at `table[fields:]`."""
+    start, end = get(table, fields + 1), get(table, fields + 2)
     plan = address_of(table) + start * table.itemsize, end - start, table.itemsize
     words = 0, 1, plan[0], plan[1], plan[2], on_stack(target), on_stack(source)
-    call(_field(table, operand, MOVER), (0, 1, on_stack(words)))
+    call(get(table, fields), (0, 1, on_stack(words)))
 
 
 @inline
@@ -77,7 +77,9 @@ def _prefetch_row(table: Array, row: int, bases: Array, following: Array) -> Non
 
 
 @inline
-def _run_share(task: int, tasks: int, table: Array, places: Array, loop: int, stage: int) -> int:
+def _run_share(
+    task: int, tasks: int, table: Array, places: Array, loop: int, recipe: int, stage: int
+) -> int:
     """Return what the loop raised, or 0."""
     count, rows, run = get(table, OPERANDS), get(table, ROWS), get(table, RUN)
     strip = address_of(stack_array(STRIP_BYTES, np.uint8))
@@ -97,7 +99,7 @@ def _run_share(task: int, tasks: int, table: Array, places: Array, loop: int, st
             corner = get(corners, k)
             put(bases, k, stage + _field(table, k, STAGE) if _field(table, k, MOVER) else corner)
             if k and _field(table, k, MOVER) and (tile == first or corner != get(staged, k)):
-                _move(table, k, get(bases, k), corner)
+                call_mover(table, HEADER + k * FIELDS + MOVER, get(bases, k), corner)
                 put(staged, k, corner)
         for row in range(rows):
             _prefetch_row(table, row + _ROWS_AHEAD, bases, following)
@@ -111,7 +113,11 @@ def _run_share(task: int, tasks: int, table: Array, places: Array, loop: int, st
                     length -= (target + length * size) % LINE_BYTES // size
                 put(addresses, 0, target if mode <= MASKED else strip)
                 words = length, address_of(addresses)
-                exception = call(loop, words) if loop > 0 else call_users(-loop, words)
+                exception = (
+                    call(loop, (words[0], words[1], recipe))
+                    if loop > 0
+                    else call_users(-loop, words)
+                )
                 if exception:
                     return exception
                 if mode == STREAMED:
@@ -120,20 +126,23 @@ def _run_share(task: int, tasks: int, table: Array, places: Array, loop: int, st
                     memcpy(target, strip, length * size)
                 start += length
         if _field(table, 0, MOVER) and mode != DRY:
-            _move(table, 0, get(corners, 0), get(bases, 0))
+            call_mover(table, HEADER + MOVER, get(corners, 0), get(bases, 0))
     return 0
 
 
 @kernel
-def run_tiles(task: int, tasks: int, table: Array, places: Array, loop: int, watch: int) -> None:
+def run_tiles(
+    task: int, tasks: int, table: Array, places: Array, loop: int, recipe: Array, watch: int
+) -> None:
     """`loop` is negated if it is a user's. `watch`, unless 0, reads and clears the float flags.
 
     `places` says where each operand's address is kept, and then has a slot for each task's flags.
+    `recipe` is for the loop to read.
     """
     stage, flags_at = heap_array(STAGE_BYTES, np.uint8), get(table, OPERANDS) + task
     if watch:
         call(watch, ())
-    exception = _run_share(task, tasks, table, places, loop, address_of(stage))
+    exception = _run_share(task, tasks, table, places, loop, address_of(recipe), address_of(stage))
     fence()
     if watch:
         put(places, flags_at, get(places, flags_at) | call(watch, ()))

@@ -11,18 +11,12 @@ import numpy as np
 from llvmlite import ir
 
 from jitstride._kernels.simd import half
-from jitstride._kernels.simd.ir_tools import I32, call_llvm
-from jitstride._runtime.decorators import NotConstant, primitive
+from jitstride._kernels.simd.ir_tools import I32, call_llvm, like, literal_text, type_suffix
+from jitstride._runtime.decorators import primitive
 from jitstride._runtime.lazy import cgutils, numba, types
 
 _I64 = ir.IntType(64)
 DType = np.dtype[Any]
-
-
-def _text(argument_type: Any) -> str:
-    if not isinstance(argument_type, types.StringLiteral):
-        raise NotConstant
-    return str(argument_type.literal_value)
 
 
 def scalar_type(dtype: DType) -> Any:
@@ -34,7 +28,7 @@ def _part_dtype(dtype: DType) -> DType:
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
-def _lane(dtype: DType) -> Any:
+def lane_of(dtype: DType) -> Any:
     """Return the type in memory of a real item, or of one part of a complex one."""
     size = _part_dtype(dtype).itemsize
     if dtype.kind in "fc" and size > 2:
@@ -43,16 +37,16 @@ def _lane(dtype: DType) -> Any:
 
 
 def _resized(builder: Any, value: Any, word: Any, is_signed: bool) -> Any:
-    if word.width <= value.type.width:
-        return builder.trunc(value, word)
-    return builder.sext(value, word) if is_signed else builder.zext(value, word)
+    if word.width <= getattr(value.type, "element", value.type).width:
+        return builder.trunc(value, like(value, word))
+    return (builder.sext if is_signed else builder.zext)(value, like(value, word))
 
 
 def _truncated(builder: Any, value: Any, target: DType) -> Any:
     """Convert a float by way of a signed integer, as C does: that raises no flag without cause."""
     word = I32 if np.can_cast(target, np.int32) else _I64
     if target.kind == "i" or target.itemsize < 8:
-        return builder.trunc(builder.fptosi(value, word), _lane(target))
+        return builder.trunc(builder.fptosi(value, word), lane_of(target))
     is_high = builder.fcmp_ordered(">=", value, value.type(2.0**63))
     lowered = builder.fsub(value, builder.select(is_high, value.type(2.0**63), value.type(0)))
     high_bit = builder.shl(builder.zext(is_high, word), word(63))
@@ -62,10 +56,10 @@ def _truncated(builder: Any, value: Any, target: DType) -> Any:
 def _cast_real(builder: Any, value: Any, source: DType, target: DType) -> Any:
     if (source.kind, source.itemsize) == (target.kind, target.itemsize):
         return value
-    lane = _lane(target)
+    lane = like(value, lane_of(target))
     if source.char == "e":
         source = np.dtype("f8" if target.char == "d" else "f4")
-        return _cast_real(builder, half.widen(builder, value, _lane(source)), source, target)
+        return _cast_real(builder, half.widen(builder, value, lane_of(source)), source, target)
     if target.char == "e":  # an integer that float32 would round is too large anyway
         single = value if source.kind == "f" else _cast_real(builder, value, source, np.dtype("f4"))
         return half.narrow(builder, single)
@@ -78,11 +72,14 @@ def _cast_real(builder: Any, value: Any, source: DType, target: DType) -> Any:
         return _truncated(builder, value, target)
     if target.kind == "f":
         return (builder.sitofp if source.kind == "i" else builder.uitofp)(value, lane)
-    return _resized(builder, value, lane, source.kind == "i")
+    return _resized(builder, value, lane_of(target), source.kind == "i")
 
 
-def _cast(builder: Any, parts: list[Any], dtypes: list[DType]) -> list[Any]:
-    """Pass an item, as a list of its one or two parts, along a chain."""
+def cast(builder: Any, parts: list[Any], dtypes: list[DType]) -> list[Any]:
+    """Pass an item, as a list of its one or two parts, along a chain.
+
+    A part may be a vector, unless it is narrowed from a float.
+    """
     for source, target in itertools.pairwise(dtypes):
         if target.kind not in "bc":
             parts = parts[:1]
@@ -90,21 +87,22 @@ def _cast(builder: Any, parts: list[Any], dtypes: list[DType]) -> list[Any]:
         if len(parts) == 2 and target.kind == "b":
             parts = [builder.or_(*parts)]
         elif len(parts) == 1 and target.kind == "c":
-            parts.append(_lane(target)(0))
+            parts.append(lane_of(target)(0))
     return parts
 
 
-def _in_byte_order(builder: Any, value: Any, dtype: DType) -> Any:
+def in_byte_order(builder: Any, value: Any, dtype: DType) -> Any:
+    """Swap the bytes of a scalar, or of a vector's lanes, unless a dtype is native."""
     if dtype.isnative:
         return value
-    word = ir.IntType(8 * _part_dtype(dtype).itemsize)
-    swapped = call_llvm(builder, f"llvm.bswap.i{word.width}", word, builder.bitcast(value, word))
+    bits = builder.bitcast(value, like(value, ir.IntType(8 * _part_dtype(dtype).itemsize)))
+    swapped = call_llvm(builder, f"llvm.bswap.{type_suffix(bits.type)}", bits.type, bits)
     return builder.bitcast(swapped, value.type)
 
 
 def _pointers(builder: Any, address: Any, index: Any, dtype: DType) -> list[Any]:
     parts = 1 + (dtype.kind == "c")
-    items = builder.inttoptr(address, ir.ArrayType(_lane(dtype), parts).as_pointer())
+    items = builder.inttoptr(address, ir.ArrayType(lane_of(dtype), parts).as_pointer())
     return [builder.gep(items, [index, I32(part)], inbounds=True) for part in range(parts)]
 
 
@@ -117,7 +115,7 @@ def _scope(module: Any) -> Any:
 @primitive
 def load_places(address: Any, chains: Any) -> Any:
     """Return the tuple of addresses that is kept at an address: a target's, and one a chain."""
-    kind = types.UniTuple(types.intp, 2 + _text(chains).count(","))
+    kind = types.UniTuple(types.intp, 2 + literal_text(chains).count(","))
 
     def emit(context: Any, builder: Any, at: Any, _: Any) -> Any:
         return builder.load(builder.inttoptr(at, context.get_value_type(kind).as_pointer()))
@@ -128,7 +126,7 @@ def load_places(address: Any, chains: Any) -> Any:
 @primitive
 def load_items(places: Any, index: Any, chains: Any) -> Any:
     """Return an item of each of `places[1:]`, each through one of the comma-separated chains."""
-    routes = [[*map(np.dtype, chain.split())] for chain in _text(chains).split(",")]
+    routes = [[*map(np.dtype, chain.split())] for chain in literal_text(chains).split(",")]
     kind = types.Tuple([scalar_type(route[-1]) for route in routes])
 
     def emit(context: Any, builder: Any, addresses: Any, at: Any, _: Any) -> Any:
@@ -139,10 +137,10 @@ def load_items(places: Any, index: Any, chains: Any) -> Any:
             parts = [builder.load(p, align=1) for p in _pointers(builder, address, at, route[0])]
             for part in parts:
                 part.set_metadata("alias.scope", _scope(builder.module))
-            parts = [_in_byte_order(builder, part, route[0]) for part in parts]
+            parts = [in_byte_order(builder, part, route[0]) for part in parts]
             if route[0].kind == "b":
                 parts = [builder.icmp_unsigned("!=", parts[0], parts[0].type(0))]
-            parts = _cast(builder, parts, route)
+            parts = cast(builder, parts, route)
             items.append(cgutils.make_anonymous_struct(builder, parts) if parts[1:] else parts[0])
         return context.make_tuple(builder, kind, items)
 
@@ -152,16 +150,16 @@ def load_items(places: Any, index: Any, chains: Any) -> Any:
 @primitive
 def store_item(places: Any, index: Any, value: Any, chain: Any) -> Any:
     """Store a value at `places[0]`, which no other index may load."""
-    route = [*map(np.dtype, _text(chain).split())]
+    route = [*map(np.dtype, literal_text(chain).split())]
 
     def emit(context: Any, builder: Any, addresses: Any, at: Any, item: Any, _: Any) -> None:
         item = context.cast(builder, item, value, scalar_type(route[0]))
         parts = cgutils.unpack_tuple(builder, item, 2) if route[0].kind == "c" else [item]
         pointers = _pointers(builder, builder.extract_value(addresses, 0), at, route[-1])
-        for part, pointer in zip(_cast(builder, parts, route), pointers, strict=True):
+        for part, pointer in zip(cast(builder, parts, route), pointers, strict=True):
             if route[-1].kind == "b":
-                part = builder.zext(part, _lane(route[-1]))
-            store = builder.store(_in_byte_order(builder, part, route[-1]), pointer, align=1)
+                part = builder.zext(part, lane_of(route[-1]))
+            store = builder.store(in_byte_order(builder, part, route[-1]), pointer, align=1)
             store.set_metadata("noalias", _scope(builder.module))
 
     return types.none, emit

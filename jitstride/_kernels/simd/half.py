@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from jitstride._kernels.simd.ir_tools import like
 from jitstride._runtime.target import cpu_has
 
 # How a float16 array is viewed before a kernel gets it.
@@ -29,22 +30,24 @@ def _cpu_converts() -> bool:
 
 
 def widen(builder: Any, half: Any, wide: Any = _F32) -> Any:
-    """Return the float32 or float64 that 16 bits stand for."""
-    word, fraction, bias = _format(wide)
+    """Return the float32 or float64 that 16 bits stand for, or a vector of them."""
+    lane, fraction, bias = _format(wide)
+    word, wide = like(half, lane), like(half, wide)
     bits = builder.zext(half, word)
     size = builder.and_(bits, word(_SIGN - 1))
     moved = builder.shl(size, word(fraction - _FRACTION_BITS))
     if _cpu_converts():
-        result = builder.bitcast(builder.fpext(builder.bitcast(half, ir.HalfType()), wide), word)
+        narrow = builder.bitcast(half, like(half, ir.HalfType()))
+        result = builder.bitcast(builder.fpext(narrow, wide), word)
     else:
-        steps = builder.sitofp(builder.trunc(size, ir.IntType(32)), wide)
+        steps = builder.sitofp(builder.trunc(size, like(half, ir.IntType(32))), wide)
         subnormal = builder.bitcast(builder.fmul(steps, wide(2.0**-24)), word)
         normal = builder.add(moved, word(bias - _BIAS << fraction))
         is_subnormal = builder.icmp_signed("<", size, word(_LEAST_NORMAL))
         result = builder.select(is_subnormal, subnormal, normal)
     special = builder.or_(moved, word(2 * bias + 1 << fraction))
     result = builder.select(builder.icmp_signed(">=", size, word(_INFINITY)), special, result)
-    sign = builder.shl(builder.and_(bits, word(_SIGN)), word(word.width - 16))
+    sign = builder.shl(builder.and_(bits, word(_SIGN)), word(lane.width - 16))
     return builder.bitcast(builder.or_(result, sign), wide)
 
 

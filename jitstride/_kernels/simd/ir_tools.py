@@ -40,6 +40,18 @@ def item_pointer(
     )
 
 
+def literal_text(argument_type: Any) -> str:
+    """Return the value of a string that must be known at compile time."""
+    if not isinstance(argument_type, types.StringLiteral):
+        raise NotConstant
+    return str(argument_type.literal_value)
+
+
+def like(value: Any, lane: Any) -> Any:
+    """Return a scalar type as it is, or as a vector if `value` is one."""
+    return ir.VectorType(lane, value.type.count) if isinstance(value.type, ir.VectorType) else lane
+
+
 def shuffle(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
     """Pick `lanes` from the concatenation of two vectors."""
     picks = list(lanes)

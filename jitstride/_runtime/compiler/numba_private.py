@@ -44,6 +44,8 @@ def _private(*paths: str) -> Any:
 
 _locks = _private("compiler_lock.global_compiler_lock")
 compiler_lock = _locks and _locks.global_compiler_lock
+_constants = _private("imputils.lower_constant")
+lower_constant = _constants.lower_constant if _constants else lambda kind: lambda function: function
 _options = _private("options.DefaultOptions")
 NO_REFERENCE_COUNTS = (
     {"_nrt": False} if _options and hasattr(_options.DefaultOptions, "_nrt") else {}

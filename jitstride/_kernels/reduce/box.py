@@ -1,0 +1,137 @@
+"""The loop of a reduction: take one box of items into the states of its outputs.
+
+A box is *groups* of *rows*, and each row is a contiguous *run*. A group's rows are reduced
+together. If the run lies along kept axes, each of its items has a slot of its own, and the loop is
+*vertical*. If not, a group has one slot, and its lanes are combined at the end.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jitstride._kernels.reduce.families import Family
+from jitstride._kernels.simd.lanes import (
+    LANES,
+    counting,
+    filled,
+    load,
+    load_planes,
+    rotated,
+    store_planes,
+    within,
+)
+from jitstride._kernels.simd.memory import prefetch_address, word_at
+from jitstride._runtime.jit import inline
+from jitstride._runtime.loader import address_of
+
+# A box is described by this header; then by the offsets of each row in x, in y and in the index;
+# and then by those of each group. Along a run, y either advances or is spread.
+IS_VERTICAL, RUN, ROWS, GROUPS, IS_SPREAD, INDEX_STEP, HEADER = range(7)
+X, Y, INDEX, OFFSETS = range(4)
+_BUNDLE = 8  # rows that a vertical loop reads side by side, between loading a state and storing it
+_AHEAD_BYTES = 1024
+
+
+@inline
+def _word(start: int, number: int) -> int:
+    return word_at(start + 8 * number)
+
+
+@inline
+def _offset(box: int, row: int, operand: int) -> int:
+    return _word(box, HEADER + row * OFFSETS + operand)
+
+
+def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callable[..., None]:
+    start, begin, step, combine, end, has_indices = family
+    option_dtype, is_binary = x_chain.split()[-1], bool(y_chain)
+    y_chain = y_chain or x_chain
+    x_size, y_size = (np.dtype(chain.split()[0]).itemsize for chain in (x_chain, y_chain))
+
+    @inline
+    def take(partial: Any, state: Any, row: Any, at: int, positions: Any, option: Any) -> Any:
+        x, y, is_spread = row
+        items = others = load(x + at * x_size, x_chain, 0)
+        if is_binary:
+            others = load(y, y_chain, 1) if is_spread else load(y + at * y_size, y_chain, 0)
+        return step(partial, state, items, others, positions, option)
+
+    @inline
+    def row_at(box: int, row: int, x: int, y: int) -> Any:
+        return x + _offset(box, row, X), y + _offset(box, row, Y), _word(box, IS_SPREAD)
+
+    @inline
+    def vertical(box: int, x: int, y: int, place: Any, seen: int, index: int, option: Any) -> None:
+        run, rows, first = _word(box, RUN), _word(box, ROWS), 0
+        while first < rows:
+            stop, done = min(first + _BUNDLE, rows), 0
+            stretch = seen + first, stop - first, index + _offset(box, first, INDEX), 1
+            while done < run:
+                at = max(0, min(done, run - LANES))  # the last vector steps back
+                here = place[0], place[1] + at
+                state = old = load_planes(here, planes, 0)
+                if seen + first == 0:
+                    state = start(load(x + at * x_size, x_chain, 0), option)
+                partial, row = begin(state, option), first
+                while row < stop:
+                    position = filled(row - first, "i4")
+                    partial = take(partial, state, row_at(box, row, x, y), at, position, option)
+                    row += 1
+                state = end(state, partial, stretch, option)
+                if done + LANES > run:
+                    state = within(done - at, run - at, state, old)
+                store_planes(here, state, 0)
+                done += LANES
+            first = stop
+
+    @inline
+    def horizontal(
+        box: int, x: int, y: int, place: Any, seen: int, index: int, option: Any
+    ) -> None:
+        run, rows, first = _word(box, RUN), _word(box, ROWS), 0
+        state = load_planes(place, planes, 1)
+        if seen == 0:  # a row's first item is the likeliest to lie far from the others
+            state = start(load(x + run // 2 * x_size, x_chain, 1), option)
+        while first < rows:
+            stop = first + 1 if has_indices else rows  # indices rise only along a run
+            partial, row = begin(state, option), first
+            while row < stop:
+                items, done = row_at(box, row, x, y), 0
+                while done + LANES <= run:
+                    prefetch_address(items[0] + done * x_size + _AHEAD_BYTES)
+                    partial = take(partial, state, items, done, counting(done), option)
+                    done += LANES
+                if done < run:
+                    at = max(0, run - LANES)
+                    more = take(partial, state, items, at, counting(at), option)
+                    partial = within(done - at, run - at, more, partial)
+                row += 1
+            partial = combine(partial, rotated(partial, 8))
+            partial = combine(partial, rotated(partial, 4))
+            partial = combine(partial, rotated(partial, 2))
+            partial = combine(partial, rotated(partial, 1))
+            counts = seen + first * run, (stop - first) * run
+            indices = index + _offset(box, first, INDEX), _word(box, INDEX_STEP)
+            state = end(state, partial, (counts[0], counts[1], indices[0], indices[1]), option)
+            first = stop
+        store_planes(place, state, 1)
+
+    def reduce_box(box: int, x: int, y: int, states: int, seen: int, index: int, at: int) -> None:
+        """`seen` items went into each state before, and `at` is the address of the option."""
+        option, rows = load(at, option_dtype, 1), _word(box, ROWS)
+        for group in range(_word(box, GROUPS)):
+            first, second = x + _offset(box, rows + group, X), y + _offset(box, rows + group, Y)
+            if _word(box, IS_VERTICAL):
+                vertical(box, first, second, (states, group * _word(box, RUN)), seen, index, option)
+            else:
+                horizontal(box, first, second, (states, group), seen, index, option)
+
+    return reduce_box
+
+
+@functools.cache
+def box_loop_address(family: Family, x_chain: str, y_chain: str, planes: str) -> int:
+    """Compile the loop for items that pass through these casts, and for states of these dtypes."""
+    return address_of(_box_loop(family, x_chain, y_chain, planes))

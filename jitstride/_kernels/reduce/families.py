@@ -1,0 +1,174 @@
+"""What a reduction does to its lanes. Each output has a *state*, and a stretch of its items is
+first summed up in a *partial*; both are tuples of vectors. The caller chooses the vector `option`.
+
+    start(item, option)                       the state before any item; `item` is one of them
+    begin(state, option)                      the partial of no items
+    step(partial, state, x, y, at, option)    take in items, which lie at positions `at`
+    combine(partial, partial)                 join two lanes
+    end(state, partial, stretch, option)      the new state
+
+A stretch is (items seen before it, its own count, the index at position 0, the step of that index).
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jitstride._kernels.simd.lanes import (
+    add,
+    filled,
+    flipped,
+    larger,
+    leading,
+    lowest,
+    multiply,
+    subtract,
+    widened,
+)
+from jitstride._kernels.simd.vectors import vmadd
+from jitstride._runtime.jit import inline
+
+_NO_INDEX = 2**63 - 1
+
+
+class Family(NamedTuple):
+    """The five functions."""
+
+    start: Callable[..., Any]
+    begin: Callable[..., Any]
+    step: Callable[..., Any]
+    combine: Callable[..., Any]
+    end: Callable[..., Any]
+    has_indices: bool = False
+
+
+@inline
+def _zero(_: Any, option: Any) -> Any:
+    return (flipped(option, option),)
+
+
+@inline
+def _add_item(partial: Any, _state: Any, x: Any, _y: Any, _at: Any, _option: Any) -> Any:
+    return (add(partial[0], x),)
+
+
+@inline
+def _add_product(partial: Any, _state: Any, x: Any, y: Any, _at: Any, _option: Any) -> Any:
+    return (vmadd(partial[0], x, y),)
+
+
+@inline
+def _add_square(partial: Any, _state: Any, x: Any, _y: Any, _at: Any, scale: Any) -> Any:
+    x = multiply(x, scale)
+    return (vmadd(partial[0], x, x),)
+
+
+@inline
+def _add_sums(first: Any, second: Any) -> Any:
+    return (add(first[0], second[0]),)
+
+
+@inline
+def _end_sum(state: Any, partial: Any, _stretch: Any, _option: Any) -> Any:
+    return _add_sums(state, partial)
+
+
+SUM, DOT, SQUARES = (
+    Family(_zero, _zero, step, _add_sums, _end_sum)
+    for step in (_add_item, _add_product, _add_square)
+)
+
+
+# The state is the sum of squares about the mean, one item, and the mean less that item: so no
+# offset costs a digit. A stretch is centred on the mean so far (Chan, Golub and LeVeque 1983).
+
+
+@inline
+def _start_moments(item: Any, _option: Any) -> Any:
+    return filled(0, "f8"), item, filled(0, "f8")
+
+
+@inline
+def _begin_moments(_state: Any, _option: Any) -> Any:
+    return filled(0, "f8"), filled(0, "f8")
+
+
+@inline
+def _add_deviation(partial: Any, state: Any, x: Any, _y: Any, _at: Any, _option: Any) -> Any:
+    deviation = subtract(subtract(x, state[1]), state[2])
+    return add(partial[0], deviation), vmadd(partial[1], deviation, deviation)
+
+
+@inline
+def _add_moments(first: Any, second: Any) -> Any:
+    return add(first[0], second[0]), add(first[1], second[1])
+
+
+@inline
+def _end_moments(state: Any, partial: Any, stretch: Any, _option: Any) -> Any:
+    shift = multiply(partial[0], filled(1 / (stretch[0] + stretch[1]), "f8"))
+    squares = subtract(partial[1], multiply(shift, partial[0]))
+    return add(state[0], squares), state[1], add(state[2], shift)
+
+
+MOMENTS = Family(_start_moments, _begin_moments, _add_deviation, _add_moments, _end_moments)
+
+
+# The option holds the bits that reverse the order of items, for a minimum, or else none.
+
+
+@inline
+def _start_extreme(_item: Any, flip: Any) -> Any:
+    return (flipped(lowest(flip), flip),)
+
+
+@inline
+def _begin_extreme(_state: Any, flip: Any) -> Any:
+    return (lowest(flip),)
+
+
+@inline
+def _take_larger(partial: Any, _state: Any, x: Any, _y: Any, _at: Any, flip: Any) -> Any:
+    return (larger(partial[0], flipped(x, flip)),)
+
+
+@inline
+def _join_extremes(first: Any, second: Any) -> Any:
+    return (larger(first[0], second[0]),)
+
+
+@inline
+def _end_extreme(state: Any, partial: Any, _stretch: Any, flip: Any) -> Any:
+    return (flipped(larger(flipped(state[0], flip), partial[0]), flip),)
+
+
+EXTREME = Family(_start_extreme, _begin_extreme, _take_larger, _join_extremes, _end_extreme)
+
+
+@inline
+def _start_located(_item: Any, flip: Any) -> Any:
+    return flipped(lowest(flip), flip), filled(_NO_INDEX, "i8")
+
+
+@inline
+def _begin_located(_state: Any, flip: Any) -> Any:
+    return lowest(flip), filled(0, "i4")
+
+
+@inline
+def _take_leading(partial: Any, _state: Any, x: Any, _y: Any, at: Any, flip: Any) -> Any:
+    return leading(partial, (flipped(x, flip), at), 1)
+
+
+@inline
+def _join_located(first: Any, second: Any) -> Any:
+    return leading(first, second, 0)
+
+
+@inline
+def _end_located(state: Any, partial: Any, stretch: Any, flip: Any) -> Any:
+    index = vmadd(filled(stretch[2], "i8"), widened(partial[1]), filled(stretch[3], "i8"))
+    value, index = leading((flipped(state[0], flip), state[1]), (partial[0], index), 0)
+    return flipped(value, flip), index
+
+
+LOCATED = Family(_start_located, _begin_located, _take_leading, _join_located, _end_located, True)

@@ -1,0 +1,130 @@
+"""Functions of tensors. They take any array-likes, and return tensors."""
+
+from collections.abc import Sequence
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jitstride._arrays import as_ndarray, checked_output
+from jitstride._copy import cast_into, converted
+from jitstride._kernels import Array
+from jitstride._strided.compute import contraction, pointwise, subscripts
+from jitstride._strided.copying import Out
+from jitstride._strided.creation import as_tensor
+from jitstride._strided.methods.pointwise import as_operand
+from jitstride._strided.tensor import Extents, Tensor
+
+
+def _delivered(result: Array, out: Any) -> Any:
+    if out is None:
+        return Tensor._adopt(result) if result.flags.c_contiguous else as_tensor(result)
+    cast_into(checked_output(out, result.shape, result.dtype), result)
+    return out
+
+
+@overload
+def matmul(input: ArrayLike, other: ArrayLike, *, out: None = None) -> Tensor: ...
+@overload
+def matmul(input: ArrayLike, other: ArrayLike, *, out: Out) -> Out: ...
+def matmul(input: Any, other: Any, *, out: Any = None) -> Any:
+    """Return `input @ other`: products of vectors, of matrices, or of broadcast batches of them.
+
+    Raises:
+        RuntimeError: The shapes do not fit.
+
+    >>> js.matmul([[1, 2], [3, 4]], [1, 1]).tolist()
+    [3, 7]
+    """
+    return _delivered(
+        contraction.matmul(as_ndarray(input, "input"), as_ndarray(other, "other")), out
+    )
+
+
+@overload
+def tensordot(
+    a: ArrayLike, b: ArrayLike, dims: Any = None, *, axes: Any = None, out: None = None
+) -> Tensor: ...
+@overload
+def tensordot(
+    a: ArrayLike, b: ArrayLike, dims: Any = None, *, axes: Any = None, out: Out
+) -> Out: ...
+def tensordot(a: Any, b: Any, dims: Any = None, *, axes: Any = None, out: Any = None) -> Any:
+    """Return the sums of products over pairs of dimensions.
+
+    Args:
+        dims: A list of dimensions for each operand; or how many of the last of `a` pair with the
+            first of `b`. The default is 2.
+        axes: NumPy's name for `dims`.
+
+    Raises:
+        RuntimeError: The extents of a pair differ.
+
+    >>> js.tensordot(js.ones(2, 3, 4), js.ones(4, 2), ([0, 2], [1, 0])).tolist()
+    [8.0, 8.0, 8.0]
+    """
+    if dims is not None and axes is not None:
+        raise TypeError("tensordot takes either dims or axes")
+    first, second = as_ndarray(a, "a"), as_ndarray(b, "b")
+    dims = dims if dims is not None else 2 if axes is None else axes
+    equation = subscripts.paired(first.shape, second.shape, dims)
+    return _delivered(contraction.contract(equation, (first, second)), out)
+
+
+@overload
+def einsum(equation: str | ArrayLike, /, *operands: Any, out: None = None) -> Tensor: ...
+@overload
+def einsum(equation: str | ArrayLike, /, *operands: Any, out: Out) -> Out: ...
+def einsum(equation: Any, /, *operands: Any, out: Any = None) -> Any:
+    """Return a sum of products in Einstein's notation, contracting pairs in the cheapest order.
+
+    The result is contiguous; that of one operand is a view, if nothing is summed.
+
+    Args:
+        equation: Such as `"...ij,...jk->...ik"`. Without `->`, the output has the letters that
+            occur once, in order. Or leave it out, and follow each operand by a list of integers.
+
+    Raises:
+        RuntimeError: The subscripts do not fit the operands.
+
+    >>> js.einsum("ij,kj->ik", [[1, 2]], [[3, 4], [5, 6]]).tolist()
+    [[11, 17]]
+    """
+    text, given = subscripts.subscripts_and_operands(equation, operands)
+    arrays = [as_ndarray(operand, f"operand {k}") for k, operand in enumerate(given)]
+    parsed = subscripts.parse(text, tuple([array.shape for array in arrays]))
+    return _delivered(contraction.contract(parsed, arrays), out)
+
+
+def where(condition: ArrayLike, input: ArrayLike, other: ArrayLike) -> Tensor:
+    """Return the elements of `input` where a condition holds, and those of `other` elsewhere.
+
+    >>> js.where([True, False], [1, 2], 0.5).tolist()
+    [1.0, 0.5]
+    """
+    chosen = as_ndarray(condition, "condition")
+    chosen = chosen if chosen.dtype == bool else converted(chosen, np.dtype(bool))
+    return Tensor._adopt(
+        pointwise.where(chosen, as_operand(input, "input"), as_operand(other, "other"))
+    )
+
+
+def permute(input: ArrayLike, dims: Sequence[int]) -> Tensor:
+    """Return `input.permute(dims)`."""
+    return as_tensor(input).permute(dims)
+
+
+def transpose(
+    input: ArrayLike, dim0: int | Sequence[int] | None = None, dim1: int | None = None
+) -> Tensor:
+    """Return `input.transpose(dim0, dim1)`; given one sequence, permute as NumPy does."""
+    if isinstance(dim0, Sequence):
+        if dim1 is not None:
+            raise TypeError("transpose takes two dimensions, or one order of all")
+        return permute(input, dim0)
+    return as_tensor(input).transpose(dim0, dim1)
+
+
+def reshape(input: ArrayLike, shape: Extents) -> Tensor:
+    """Return `input.reshape(shape)`."""
+    return as_tensor(input).reshape(shape)

@@ -1,0 +1,1 @@
+"""What tensors compute, as functions of ndarrays of any layouts."""

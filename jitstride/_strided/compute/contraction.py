@@ -1,0 +1,137 @@
+"""Sums of products of any number of arrays, taken a pair at a time. Results are contiguous."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jitstride._copy import converted, gathered
+from jitstride._copy.casting import is_number
+from jitstride._dtypes import DType, accumulator_dtype
+from jitstride._kernels import Array
+from jitstride._strided.compute import gemm, pointwise, reductions
+from jitstride._strided.compute.gemm import Term
+from jitstride._strided.compute.subscripts import Equation, Label, Labels, parse
+from jitstride._strided.layout import Ints, MismatchError
+
+_PLANNED_FROM_TERMS = 32 * 1024  # NumPy's own loop ends fewer before a plan has been found
+_PLANNED_FROM_ITEMS = 16 * 1024  # and its `matmul` is quick on smaller operands, however they lie
+_MAX_LABELS, _MAX_NUMPY_OPERANDS, _MAX_SEARCHED_OPERANDS = 52, 16, 5
+
+
+def _term(array: Array, labels: Labels) -> Term:
+    """Drop the axes of extent 1, and take the diagonal of those that share a label."""
+    if 1 in array.shape:
+        labels = tuple(c for c, extent in zip(labels, array.shape, strict=True) if extent != 1)
+        array = array.squeeze()
+    if len(distinct := tuple(dict.fromkeys(labels))) < len(labels):
+        array = np.einsum(array, [*map(distinct.index, labels)], [*range(len(distinct))])
+    return Term(array, distinct)
+
+
+def _numbered(operands: Sequence[tuple[Array, Labels]], output: Labels) -> list[Any]:
+    """Return the arguments of `np.einsum`."""
+    numbers: dict[Label, int] = {}
+    arguments: list[Any] = []
+    for array, labels in operands:
+        arguments += array, [numbers.setdefault(label, len(numbers)) for label in labels]
+    if len(numbers) > _MAX_LABELS:
+        raise MismatchError(f"{len(numbers)} subscripts are too many: the limit is {_MAX_LABELS}")
+    return [*arguments, [numbers[label] for label in output]]
+
+
+@functools.lru_cache(maxsize=256)
+def _path(output: Labels, *operands: tuple[Ints, Labels]) -> list[Ints]:
+    """Return which operands each step takes from the list, to whose end its result goes."""
+    if len(operands) < 3:
+        return [tuple(range(len(operands)))]
+    models = [(np.broadcast_to(0, shape), labels) for shape, labels in operands]
+    search = "optimal" if len(operands) <= _MAX_SEARCHED_OPERANDS else "greedy"
+    # Under its own limit on memory, NumPy would leave many operands to one slow loop.
+    options: Any = search, 2**62
+    return np.einsum_path(*_numbered(models, output), optimize=options)[0][1:]
+
+
+def _summed(term: Term, kept: Labels, dtype: DType) -> Term:
+    """Sum over the labels that are not kept. Those that are come in their order, if so."""
+    if not (summed := tuple(label for label in term.labels if label not in kept)):
+        return term
+    kept = tuple(label for label in kept if label in term.labels)
+    return Term(
+        reductions.total(term.aligned(summed + kept), tuple(range(len(summed))), dtype), kept
+    )
+
+
+def _pair(a: Term, b: Term, output: Labels, dtype: DType) -> Array:
+    a = _summed(a, tuple(c for c in a.in_memory_order() if c in (*b.labels, *output)), dtype)
+    b = _summed(b, tuple(c for c in b.in_memory_order() if c in (*a.labels, *output)), dtype)
+    inner = tuple(label for label in a.labels if label not in output)
+    if not inner:
+        x, y = a.aligned(output), b.aligned(output)
+        if np.result_type(x, y) != dtype:
+            x, y = (converted(x, dtype), y) if x.size < y.size else (x, converted(y, dtype))
+        return pointwise.apply(np.multiply, np.multiply, x, y, is_row_major=True)
+    plan = gemm.plan(a, b, output, dtype)
+    is_one_call = dtype.kind == "f" and not plan.batch and not any(plan.copies)
+    if not (plan.rows and plan.columns) and dtype.kind != "c" and not is_one_call:
+        # The larger operand is read only once, so BLAS has nothing to gain.
+        terms = sorted((a, b), key=lambda term: -term.array.size)
+        x, y = np.broadcast_arrays(*(term.aligned(inner + output) for term in terms))
+        return reductions.sum_of_products(x, y, tuple(range(len(inner))), dtype)
+    return gemm.run(plan, a, b, output, dtype)
+
+
+def _by_pairs(terms: list[Term], output: Labels, dtype: DType) -> Array:
+    for step in _path(output, *[(array.shape, labels) for array, labels in terms]):
+        taken = [terms[k] for k in step]
+        terms = [term for k, term in enumerate(terms) if k not in step]
+        a = taken.pop(0)
+        while taken:
+            b, kept = taken.pop(0), output
+            if terms or taken:
+                needed = {label for term in (*terms, *taken) for label in term.labels}.union(output)
+                shared = (c for c in a.in_memory_order() if c in b.labels)
+                order = dict.fromkeys((*shared, *a.in_memory_order(), *b.in_memory_order()))
+                kept = tuple(label for label in order if label in needed)
+            a = Term(_pair(a, b, kept, dtype), kept)
+        terms.append(a)
+    return _summed(terms[0], output, dtype).array
+
+
+def contract(equation: Equation, operands: Sequence[Array]) -> Array:
+    """Return the value of an equation. That of one operand is a view, if nothing is summed."""
+    inputs, output, extents = equation
+    shape = [extents[label] for label in output]
+    terms = [*map(_term, operands, inputs)]
+    if len(terms) == 1 and len(extents) == len(output):
+        return terms[0].aligned(output)
+    dtype, count = np.result_type(*operands).newbyteorder("="), math.prod(extents.values())
+    output = tuple(label for label in output if extents[label] != 1)
+    if not count:
+        return np.zeros(shape, dtype)
+    if not is_number(dtype) or (count < _PLANNED_FROM_TERMS and len(terms) <= _MAX_NUMPY_OPERANDS):
+        optimize = count >= _PLANNED_FROM_TERMS
+        result = np.einsum(*_numbered(terms, output), optimize=optimize)
+        return np.array(result, dtype, order="C").reshape(shape)
+    result = _by_pairs(terms, output, accumulator_dtype(dtype))
+    if any(np.may_share_memory(result, operand) for operand in operands):  # only 1s were summed
+        result = gathered(terms[0].aligned(output))
+    return (result if result.dtype == dtype else converted(result, dtype)).reshape(shape)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """Return `np.matmul(a, b)`."""
+    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(2, b.ndim)]:
+        raise MismatchError(f"cannot multiply shapes {a.shape} and {b.shape} as matrices")
+    if max(a.size, b.size) < _PLANNED_FROM_ITEMS and max(a.ndim, b.ndim) < 3:
+        return np.asarray(a @ b)
+    pairs = zip(a.shape[-3::-1], b.shape[-3::-1], strict=False)
+    if any(m != n and 1 not in (m, n) for m, n in pairs):
+        raise MismatchError(f"the batches of shapes {a.shape} and {b.shape} do not broadcast")
+    if max(a.size, b.size) < _PLANNED_FROM_ITEMS or not (is_number(a.dtype) and is_number(b.dtype)):
+        return np.asarray(np.matmul(a, b, order="C"))
+    first, second = "...ik" if a.ndim > 1 else "k", "...kj" if b.ndim > 1 else "k"
+    output = "..." + "i" * (a.ndim > 1) + "j" * (b.ndim > 1)
+    return contract(parse(f"{first},{second}->{output}", (a.shape, b.shape)), (a, b))

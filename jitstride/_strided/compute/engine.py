@@ -1,0 +1,102 @@
+"""One tiled, threaded pass serves every reduction of real items, over any axes of any layout."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from jitstride._copy.boxes import Boxes, Output
+from jitstride._copy.casting import chain
+from jitstride._copy.fresh import new_array
+from jitstride._copy.passes import BYTES_PER_WORK
+from jitstride._copy.tiling import Axis
+from jitstride._dtypes import DType
+from jitstride._kernels import Array
+from jitstride._kernels.copy import loops
+from jitstride._kernels.copy.walk import DATA_FIELD
+from jitstride._kernels.reduce.box import box_loop_address
+from jitstride._kernels.reduce.families import Family
+from jitstride._kernels.reduce.tiled import run_reduction
+from jitstride._runtime.machine import require_memory
+from jitstride._runtime.threads import tasks_for
+from jitstride._strided.layout import Ints, contiguous_strides
+
+_PLANS_KEPT = 64
+
+
+class Reduction(NamedTuple):
+    """A family, with the dtypes that it works in."""
+
+    family: Family
+    casts: tuple[DType, ...]  # that items pass through
+    planes: tuple[DType, ...]  # of its state
+    results: tuple[DType | None, ...]  # what the first planes are stored as, if at all
+
+
+class _Plan(NamedTuple):
+    table: Array
+    parts: int
+    units: int
+    shape: Ints  # of the result
+    dtypes: list[DType]  # of the arrays that the kernel fills
+
+
+def _output(plane: int, held: DType, stored: DType) -> Output:
+    cast = (
+        0 if held == stored else loops.loop_address(loops.same, chain(held, stored), chain(stored))
+    )
+    return Output(plane, cast, stored.itemsize)
+
+
+@functools.lru_cache(maxsize=_PLANS_KEPT)
+def _plan(reduction: Reduction, shape: Ints, dims: Ints, *operands: tuple[DType, Ints]) -> _Plan:
+    family, casts, planes, results = reduction
+    kept = [dim for dim in range(len(shape)) if dim not in dims]
+    steps = [[0] * len(shape) for _ in range(2)]  # of the output, and of the index
+    for own, some in zip(steps, (kept, dims * family.has_indices), strict=True):
+        for dim, step in zip(some, contiguous_strides(tuple(shape[d] for d in some)), strict=True):
+            own[dim] = step
+    dtypes, layouts = zip(*operands, strict=True)
+    strides = zip(layouts[0], layouts[-1], *steps, strict=True)
+    sizes = tuple(dtype.itemsize for dtype in dtypes)
+    boxes = Boxes([*map(Axis, shape, strides)], sizes, family.has_indices)
+    stored = {k: d for k, d in enumerate(planes if boxes.parts > 1 else results) if d is not None}
+    chains = [chain(dtype, *casts) for dtype in dtypes]
+    loop = box_loop_address(family, chains[0], "".join(chains[1:]), chain(*planes))
+    table = boxes.table(loop, [_output(k, planes[k], dtype) for k, dtype in stored.items()])
+    units = boxes.parts * boxes.kept_boxes
+    return _Plan(table, boxes.parts, units, tuple(shape[dim] for dim in kept), [*stored.values()])
+
+
+def run(
+    reduction: Reduction,
+    operands: tuple[Array, ...],
+    dims: Ints,
+    option: int = 0,
+    divisor: float = 1.0,
+    is_root: bool = False,
+) -> tuple[list[Array], Array | None]:
+    """Reduce one or two arrays of one shape, which is not empty, over ascending dimensions.
+
+    Return the results, contiguous, and None. Where few outputs would leave threads idle, return
+    instead each plane with a first axis of parts, for the caller to join, and the parts' lengths.
+
+    Args:
+        option: The word that holds the family's option.
+        divisor: Divides the first result, which may then have its root taken.
+    """
+    x, y = operands[0], operands[-1]
+    table, parts, units, shape, dtypes = _plan(
+        reduction, x.shape, dims, *[(array.dtype, array.strides) for array in operands]
+    )
+    size, counts = math.prod(shape), np.empty(parts, np.intp)
+    if parts > 1:
+        shape, divisor, is_root = (parts, *shape), 1.0, False
+    require_memory(size * sum([dtype.itemsize for dtype in dtypes]), f"a result of shape {shape}")
+    outputs = [new_array(shape, dtype) for dtype in dtypes]
+    places = [id(array) + DATA_FIELD for array in (x, y, *outputs)]
+    tasks = min(units, tasks_for(x.nbytes * len(operands) // BYTES_PER_WORK))
+    words = np.array([*places[:2], option, size, *places[2:]])
+    run_reduction(tasks, table, words, divisor, is_root, counts)
+    return outputs, counts if parts > 1 else None

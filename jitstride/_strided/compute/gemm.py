@@ -1,0 +1,191 @@
+"""Contract two arrays by a batch of matrix products, with as little copying as pays.
+
+Some labels are fused into the rows, the inner dimension and the columns of the matrices. Every
+other label is an axis of the batch, which is summed afterwards if the result lacks it.
+"""
+
+import functools
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from jitstride._copy import converted, gathered
+from jitstride._copy.fresh import new_array
+from jitstride._copy.moving import address
+from jitstride._copy.tiling import Axis, fused
+from jitstride._copy.ufuncs import find_loop
+from jitstride._dtypes import DType
+from jitstride._kernels import Array
+from jitstride._kernels.copy.batch import run_products
+from jitstride._runtime.machine import require_memory
+from jitstride._runtime.threads import tasks_for
+from jitstride._strided.compute import reductions
+from jitstride._strided.compute.subscripts import Label, Labels
+from jitstride._strided.layout import Ints, contiguous_strides
+
+Steps = dict[Label, int]  # the stride of each label's axis, in items
+
+# Costs are in items that a product reads or writes.
+_COPY_COST, _CALL_COST, _THREADED_CALL_COST = 3, 200, 8000
+_SERIAL_TERMS = 64**3  # up to which BLAS keeps a product to one thread
+_TERMS_PER_WORK = 16
+_MAX_CALLERS = 32  # OpenBLAS has workspaces for only so many at once
+
+
+class Term(NamedTuple):
+    """An array with a distinct label for each axis, none of whose extents is below 2."""
+
+    array: Array
+    labels: Labels
+
+    def aligned(self, labels: Labels) -> Array:
+        """Return the view with these axes, of extent 1 where the array has none."""
+        view = self.array.transpose([self.labels.index(c) for c in labels if c in self.labels])
+        return view[(*[slice(None) if c in self.labels else None for c in labels], ...)]
+
+    def in_memory_order(self) -> Labels:
+        """Return the labels, slowest first."""
+        return _slowest_first(dict(zip(self.labels, self.array.strides, strict=True)))
+
+
+class Plan(NamedTuple):
+    """Which labels play which part."""
+
+    cost: int
+    batch: Labels
+    rows: Labels
+    inner: Labels
+    columns: Labels
+    copies: tuple[bool, bool, bool]  # of the two operands, and of the result
+
+
+def _slowest_first(steps: Steps) -> Labels:
+    return tuple(sorted(steps, key=lambda label: -abs(steps[label])))
+
+
+def _runs(labels: Labels, steps: Steps, extents: Steps) -> list[Labels]:
+    """Cut labels wherever their axes cannot be fused."""
+    runs: list[Labels] = []
+    for label in labels:
+        if runs and steps[runs[-1][-1]] == steps[label] * extents[label]:
+            runs[-1] += (label,)
+        else:
+            runs.append((label,))
+    return runs
+
+
+def _choices(first: Steps, second: Steps, third: Steps, extents: Steps) -> list[Labels]:
+    """Return ways to fuse the labels that two arrays share and the third lacks."""
+    found: list[Labels] = []
+    for steps, other in (first, second), (second, first):
+        labels = tuple(c for c in _slowest_first(steps) if c in other and c not in third)
+        runs = _runs(labels, steps, extents)
+        found += labels, *runs[-1:], max(runs, key=lambda run: _size(run, extents), default=())
+    return [*dict.fromkeys(found)]
+
+
+def _size(labels: Labels, extents: Steps) -> int:
+    return math.prod([extents[label] for label in labels])
+
+
+def _suits_blas(rows: Labels, columns: Labels, steps: Steps, extents: Steps) -> bool:
+    sides = [side for side in (rows, columns) if side]
+    if any(len(_runs(side, steps, extents)) > 1 or steps[side[-1]] < 1 for side in sides):
+        return False
+    if len(sides) < 2:
+        return True
+    fast, slow = sorted(sides, key=lambda side: steps[side[-1]])
+    return steps[fast[-1]] == 1 and steps[slow[-1]] >= _size(fast, extents)
+
+
+@functools.lru_cache(maxsize=256)
+def _plan(output: Labels, *operands: tuple[Labels, Ints, Ints]) -> Plan:
+    extents = {c: n for labels, shape, _ in operands for c, n in zip(labels, shape, strict=True)}
+    a, b = (dict(zip(labels, steps, strict=True)) for labels, _, steps in operands)
+    c = dict(zip(output, contiguous_strides(tuple(map(extents.get, output))), strict=True))
+    larger = max(a, b, key=lambda steps: _size(tuple(steps), extents))
+    plans = []
+    for rows, inner, columns in itertools.product(
+        _choices(a, c, b, extents), _choices(a, b, c, extents), _choices(b, c, a, extents)
+    ):
+        labels = dict.fromkeys((*_slowest_first(larger), *a, *b))
+        batch = tuple(label for label in labels if label not in (*rows, *inner, *columns))
+        m, k, n, calls = (_size(side, extents) for side in (rows, inner, columns, batch))
+        copies = (
+            not _suits_blas(rows, inner, a, extents),
+            not _suits_blas(inner, columns, b, extents),
+            not (_suits_blas(rows, columns, c, extents) and c.keys() >= {*batch}),
+        )
+        sizes = _size(tuple(a), extents), _size(tuple(b), extents), calls * m * n
+        overhead = _CALL_COST if m * k * n <= _SERIAL_TERMS else _THREADED_CALL_COST
+        cost = calls * (m * k + k * n + m * n + overhead)
+        cost += _COPY_COST * sum(itertools.compress(sizes, copies))
+        plans.append(Plan(cost, batch, rows, inner, columns, copies))
+    return min(plans, key=lambda each: each.cost)
+
+
+def plan(a: Term, b: Term, output: Labels, dtype: DType) -> Plan:
+    """Return the cheapest plan. The result has every label that only one operand has."""
+
+    def described(array: Array, labels: Labels) -> tuple[Labels, Ints, Ints]:
+        size = array.itemsize
+        is_ready = array.dtype == dtype and array.flags.aligned
+        steps = tuple([stride // size for stride in array.strides])
+        is_ready = is_ready and not any(stride % size for stride in array.strides)
+        return labels, array.shape, steps if is_ready else tuple([-abs(s) for s in steps])
+
+    return _plan(output, described(*a), described(*b))
+
+
+def _matrices(term: Term, batch: Labels, rows: Labels, columns: Labels) -> Array:
+    view, split = term.aligned(batch + rows + columns), len(batch) + len(rows)
+    sides = view.shape[len(batch) : split], view.shape[split:]
+    return view.reshape(*view.shape[: len(batch)], *map(math.prod, sides))
+
+
+def _copied(term: Term, batch: Labels, rows: Labels, columns: Labels, dtype: DType) -> Term:
+    """Return a copy that BLAS can read, which keeps the fastest axis last if it can."""
+    sides = columns + rows if term.in_memory_order()[-1] in rows else rows + columns
+    labels = (*(label for label in batch if label in term.labels), *sides)
+    require_memory(term.array.size * dtype.itemsize, f"a copy of shape {term.array.shape}")
+    return Term(converted(term.aligned(labels), dtype), labels)
+
+
+def _multiply(a: Array, b: Array, out: Array) -> None:
+    *batch, m, n = out.shape
+    k, products, loop = a.shape[-1], math.prod(batch), find_loop(np.matmul, a.dtype, b.dtype)
+    tasks = min(tasks_for(out.size * k // _TERMS_PER_WORK + out.size // 4), products, _MAX_CALLERS)
+    if tasks == 1 or not loop.function or (m * k * n > _SERIAL_TERMS and a.dtype.kind in "fc"):
+        np.matmul(a, b, out)
+        return
+    arrays = a, b, out
+    steps = [[s * (n > 1) for n, s in zip(x.shape, x.strides, strict=True)] for x in arrays]
+    axes = fused(map(Axis, batch, zip(*steps, strict=True)), lead=2)
+    job = [loop.function, loop.data, products, m, k, n, *map(address, arrays), *axes[0].strides]
+    job += [stride for array in arrays for stride in array.strides[-2:]]
+    job += [word for extent, strides in axes for word in (extent, *strides)]
+    run_products(tasks, np.array(job, np.intp))
+
+
+def run(chosen: Plan, a: Term, b: Term, output: Labels, dtype: DType) -> Array:
+    """Return the contiguous result."""
+    _, batch, rows, inner, columns, copies = chosen
+    extents = {c: n for array, labels in (a, b) for c, n in zip(labels, array.shape, strict=True)}
+    a = _copied(a, batch, rows, inner, dtype) if copies[0] else a
+    b = _copied(b, batch, inner, columns, dtype) if copies[1] else b
+    summed = tuple(label for label in batch if label not in output)
+    sides = columns + rows if output and output[-1] in rows else rows + columns
+    labels = (*summed, *(c for c in batch if c in output), *sides) if copies[2] else output
+    shape = tuple([extents[label] for label in labels])
+    require_memory(math.prod(shape) * dtype.itemsize, f"a result of shape {shape}")
+    result = Term(new_array(shape, dtype), labels)
+    _multiply(
+        _matrices(a, batch, rows, inner),
+        _matrices(b, batch, inner, columns),
+        _matrices(result, batch, rows, columns),
+    )
+    if summed:
+        return reductions.total(result.aligned(summed + output), tuple(range(len(summed))), dtype)
+    return gathered(result.aligned(output)) if copies[2] else result.array

@@ -1,0 +1,139 @@
+"""Python's operators, with NumPy's values and dtypes."""
+
+import dis
+import operator
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jitstride._arrays import as_ndarray
+from jitstride._strided.compute import contraction, pointwise
+from jitstride._strided.protocols import ArrayProtocols, refuse_repeated_items, unwrap
+
+if TYPE_CHECKING:
+    from jitstride._strided.tensor import Tensor
+
+Method = Callable[[Any, Any], "Tensor"]
+_NUMBERS = frozenset((int, float, complex, bool))
+_OPERATOR_CODES = dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]
+
+
+class TakesTensors:
+    """Marks a class whose reflected operators want the tensor itself, not its ndarray."""
+
+    __slots__ = ()
+
+
+def _plain(other: Any) -> Any:
+    """Return an operand as a number or an ndarray; None if it may have rules of its own."""
+    kind = type(other)
+    if kind in _NUMBERS:
+        return other
+    if isinstance(other, ArrayProtocols):
+        return other._ndarray()
+    if kind in (np.ndarray, np.memmap, list, tuple) or isinstance(other, np.generic):
+        array = np.asarray(other)
+        return None if array.dtype.hasobject else array
+    if hasattr(other, "__array__") and not hasattr(other, "__array_ufunc__"):
+        return as_ndarray(other, "the operand")  # as PyTorch's, to which NumPy defers in vain
+    return None
+
+
+def _computed(ufunc: np.ufunc, operation: Callable[..., Any], first: Any, second: Any) -> Any:
+    if ufunc is np.matmul:
+        return contraction.matmul(np.asarray(first), np.asarray(second))
+    return pointwise.apply(ufunc, operation, first, second)
+
+
+def _binary(name: str, ufunc: np.ufunc, is_reflected: bool = False) -> Method:
+    operation = getattr(operator, f"__{name}__")
+
+    def method(self: ArrayProtocols, other: Any) -> Any:
+        if (operand := _plain(other)) is not None:
+            if is_reflected:
+                return self._adopt(_computed(ufunc, operation, operand, self._ndarray()))
+            return self._adopt(_computed(ufunc, operation, self._ndarray(), operand))
+        if isinstance(other, TakesTensors):
+            return NotImplemented
+        operands = (other, self.numpy()) if is_reflected else (self.numpy(), other)
+        return self._wrapped(operation(*operands))  # which may defer: to SciPy, for one
+
+    return method
+
+
+def _in_place(name: str, ufunc: np.ufunc) -> Method:
+    operation = getattr(operator, f"__i{name}__")
+
+    def method(self: ArrayProtocols, other: Any) -> Any:
+        refuse_repeated_items(self._ndarray())
+        if (operand := _plain(other)) is not None and ufunc is not np.matmul:
+            pointwise.update(ufunc, operation, self._ndarray(), operand)
+            return self
+        result = operation(array := self.numpy(), other if operand is None else operand)
+        return self if result is array else self._wrapped(result)
+
+    return method
+
+
+def _arithmetic(name: str, ufunc: np.ufunc) -> tuple[Method, Method, Method]:
+    return _binary(name, ufunc), _binary(name, ufunc, is_reflected=True), _in_place(name, ufunc)
+
+
+class Operators(ArrayProtocols):
+    """Every operator gives a tensor, unless the other operand decides otherwise."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__
+
+    __eq__: Any = _binary("eq", np.equal)
+    __ne__: Any = _binary("ne", np.not_equal)
+    __lt__, __le__ = _binary("lt", np.less), _binary("le", np.less_equal)
+    __gt__, __ge__ = _binary("gt", np.greater), _binary("ge", np.greater_equal)
+    __add__, __radd__, __iadd__ = _arithmetic("add", np.add)
+    __sub__, __rsub__, __isub__ = _arithmetic("sub", np.subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic("mul", np.multiply)
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul", np.matmul)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv", np.true_divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv", np.floor_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic("mod", np.remainder)
+    __pow__, __rpow__, __ipow__ = _arithmetic("pow", np.power)
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("lshift", np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("rshift", np.right_shift)
+    __xor__, __rxor__, __ixor__ = _arithmetic("xor", np.bitwise_xor)
+    __and__, __rand__, __iand__ = _arithmetic("and", np.bitwise_and)
+    __or__, __ror__, __ior__ = _arithmetic("or", np.bitwise_or)
+
+    def __divmod__(self, other: Any) -> tuple["Tensor", "Tensor"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple["Tensor", "Tensor"]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
+    def _mapped(self, ufunc: np.ufunc) -> "Tensor":
+        return self._adopt(pointwise.apply(ufunc, ufunc, self._ndarray()))
+
+    def __neg__(self) -> "Tensor":
+        return self._mapped(np.negative)
+
+    def __pos__(self) -> "Tensor":
+        return self._mapped(np.positive)
+
+    def __abs__(self) -> "Tensor":
+        return self._mapped(np.absolute)
+
+    def __invert__(self) -> "Tensor":
+        return self._mapped(np.invert)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        # `ndarray + tensor` arrives exactly as `np.add(ndarray, tensor)` does. Only the caller's
+        # instruction tells that it was an operator, and so must give a tensor.
+        caller = sys._getframe().f_back
+        is_operator = caller and caller.f_code.co_code[caller.f_lasti] in _OPERATOR_CODES
+        if options or len(inputs) != 2 or not is_operator:
+            return super().__array_ufunc__(ufunc, method, *inputs, **options)
+        first, second = map(_plain, inputs)
+        if first is None or second is None:
+            return self._wrapped(ufunc(*unwrap(inputs)))
+        return self._adopt(_computed(ufunc, ufunc, first, second))

@@ -1,0 +1,269 @@
+"""Reductions with PyTorch's arguments and meaning; with NumPy's keywords, they have NumPy's."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike, DTypeLike
+
+from jitstride._arrays import as_ndarray, fixed_size_dtype, integer, integers
+from jitstride._kernels import Array
+from jitstride._strided.compute import pointwise, reductions
+from jitstride._strided.layout import Ints, MismatchError, wrap_dim
+from jitstride._strided.protocols import ArrayProtocols
+
+if TYPE_CHECKING:
+    from jitstride._strided.tensor import Tensor
+
+Dims = int | Sequence[int] | None
+Result = TypeVar("Result")
+_NUMPYS = frozenset(("axis", "keepdims", "ddof", "out", "where", "initial", "mean"))
+_RENAMED = {"dim": "axis", "keepdim": "keepdims"}
+
+
+class Extremes(NamedTuple):
+    """What `max` and `min` give along a dimension."""
+
+    values: "Tensor"
+    indices: "Tensor"
+
+
+class EmptyDimensionError(IndexError, MismatchError):
+    """Raised where PyTorch raises an IndexError or a RuntimeError, and NumPy a ValueError."""
+
+
+def _as_numpy_does(tensor: Any, name: str, arguments: tuple[Any, ...], given: Any) -> Any:
+    torchs = given.keys() & {*_RENAMED, "unbiased"}
+    options = {_RENAMED.get(key, key): value for key, value in given.items()}
+    if torchs and (name in ("var", "std", "max", "min") or len(options) < len(given)):
+        raise TypeError(
+            f"{name} got PyTorch's {min(torchs)}= with NumPy's {min(given.keys() - torchs)}=, "
+            "and the two libraries mean different things: use the keywords of one"
+        )
+    own = {"sum": ["dtype"], "mean": ["dtype"], "var": ["ddof"], "std": ["ddof"]}.get(name, [])
+    axes = (*arguments, options["axis"]) if "axis" in options else arguments
+    if len(axes) > 1 or options.keys() - {"axis", "keepdims", *own} or not tensor.ndim:
+        return _in_numpy(tensor, name, arguments, options)
+    dims: Any = axes[0] if axes else None
+    if dims is not None and not name.startswith("arg"):
+        dims = normalize_axis_tuple(dims, tensor.ndim)
+    if dims == ():  # which means none
+        return _in_numpy(tensor, name, arguments, options)
+    rest = {"correction": options.get("ddof", 0)} if "ddof" in own else {}
+    rest |= {"dtype": options["dtype"]} if "dtype" in options else {}
+    method = getattr(tensor, "a" + name if name in ("max", "min") else name)
+    return method(dims, keepdim=bool(options.get("keepdims")), **rest)
+
+
+def _in_numpy(tensor: Any, name: str, arguments: tuple[Any, ...], options: Any) -> Any:
+    result = getattr(np, name)(tensor, *arguments, **options)
+    is_out = any(result is value for value in (*arguments, options.get("out")))
+    return result if is_out else tensor._wrapped(result)
+
+
+def _or_as_numpy_does(method: Callable[..., Result]) -> Callable[..., Result]:
+    name = method.__name__
+    keywords = _NUMPYS | {"dtype"} if name in ("var", "std") else _NUMPYS
+
+    @functools.wraps(method)
+    def either(self: Any, *arguments: Any, **options: Any) -> Any:
+        if keywords.isdisjoint(options):
+            return method(self, *arguments, **options)
+        return _as_numpy_does(self, name, arguments, options)
+
+    return either
+
+
+def _dims(dim: Dims, rank: int) -> Ints:
+    """Return ascending dimensions. None, or an empty sequence, means all."""
+    if isinstance(dim, bool):
+        raise TypeError(f"dim must be an integer or several, got {dim}")
+    given = () if dim is None else (dim,) if type(dim) is int else integers(dim, "dim")
+    dims = sorted([wrap_dim(each, rank) for each in given])
+    if len(set(dims)) < len(dims):
+        raise MismatchError(f"dim {given} names a dimension more than once")
+    return tuple(dims if dims and rank else range(rank))
+
+
+def _refuse_empty(items: Array, dims: Ints) -> None:
+    for dim in dims if not items.size else ():
+        if not items.shape[dim]:
+            raise EmptyDimensionError(
+                f"dimension {dim} of shape {items.shape} is empty, so it has no maximum or minimum"
+            )
+
+
+def _correction(unbiased: bool | None, correction: float | None) -> float:
+    if unbiased is not None and (correction is not None or not isinstance(unbiased, bool)):
+        raise TypeError(f"unbiased must be a bool, and excludes correction=; got {unbiased!r}")
+    return float(unbiased is not False) if correction is None else correction
+
+
+class Reductions(ArrayProtocols):
+    """Results are contiguous."""
+
+    __slots__ = ()
+
+    def _kept(self, result: Array, dims: Ints, keepdim: bool) -> "Tensor":
+        if not isinstance(keepdim, bool | np.bool_):
+            raise TypeError(f"keepdim must be a bool, got {keepdim!r}")
+        if keepdim:
+            shape = self._ndarray().shape
+            result = result.reshape([1 if dim in dims else n for dim, n in enumerate(shape)])
+        return self._adopt(result)
+
+    def _reduced(
+        self, function: Callable[..., Array], dim: Dims, keep: bool, *more: Any
+    ) -> "Tensor":
+        items = self._ndarray()
+        dims = _dims(dim, items.ndim)
+        if function is reductions.extreme:
+            _refuse_empty(items, dims)
+        return self._kept(function(items, dims, *more), dims, keep)
+
+    def _variance(
+        self, dim: Any, unbiased: Any, keep: bool, correction: Any, is_root: bool
+    ) -> "Tensor":
+        if isinstance(dim, bool) and unbiased is None:  # PyTorch's `var(False)`
+            dim, unbiased = None, dim
+        return self._reduced(
+            reductions.variance, dim, keep, _correction(unbiased, correction), is_root
+        )
+
+    def _located(self, dim: Any, keepdim: bool, is_least: bool, has_values: bool) -> list["Tensor"]:
+        items = self._ndarray()
+        dims = _dims(None if dim is None else integer(dim, "dim"), items.ndim)
+        _refuse_empty(items, dims)
+        along = None if dim is None else dims[0] if dims else 0
+        found = reductions.located(np.atleast_1d(items), along, is_least, has_values)
+        return [self._kept(each, dims, keepdim) for each in found]
+
+    def _extremes(self, dim: Any, keepdim: bool, other: Any, is_least: bool) -> Any:
+        if other is None and hasattr(dim, "__dlpack__"):
+            dim, other = None, dim
+        if other is not None:
+            if dim is not None or keepdim:
+                raise TypeError("give either a dimension or another tensor")
+            ufunc: np.ufunc = np.minimum if is_least else np.maximum
+            return self._adopt(
+                pointwise.apply(ufunc, ufunc, self._ndarray(), as_ndarray(other, "other"))
+            )
+        if dim is None:
+            return self._reduced(reductions.extreme, None, keepdim, is_least)
+        return Extremes(*self._located(dim, keepdim, is_least, has_values=True))
+
+    def _truth(self, dim: Dims, keepdim: bool, is_all: bool) -> "Tensor":
+        if isinstance(dim, tuple | list) and not dim:  # which here means none
+            return self._adopt(reductions.truth(self._ndarray()[None], (0,), is_all))
+        return self._reduced(reductions.truth, dim, keepdim, is_all)
+
+    @_or_as_numpy_does
+    def sum(
+        self, dim: Dims = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
+    ) -> "Tensor":
+        """Return the sums over some dimensions, or all. Floats are added in double precision.
+
+        Raises:
+            IndexError: A dimension is out of range.
+
+        >>> js.arange(6).view(2, 3).sum(1, keepdim=True).tolist()
+        [[3], [12]]
+        """
+        dtype = None if dtype is None else fixed_size_dtype(dtype)
+        return self._reduced(reductions.total, dim, keepdim, dtype)
+
+    @_or_as_numpy_does
+    def mean(
+        self, dim: Dims = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
+    ) -> "Tensor":
+        """Return the means; those of integers are float64."""
+        dtype = None if dtype is None else fixed_size_dtype(dtype)
+        return self._reduced(reductions.mean, dim, keepdim, dtype)
+
+    @_or_as_numpy_does
+    def var(
+        self,
+        dim: Dims = None,
+        unbiased: bool | None = None,
+        keepdim: bool = False,
+        *,
+        correction: float | None = None,
+    ) -> "Tensor":
+        """Return the variances. The divisor is the count less `correction`, which is 1 by default.
+
+        >>> t = js.tensor([1.0, 3.0])
+        >>> t.var().item(), t.var(correction=0).item(), t.var(axis=0).item()
+        (2.0, 1.0, 1.0)
+        """
+        return self._variance(dim, unbiased, keepdim, correction, is_root=False)
+
+    @_or_as_numpy_does
+    def std(
+        self,
+        dim: Dims = None,
+        unbiased: bool | None = None,
+        keepdim: bool = False,
+        *,
+        correction: float | None = None,
+    ) -> "Tensor":
+        """Return the square roots of `var`."""
+        return self._variance(dim, unbiased, keepdim, correction, is_root=True)
+
+    @_or_as_numpy_does
+    def amax(self, dim: Dims = None, keepdim: bool = False) -> "Tensor":
+        """Return the maxima. NaN propagates.
+
+        Raises:
+            IndexError: A dimension is out of range, or empty.
+        """
+        return self._reduced(reductions.extreme, dim, keepdim, False)
+
+    @_or_as_numpy_does
+    def amin(self, dim: Dims = None, keepdim: bool = False) -> "Tensor":
+        """Return the minima. NaN propagates."""
+        return self._reduced(reductions.extreme, dim, keepdim, True)
+
+    @overload
+    def max(self, dim: int, keepdim: bool = False) -> Extremes: ...
+    @overload
+    def max(self, other: ArrayLike | None = None, **numpys: Any) -> "Tensor": ...
+    @_or_as_numpy_does
+    def max(self, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
+        """Return the maximum; `(values, indices)` along `dim`; or the larger of each pair.
+
+        >>> values, indices = js.tensor([[1, 5], [7, 7]]).max(1)
+        >>> values.tolist(), indices.tolist()
+        ([5, 7], [1, 0])
+        """
+        return self._extremes(dim, keepdim, other, is_least=False)
+
+    @overload
+    def min(self, dim: int, keepdim: bool = False) -> Extremes: ...
+    @overload
+    def min(self, other: ArrayLike | None = None, **numpys: Any) -> "Tensor": ...
+    @_or_as_numpy_does
+    def min(self, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
+        """Return the minimum; `(values, indices)` along `dim`; or the smaller of each pair."""
+        return self._extremes(dim, keepdim, other, is_least=True)
+
+    @_or_as_numpy_does
+    def argmax(self, dim: int | None = None, keepdim: bool = False) -> "Tensor":
+        """Return where the first maximum or NaN lies: along `dim`, or in row-major order."""
+        return self._located(dim, keepdim, is_least=False, has_values=False)[0]
+
+    @_or_as_numpy_does
+    def argmin(self, dim: int | None = None, keepdim: bool = False) -> "Tensor":
+        """Return where the first minimum or NaN lies: along `dim`, or in row-major order."""
+        return self._located(dim, keepdim, is_least=True, has_values=False)[0]
+
+    @_or_as_numpy_does
+    def any(self, dim: Dims = None, keepdim: bool = False) -> "Tensor":
+        """Return whether some element is other than zero."""
+        return self._truth(dim, keepdim, is_all=False)
+
+    @_or_as_numpy_does
+    def all(self, dim: Dims = None, keepdim: bool = False) -> "Tensor":
+        """Return whether every element is other than zero."""
+        return self._truth(dim, keepdim, is_all=True)
