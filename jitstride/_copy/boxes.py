@@ -14,12 +14,13 @@ from jitstride._copy.plan import plan_move
 from jitstride._copy.tiling import Axis, Ints, evened, fused, growing_chunks, mover_address
 from jitstride._kernels import Array
 from jitstride._kernels.reduce import tiled
-from jitstride._kernels.simd.lanes import LANES
+from jitstride._kernels.simd.lanes import LANES, STEPPED_FROM
 from jitstride._runtime.machine import LINE_BYTES
 
 _X, _Y, _OUT, _INDEX = range(4)
 _UNITS = 128  # enough to share among the threads of a large machine
 _PART_ITEMS = 128  # of each output at least, so that joining the parts costs next to nothing
+_PART_BYTES = 256 * 1024
 _COMBINED_ITEMS = 48  # that pay for combining a vector's lanes
 _WIDE_RUN = 64
 
@@ -62,14 +63,14 @@ def _offsets(extents: list[int], strides: Array) -> Array:
     return offsets.ravel()
 
 
-def _arranged(axes: list[Axis], itemsize: int, has_indices: bool) -> tuple[bool, int, list[Axis]]:
+def _arranged(axes: list[Axis], step: int, has_indices: bool) -> tuple[bool, int, list[Axis]]:
     """Return whether a box's loop is vertical, the rank of its run, and its axes in that order."""
     kept, reduced = ([a for a in axes if bool(a.strides[_OUT]) == is_kept] for is_kept in (1, 0))
     is_vertical = bool(axes and axes[0].strides[_OUT])
     if has_indices and reduced and reduced[0].extent < LANES:
         reduced.sort(key=lambda axis: -axis.extent)
     along = kept if is_vertical else reduced[: 1 if has_indices else None]
-    rank = _leading_run(along, _X, itemsize)
+    rank = _leading_run(along, _X, step)
     is_worth_it = _size(along) >= LANES and (is_vertical or _size(reduced) >= _COMBINED_ITEMS)
     if not is_worth_it or _size(along[: rank or 1]) < LANES:  # it is transposed into a stage
         is_vertical = _size(kept) >= min(_size(reduced), _WIDE_RUN)
@@ -98,10 +99,23 @@ class Boxes:
             math.prod(count for count, _ in each) for each in (self._kept, self._reduced)
         )
         items = _size([axis for axis in self._axes if not axis.strides[_OUT]])
-        most = min(_UNITS // self.kept_boxes, self._reduced_boxes // 8, items // _PART_ITEMS)
+        boxes_in_part = max(1, _PART_BYTES // (math.prod(self._chunks) * sizes[_X]))
+        most = min(
+            _UNITS // self.kept_boxes, self._reduced_boxes // boxes_in_part, items // _PART_ITEMS
+        )
         self.parts = 1 << max(1, most).bit_length() - 1
 
+    def _run_step(self, axes: list[Axis]) -> int:
+        """Return the step at which the loop can read x where it lies."""
+        return axes[0].strides[_X] if axes and self._sizes[_X] >= STEPPED_FROM else self._sizes[_X]
+
     def _choose_chunks(self) -> list[int]:
+        if self._axes and not self._has_indices:
+            (extent, strides), size = self._axes[0], self._sizes[_X]
+            lies_well = strides[_X] == self._run_step(self._axes) and not strides[_OUT]
+            lies_well &= len(self._sizes) == 1 or strides[_Y] in (0, self._sizes[_Y])
+            if lies_well and extent * size > tiled.BOX_BYTES:  # it needs no stage, so may be long
+                return [evened(extent, _PART_BYTES // size)] + [1] * (len(self._axes) - 1)
         room, limits = tiled.MAX_SLOTS, []
         for extent, strides in self._axes:
             limits.append(
@@ -114,14 +128,15 @@ class Boxes:
 
     def _describe(self, axes: list[Axis], outputs: list[Output], start: int) -> list[Array]:
         """Return the words of one kind of box, which will lie in the table from `start` on."""
-        is_vertical, rank, order = _arranged(axes, self._sizes[0], self._has_indices)
+        in_place = self._run_step(axes), *self._sizes[1:]
+        is_vertical, rank, order = _arranged(axes, in_place[_X], self._has_indices)
         extents, run = [axis.extent for axis in order], _size(order[:rank])
         kept = [axis for axis in axes if axis.strides[_OUT]]
         strides = np.array([axis.strides for axis in order], np.intp).reshape(-1, 4)
         is_spread = len(self._sizes) > 1 and not strides[:rank, _Y].any()
         moves: list[tuple[list[int], list[int], list[int], int, bool] | None] = [None, None]
         for k, size in enumerate(self._sizes):
-            lies_well = run >= LANES and _leading_run(order, k, size) >= rank
+            lies_well = run >= LANES and _leading_run(order, k, in_place[k]) >= rank
             if not lies_well and not (k == _Y and is_spread):
                 staged = _packed(extents, size, rank)
                 moves[k] = extents, staged, strides[:, k].tolist(), size, True
@@ -135,7 +150,8 @@ class Boxes:
             for dims in (slice(rank, first_group), slice(first_group, None))
         )
         index_step = order[0].strides[_INDEX] if order else 0
-        header = is_vertical, run, len(rows) // 3, len(groups) // 3, is_spread, index_step
+        x_step = self._sizes[_X] if moves[_X] else in_place[_X]
+        header = is_vertical, run, len(rows) // 3, len(groups) // 3, is_spread, index_step, x_step
         at = start + tiled.BOX_FIELDS + len(outputs) * tiled.OUTPUT_FIELDS
         at += len(header) + len(rows) + len(groups)
         words, plans = [_size(kept), _size(axes) // _size(kept)], []

@@ -1,18 +1,25 @@
 """Between ndarrays and (storage, layout) pairs. A storage is any contiguous ndarray: its bytes."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from jitstride._arrays import alias
 from jitstride._kernels import Array
-from jitstride._strided.layout import Layout, reach
+from jitstride._strided.layout import Ints, Layout, reach
 
 
 def has_whole_strides(array: Array) -> bool:
     """Return whether every stride that is used is a whole number of elements."""
     dims = zip(array.shape, array.strides, strict=True)
     return not array.size or not any(n > 1 and stride % array.itemsize for n, stride in dims)
+
+
+@functools.lru_cache(maxsize=1024)
+def in_items(strides: Ints, itemsize: int) -> Ints:
+    """Return an ndarray's strides as a tensor's."""
+    return tuple([stride // itemsize for stride in strides])
 
 
 def storage_and_layout(array: Array) -> tuple[Array, Layout]:
@@ -25,7 +32,7 @@ def storage_and_layout(array: Array) -> tuple[Array, Layout]:
             f"strides {array.strides} are not multiples of the item size {size}, so a tensor "
             "cannot share this array: copy it with jitstride.tensor"
         )
-    strides = tuple([stride // size for stride in array.strides])
+    strides = in_items(array.strides, size)
     if array.flags.c_contiguous:
         return array.view(), (array.shape, strides, 0)
     lowest, highest = reach(array.shape, strides)

@@ -31,7 +31,7 @@ from jitstride._strided.methods.reductions import Reductions
 from jitstride._strided.namespace import Namespace
 from jitstride._strided.protocols import refuse_repeated_items
 from jitstride._strided.reshaping import try_view
-from jitstride._strided.storage import has_whole_strides, ndarray_of, storage_and_layout
+from jitstride._strided.storage import has_whole_strides, in_items, ndarray_of, storage_and_layout
 
 if TYPE_CHECKING:
     from jitstride._sparse.matrices import COOTensor, CSRTensor
@@ -89,7 +89,7 @@ class Tensor(Pointwise, Reductions):
         if result.flags.c_contiguous:
             tensor = row_major(result, result.shape)
         else:
-            strides = tuple([stride // result.itemsize for stride in result.strides])
+            strides = in_items(result.strides, result.itemsize)
             tensor = from_parts(result.ravel("K"), result.dtype, (result.shape, strides, 0))
         tensor._array = result
         return tensor

@@ -32,11 +32,27 @@ def _move(target: int, source: int, size: int) -> None:
         memcpy(target, source, size)
 
 
+@inline
+def _pick_row(job: Array, places: tuple[int, int, int], count: int, size: int) -> bool:
+    """Return whether every index was good."""
+    target, source, indices = places
+    step, least, limit = get(job, STEP), get(job, LEAST), get(job, LIMIT)
+    source_step, index_step = get(job, HEADER + SOURCE_STEP), get(job, HEADER + INDEX_STEP)
+    for k in range(count):
+        index = word_at(indices + k * index_step)
+        if index < least or index >= limit:
+            return False
+        if size > 16 and k + _AHEAD < count:
+            prefetch_address(source + word_at(indices + (k + _AHEAD) * index_step) * step)
+        index += limit & index >> 63
+        _move(target + k * size, source + k * source_step + index * step, size)
+    return True
+
+
 @kernel
 def pick(task: int, tasks: int, job: Array) -> None:
     """Fill a contiguous target. A bad index sets FAILED."""
-    size, step, least, limit = get(job, SIZE), get(job, STEP), get(job, LEAST), get(job, LIMIT)
-    source_step, index_step = get(job, HEADER + SOURCE_STEP), get(job, HEADER + INDEX_STEP)
+    size = get(job, SIZE)
     item, stop = even_share(task, tasks, get(job, ITEMS))
     positions, axes = stack_array(_MAX_AXES, np.intp), (job.size - HEADER) // FIELDS
     source, indices, rest = get(job, SOURCE), get(job, INDICES), item
@@ -49,15 +65,16 @@ def pick(task: int, tasks: int, job: Array) -> None:
         indices += get(positions, axis) * get(job, fields + INDEX_STEP)
     while item < stop:
         count = min(get(job, HEADER) - get(positions, 0), stop - item)
-        for k in range(count):
-            index = word_at(indices + k * index_step)
-            if index < least or index >= limit:
-                put(job, FAILED, 1)
-                return
-            if size > 16 and k + _AHEAD < count:
-                prefetch_address(source + word_at(indices + (k + _AHEAD) * index_step) * step)
-            index += limit & index >> 63
-            _move(target + k * size, source + k * source_step + index * step, size)
+        places = target, source, indices
+        if not (  # the usual sizes get loops of their own
+            _pick_row(job, places, count, 4)
+            if size == 4
+            else _pick_row(job, places, count, 8)
+            if size == 8
+            else _pick_row(job, places, count, size)
+        ):
+            put(job, FAILED, 1)
+            return
         item, target = item + count, target + count * size
         for axis in range(axes):  # an odometer, whose first axis always starts again
             fields, old = HEADER + axis * FIELDS, get(positions, axis)

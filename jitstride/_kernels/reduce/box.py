@@ -1,6 +1,6 @@
 """The loop of a reduction: take one box of items into the states of its outputs.
 
-A box is *groups* of *rows*, and each row is a contiguous *run*. A group's rows are reduced
+A box is *groups* of *rows*, and each row is an evenly stepped *run*. A group's rows are reduced
 together. If the run lies along kept axes, each of its items has a slot of its own, and the loop is
 *vertical*. If not, a group has one slot, and its lanes are combined at the end.
 """
@@ -14,24 +14,29 @@ import numpy as np
 from jitstride._kernels.reduce.families import Family
 from jitstride._kernels.simd.lanes import (
     LANES,
+    STEPPED_FROM,
     counting,
     filled,
     load,
     load_planes,
+    load_stepped,
     rotated,
     store_planes,
     within,
 )
 from jitstride._kernels.simd.memory import prefetch_address, word_at
+from jitstride._kernels.simd.scalars import either
 from jitstride._runtime.jit import inline
 from jitstride._runtime.loader import address_of
 
 # A box is described by this header; then by the offsets of each row in x, in y and in the index;
 # and then by those of each group. Along a run, y either advances or is spread.
-IS_VERTICAL, RUN, ROWS, GROUPS, IS_SPREAD, INDEX_STEP, HEADER = range(7)
+IS_VERTICAL, RUN, ROWS, GROUPS, IS_SPREAD, INDEX_STEP, X_STEP, HEADER = range(8)
 X, Y, INDEX, OFFSETS = range(4)
+# A long run is read at several places in turn, for which memory delivers a tenth more.
+_STREAMS, _SPLIT_FROM = 4, 4096
+_AHEAD_BYTES = 2048
 _BUNDLE = 8  # rows that a vertical loop reads side by side, between loading a state and storing it
-_AHEAD_BYTES = 1024
 
 
 @inline
@@ -52,15 +57,20 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
 
     @inline
     def take(partial: Any, state: Any, row: Any, at: int, positions: Any, option: Any) -> Any:
-        x, y, is_spread = row
-        items = others = load(x + at * x_size, x_chain, 0)
+        x, y, is_spread, x_step = row
+        items = others = load_stepped(x + at * x_step, x_step, x_chain)
         if is_binary:
             others = load(y, y_chain, 1) if is_spread else load(y + at * y_size, y_chain, 0)
         return step(partial, state, items, others, positions, option)
 
     @inline
     def row_at(box: int, row: int, x: int, y: int) -> Any:
-        return x + _offset(box, row, X), y + _offset(box, row, Y), _word(box, IS_SPREAD)
+        return (
+            x + _offset(box, row, X),
+            y + _offset(box, row, Y),
+            _word(box, IS_SPREAD),
+            _word(box, X_STEP),
+        )
 
     @inline
     def vertical(box: int, x: int, y: int, place: Any, seen: int, index: int, option: Any) -> None:
@@ -73,7 +83,10 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
                 here = place[0], place[1] + at
                 state = old = load_planes(here, planes, 0)
                 if seen + first == 0:
-                    state = start(load(x + at * x_size, x_chain, 0), option)
+                    state = start(
+                        load_stepped(x + at * _word(box, X_STEP), _word(box, X_STEP), x_chain),
+                        option,
+                    )
                 partial, row = begin(state, option), first
                 while row < stop:
                     position = filled(row - first, "i4")
@@ -92,17 +105,27 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
     ) -> None:
         run, rows, first = _word(box, RUN), _word(box, ROWS), 0
         state = load_planes(place, planes, 1)
+        lanes = LANES + (x_size >= 4 and seen < 0)  # hides the step: unrolled, the loop is slower
+        part = 0 if has_indices or run < _SPLIT_FROM else run // (_STREAMS * LANES) * LANES
+        general = _STREAMS * part if _word(box, X_STEP) == x_size else run - LANES + 1
         if seen == 0:  # a row's first item is the likeliest to lie far from the others
-            state = start(load(x + run // 2 * x_size, x_chain, 1), option)
+            state = start(load(x + run // 2 * _word(box, X_STEP), x_chain, 1), option)
         while first < rows:
             stop = first + 1 if has_indices else rows  # indices rise only along a run
             partial, row = begin(state, option), first
             while row < stop:
-                items, done = row_at(box, row, x, y), 0
-                while done + LANES <= run:
-                    prefetch_address(items[0] + done * x_size + _AHEAD_BYTES)
-                    partial = take(partial, state, items, done, counting(done), option)
+                items, done, at = row_at(box, row, x, y), 0, 0
+                while x_size >= STEPPED_FROM and done < general:
+                    partial = take(partial, state, items, at, counting(at), option)
                     done += LANES
+                    at += part if done & (_STREAMS - 1) * LANES else LANES - (_STREAMS - 1) * part
+                    at = either(done < _STREAMS * part, at, done)
+                adjacent = items[0], items[1], items[2], x_size
+                while done + LANES <= run:
+                    if x_size == 4:  # a vector is then one line; for other sizes this costs time
+                        prefetch_address(items[0] + done * x_size + _AHEAD_BYTES)
+                    partial = take(partial, state, adjacent, done, counting(done), option)
+                    done += lanes
                 if done < run:
                     at = max(0, run - LANES)
                     more = take(partial, state, items, at, counting(at), option)

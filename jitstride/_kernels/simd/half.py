@@ -24,7 +24,7 @@ def _format(wide: Any) -> tuple[Any, int, int]:
     return (ir.IntType(32), 23, 127) if wide == _F32 else (ir.IntType(64), 52, 1023)
 
 
-def _cpu_converts() -> bool:
+def cpu_converts() -> bool:
     """Return whether there are instructions between float16 and float32. They quieten NaNs."""
     return cpu_has("f16c") or cpu_has("neon")
 
@@ -36,7 +36,7 @@ def widen(builder: Any, half: Any, wide: Any = _F32) -> Any:
     bits = builder.zext(half, word)
     size = builder.and_(bits, word(_SIGN - 1))
     moved = builder.shl(size, word(fraction - _FRACTION_BITS))
-    if _cpu_converts():
+    if cpu_converts():
         narrow = builder.bitcast(half, like(half, ir.HalfType()))
         result = builder.bitcast(builder.fpext(narrow, wide), word)
     else:
@@ -54,7 +54,7 @@ def widen(builder: Any, half: Any, wide: Any = _F32) -> Any:
 def _rounded(builder: Any, value: Any) -> Any:
     """Return the bits of the nearest float16, for anything but NaN."""
     wide = value.type
-    if wide == _F32 and _cpu_converts():
+    if wide == _F32 and cpu_converts():
         return builder.bitcast(builder.fptrunc(value, ir.HalfType()), _I16)
     word, fraction, bias = _format(wide)
     dropped = fraction - _FRACTION_BITS

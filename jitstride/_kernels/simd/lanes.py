@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from jitstride._kernels.simd import casts
+from jitstride._kernels.simd import casts, half
 from jitstride._kernels.simd.ir_tools import I32, constant, like, literal_text, shuffle, splat
 from jitstride._kernels.simd.memory import read, write
 from jitstride._runtime.calls import WORD
@@ -17,7 +17,9 @@ from jitstride._runtime.decorators import primitive
 from jitstride._runtime.lazy import cgutils, own_types, types
 
 LANES = 16
+STEPPED_FROM = 4  # bytes of an item; smaller ones are packed sooner by a copy kernel
 PLANE_BYTES = 8 * 1024 + 256  # apart by no multiple of a page, or loads would wait for stores
+_FLOAT32 = np.dtype(np.float32)
 
 
 def _kind(dtype: Any) -> Any:
@@ -35,16 +37,44 @@ def _read(builder: Any, address: Any, dtype: Any, is_spread: bool) -> Any:
     return read(builder, address, ir.VectorType(lane, LANES))
 
 
+def _cast(builder: Any, items: Any, route: list[Any]) -> Any:
+    items = casts.in_byte_order(builder, items, route[0])
+    if route[0].kind == "b":
+        items = builder.icmp_unsigned("!=", items, items.type(0))
+    elif route[0].char == "e" and route[1].kind == "f" and half.cpu_converts():
+        # A reduction need not keep a NaN's bits, which would cost more than all else.
+        halves = builder.bitcast(items, like(items, ir.HalfType()))
+        items, route = builder.fpext(halves, like(items, ir.FloatType())), [_FLOAT32, *route[1:]]
+    return casts.cast(builder, [items], route)[0]
+
+
 @primitive
 def load(address: Any, chain: Any, is_spread: Any) -> Any:
     """Return the items from an address on, through a chain; or copies of the first."""
     route, spreads = [*map(np.dtype, literal_text(chain).split())], bool(constant(is_spread))
+    return _kind(route[-1]), lambda _, b, at, *__: _cast(b, _read(b, at, route[0], spreads), route)
 
-    def emit(_: Any, builder: Any, at: Any, *__: Any) -> Any:
-        items = casts.in_byte_order(builder, _read(builder, at, route[0], spreads), route[0])
-        if route[0].kind == "b":
-            items = builder.icmp_unsigned("!=", items, items.type(0))
-        return casts.cast(builder, [items], route)[0]
+
+@primitive
+def load_stepped(address: Any, step: Any, chain: Any) -> Any:
+    """As `load`, for items that lie some bytes apart. Small items must be adjacent."""
+    route = [*map(np.dtype, literal_text(chain).split())]
+    lane, size = casts.lane_of(route[0]), route[0].itemsize
+
+    def emit(_: Any, builder: Any, at: Any, distance: Any, __: Any) -> Any:
+        if size < STEPPED_FROM:
+            return _cast(builder, _read(builder, at, route[0], False), route)
+        items = ir.VectorType(lane, LANES)(None)
+        slot = cgutils.alloca_once(builder, items.type)
+        with builder.if_else(builder.icmp_signed("==", distance, WORD(size))) as (adjacent, apart):
+            with adjacent:
+                builder.store(_read(builder, at, route[0], False), slot)
+            with apart:
+                for k in range(LANES):
+                    items = builder.insert_element(items, read(builder, at, lane), I32(k))
+                    at = builder.add(at, distance)
+                builder.store(items, slot)
+        return _cast(builder, builder.load(slot), route)
 
     return _kind(route[-1]), emit
 

@@ -18,6 +18,7 @@ from jitstride._strided.layout import Ints, MismatchError
 
 _PLANNED_FROM_TERMS = 32 * 1024  # NumPy's own loop ends fewer before a plan has been found
 _PLANNED_FROM_ITEMS = 16 * 1024  # and its `matmul` is quick on smaller operands, however they lie
+_GEMM_FROM_TERMS = 100
 _MAX_LABELS, _MAX_NUMPY_OPERANDS, _MAX_SEARCHED_OPERANDS = 52, 16, 5
 
 
@@ -75,8 +76,9 @@ def _pair(a: Term, b: Term, output: Labels, dtype: DType) -> Array:
         return pointwise.apply(np.multiply, np.multiply, x, y, is_row_major=True)
     plan = gemm.plan(a, b, output, dtype)
     is_one_call = dtype.kind == "f" and not plan.batch and not any(plan.copies)
-    if not (plan.rows and plan.columns) and dtype.kind != "c" and not is_one_call:
-        # The larger operand is read only once, so BLAS has nothing to gain.
+    # BLAS gains nothing where the larger operand is read only once, or its calls are tiny.
+    suits_blas = plan.rows and plan.columns and plan.terms >= _GEMM_FROM_TERMS
+    if not suits_blas and dtype.kind != "c" and not is_one_call:
         terms = sorted((a, b), key=lambda term: -term.array.size)
         x, y = np.broadcast_arrays(*(term.aligned(inner + output) for term in terms))
         return reductions.sum_of_products(x, y, tuple(range(len(inner))), dtype)

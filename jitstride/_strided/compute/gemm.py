@@ -20,7 +20,7 @@ from jitstride._dtypes import DType
 from jitstride._kernels import Array
 from jitstride._kernels.copy.batch import run_products
 from jitstride._runtime.machine import require_memory
-from jitstride._runtime.threads import tasks_for
+from jitstride._runtime.threads import get_num_threads, tasks_for
 from jitstride._strided.compute import reductions
 from jitstride._strided.compute.subscripts import Label, Labels
 from jitstride._strided.layout import Ints, contiguous_strides
@@ -30,8 +30,11 @@ Steps = dict[Label, int]  # the stride of each label's axis, in items
 # Costs are in items that a product reads or writes.
 _COPY_COST, _CALL_COST, _THREADED_CALL_COST = 3, 200, 8000
 _SERIAL_TERMS = 64**3  # up to which BLAS keeps a product to one thread
+_STRIPS_FROM_TERMS = 1 << 24
 _TERMS_PER_WORK = 16
-_MAX_CALLERS = 32  # OpenBLAS has workspaces for only so many at once
+_MIN_HEIGHT = 16  # of a strip, which pays for packing the other matrix again
+# OpenBLAS has workspaces for only so many callers, and takes a lock to hand each one out.
+_MAX_CALLERS, _TERMS_PER_CALLER = 32, 2048
 
 
 class Term(NamedTuple):
@@ -59,6 +62,7 @@ class Plan(NamedTuple):
     inner: Labels
     columns: Labels
     copies: tuple[bool, bool, bool]  # of the two operands, and of the result
+    terms: int  # in each product
 
 
 def _slowest_first(steps: Steps) -> Labels:
@@ -122,7 +126,7 @@ def _plan(output: Labels, *operands: tuple[Labels, Ints, Ints]) -> Plan:
         overhead = _CALL_COST if m * k * n <= _SERIAL_TERMS else _THREADED_CALL_COST
         cost = calls * (m * k + k * n + m * n + overhead)
         cost += _COPY_COST * sum(itertools.compress(sizes, copies))
-        plans.append(Plan(cost, batch, rows, inner, columns, copies))
+        plans.append(Plan(cost, batch, rows, inner, columns, copies, m * k * n))
     return min(plans, key=lambda each: each.cost)
 
 
@@ -153,11 +157,32 @@ def _copied(term: Term, batch: Labels, rows: Labels, columns: Labels, dtype: DTy
     return Term(converted(term.aligned(labels), dtype), labels)
 
 
+def _in_strips(a: Array, b: Array, out: Array, height: int) -> None:
+    """Multiply by strips of rows that BLAS keeps to one thread: ours share those better."""
+    strips, rest = divmod(a.shape[-2], height)
+    first, last = (
+        x[..., rest:, :].reshape(*x.shape[:-2], strips, height, x.shape[-1]) for x in (a, out)
+    )
+    _multiply(first, b[..., None, :, :], last)
+    if rest:
+        _multiply(a[..., :rest, :], b, out[..., :rest, :])
+
+
 def _multiply(a: Array, b: Array, out: Array) -> None:
     *batch, m, n = out.shape
     k, products, loop = a.shape[-1], math.prod(batch), find_loop(np.matmul, a.dtype, b.dtype)
-    tasks = min(tasks_for(out.size * k // _TERMS_PER_WORK + out.size // 4), products, _MAX_CALLERS)
-    if tasks == 1 or not loop.function or (m * k * n > _SERIAL_TERMS and a.dtype.kind in "fc"):
+    is_blas, is_large = a.dtype.kind in "fc", m * k * n > _SERIAL_TERMS
+    height = _SERIAL_TERMS // (k * min(m, n)) // 8 * 8
+    suits_strips = height >= _MIN_HEIGHT and out.size * k >= _STRIPS_FROM_TERMS
+    if is_large and min(m, n) > 1 and (suits_strips or not is_blas):
+        arrays = (a, b, out) if m >= n else (b.mT, a.mT, out.mT)
+        _in_strips(*arrays, max(height, 1))
+        return
+    tasks = min(tasks_for(out.size * k // _TERMS_PER_WORK + out.size // 4), products)
+    callers = min(_MAX_CALLERS, 2 + m * k * n // _TERMS_PER_CALLER)
+    if is_blas and get_num_threads() > callers:
+        tasks = min(tasks, callers)
+    if tasks == 1 or (is_blas and is_large) or not loop.function:
         np.matmul(a, b, out)
         return
     arrays = a, b, out
@@ -171,7 +196,7 @@ def _multiply(a: Array, b: Array, out: Array) -> None:
 
 def run(chosen: Plan, a: Term, b: Term, output: Labels, dtype: DType) -> Array:
     """Return the contiguous result."""
-    _, batch, rows, inner, columns, copies = chosen
+    _, batch, rows, inner, columns, copies, _ = chosen
     extents = {c: n for array, labels in (a, b) for c, n in zip(labels, array.shape, strict=True)}
     a = _copied(a, batch, rows, inner, dtype) if copies[0] else a
     b = _copied(b, batch, inner, columns, dtype) if copies[1] else b

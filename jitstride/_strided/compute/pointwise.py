@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitstride._copy import converted, copy_into
+from jitstride._copy import converted, copy_into, gathered
 from jitstride._copy.casting import PASS_FROM_ITEMS, chain, is_number, suits_a_pass
 from jitstride._copy.float_errors import UMATH
 from jitstride._copy.fresh import new_array
@@ -54,12 +54,17 @@ def _result_of(operands: Sequence[Any], is_row_major: bool = False) -> _Result:
     return result._replace(is_row_major=True) if is_row_major else result
 
 
+@functools.lru_cache(maxsize=1024)
+def _in_bytes(strides: Ints, itemsize: int) -> Ints:
+    return tuple([stride * itemsize for stride in strides])
+
+
 def _allocate(result: _Result, dtype: DType) -> Array:
     require_memory(result.size * dtype.itemsize, f"a result of shape {result.shape}")
     memory = new_array(result.shape, dtype)
     if result.is_row_major:
         return memory
-    return np.ndarray(result.shape, dtype, memory, 0, [s * dtype.itemsize for s in result.strides])
+    return np.ndarray(result.shape, dtype, memory, 0, _in_bytes(result.strides, dtype.itemsize))
 
 
 def new_result(operands: Sequence[Any], dtype: DType, is_row_major: bool = False) -> Array:
@@ -70,18 +75,18 @@ def new_result(operands: Sequence[Any], dtype: DType, is_row_major: bool = False
 def _laid_out(values: Any, result: _Result) -> Any:
     """Return what NumPy computed, moved if NumPy chose another order of axes."""
     values = np.asarray(values)
-    if values.flags.c_contiguous if result.is_row_major else _has_strides(values, result):
+    if result.is_row_major:
+        return values if values.flags.c_contiguous else gathered(values)
+    if (strides := _in_bytes(result.strides, values.itemsize)) == values.strides:
+        return values
+    if result.size < PASS_FROM_ITEMS:
+        (moved := np.ndarray(result.shape, values.dtype, None, 0, strides))[...] = values
+        return moved
+    dims = zip(result.shape, strides, values.strides, strict=True)
+    if all(wanted == stride or extent == 1 for extent, wanted, stride in dims):
         return values
     copy_into(moved := _allocate(result, values.dtype), values)
     return moved
-
-
-def _has_strides(values: Array, result: _Result) -> bool:
-    size = values.itemsize
-    for extent, stride, wanted in zip(result.shape, values.strides, result.strides, strict=True):
-        if stride != wanted * size and extent > 1:
-            return False
-    return True
 
 
 def _find(ufunc: np.ufunc, operands: Sequence[Any]) -> tuple[InnerLoop, list[Array]] | None:
