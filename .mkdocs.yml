@@ -5,6 +5,7 @@ theme:
 nav:
   - Overview: index.md
   - Views and copies: views.md
+  - Computing with tensors: computing.md
   - Sparse tensors: sparse.md
   - Solvers: solvers.md
   - Files and the command line: files.md

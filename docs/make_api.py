@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
+
 import jitstride as js
 
 with mock.patch.dict(sys.modules, {"mpi4py": (stand_in := mock.Mock()), "mpi4py.MPI": stand_in}):
@@ -41,11 +43,13 @@ def sections():
     return {
         "Making tensors": top(
             "tensor from_numpy as_tensor from_dlpack arange zeros ones empty full shares_memory "
-            "empty_like zeros_like view_as_real view_as_complex infer_view_strides"
+            "empty_like zeros_like ones_like view_as_real view_as_complex infer_view_strides"
         ),
         "Copies and arithmetic": top(
-            "ascontiguousarray asfortranarray copyto cat stack elementwise"
+            "ascontiguousarray asfortranarray copyto cat stack elementwise where "
+            "permute transpose reshape"
         ),
+        "Contractions": top("matmul tensordot einsum"),
         "Tensor": top("Tensor") | members(js.Tensor, "t"),
         "Making sparse matrices": top("CSRTensor COOTensor from_scipy from_torch AssemblyPlan")
         | members(js.AssemblyPlan, "plan"),
@@ -62,7 +66,9 @@ def sections():
     }
 
 
+_DTYPES = [f"`js.{name}`" for name, value in vars(js).items() if isinstance(value, np.dtype)]
 NOTES = {
+    "Making tensors": f"NumPy's dtypes are also spelled {', '.join(_DTYPES)}.",
     "Tensor": "The memory formats are `js.contiguous_format`, `js.channels_last` and "
     "`js.channels_last_3d`.",
     "What `optimize()` returns": "It also has `shape`, `dtype`, `nnz`, `nbytes`, `diagonal`, and "

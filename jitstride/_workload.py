@@ -164,7 +164,7 @@ def _rarer_operations(dtype: DType, index: DType) -> None:
 def _integers(_: DType, index: DType) -> None:
     A = _triplets(INT64, index).to_csr()
     A @ np.ones(500), A @ np.ones(500, int), A.astype(float), A * 0.5, A.sum(0), A.sum(1)
-    CSRTensor.from_dense(A.toarray()), (A > 0).toarray()
+    CSRTensor.from_dense(A.toarray()), (A > 0).toarray(), A.to_dense().sum(), A.to_dense().max()
 
 
 def _several_unknowns(dtype: DType, index: DType) -> None:
@@ -235,11 +235,24 @@ def _cast(dtype: DType, _: DType) -> None:
     source = np.ones((300, 300), dtype).T
     copyto(target, source, where=source != 0)
     if dtype.kind in "fc":
-        for update in (operator.iadd, operator.isub, operator.imul, operator.itruediv):
-            update(target, source)
+        target += source
         for a, b in (2, 1), (1, 2), (2, 0):
             linalg.axpby(a, source, b, target)
         from_numpy(source).conj()
+
+
+def _compute(dtype: DType, _: DType) -> None:
+    x = from_numpy(np.ones((400, 10, 10), dtype))
+    mask, turned = x.mT > 0, x.mT
+    (
+        turned.sum(),
+        turned.var(0),
+        turned.amax(),
+        turned.argmax(),
+        turned + x,
+        turned.masked_fill(mask, 0),
+    )
+    linalg.dot(turned, x), linalg.norm(turned), x @ x, x[mask], turned.any(), mask.any(), mask.sum()
 
 
 def _basics(*_: DType) -> None:
@@ -263,7 +276,7 @@ def jobs(dtypes: list[DType], index_dtypes: list[DType]) -> list[Job]:
         steps += _SOLVER_STEPS * (dtype.char in "fdFD")
         steps += _FLOAT64_STEPS * (dtype.char == "d")
         found += (Job(step, dtype, index) for index in index_dtypes for step in steps)
-        found += (Job(step, dtype, INT64) for step in (_copy, _cast))
+        found += (Job(step, dtype, INT64) for step in (_copy, _cast, _compute))
     return found
 
 
@@ -272,7 +285,7 @@ def shipped_jobs() -> list[Job]:
     found = jobs([np.dtype("f8")], [INT32, INT64])
     everyday = _assemble, _multiply, _combine, _solve
     for code, index, steps in (
-        ("f4", INT32, (*_SPARSE_STEPS, *_SOLVER_STEPS, _copy, _cast)),
+        ("f4", INT32, (*_SPARSE_STEPS, *_SOLVER_STEPS, _copy, _cast, _compute)),
         ("f4", INT64, (*everyday, _select, _sum)),
         ("c16", INT32, (*everyday, _select, _sum, _tune, _multigrid, _copy, _cast)),
         ("c16", INT64, everyday),

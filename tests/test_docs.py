@@ -43,6 +43,12 @@ def test_example_runs_and_compiles_nothing(example, tmp_path, cache):
         assert run_python(example.read_text(), tmp_path, **cache)
 
 
+def test_the_attention_example_prints_the_same_under_pytorch(tmp_path):
+    pytest.importorskip("torch")
+    script = (ROOT / "docs" / "examples" / "attention.py").read_text()
+    assert run_python(script, tmp_path) == run_python(script, tmp_path, "torch")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
 def test_page_runs_and_compiles_nothing(page, tmp_path, cache):
     assert "assert " in code_in(page)

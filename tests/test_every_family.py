@@ -109,6 +109,14 @@ def test_strided_pass():
     assert_same(js.elementwise(lambda a, b: a - b, plane.T, 1), plane.T - 1)
 
 
+def test_tensors_that_compute():
+    x = small_numbers((700, 8, 8)).transpose(0, 2, 1)
+    t = js.from_numpy(x)
+    assert_same((t @ t).sum(0), (x @ x).sum(0))
+    assert_same(t.exp().argmax(0), x.argmax(0))
+    assert_same(t[t > 0], x[x > 0])
+
+
 @pytest.mark.parametrize(
     "dtype", ["f4", "M8[s]", ml_dtypes.float8_e5m2, [("a", "u1"), ("b", "f8")]]
 )

@@ -107,6 +107,24 @@ def test_a_tensor_arrives_as_an_array():
         shifted(js.from_numpy(np.frombuffer(bytes(8), ">f8")).view(1, 1))
 
 
+TABLE = js.arange(6.0).view(2, 3).T
+
+
+def test_a_global_tensor_is_a_constant_array():
+    captured = TABLE[::-1]
+    read = numba.njit(lambda i: TABLE[i, 1] + captured.T[0, i] + TABLE.sum())
+    assert read(2) == 5 + 0 + 15
+    with pytest.raises(numba.TypingError):
+        numba.njit(lambda: TABLE.fill(0))()
+
+
+def test_elementwise_sees_a_change_to_a_captured_tensor():
+    table = js.tensor([1.0, 2.0])
+    for expected in [2, 1], [4, 2]:
+        assert js.elementwise(lambda i: table[i], [1, 0]).tolist() == expected
+        table[...] = 2 * table
+
+
 def test_calls_leak_no_references(build):
     matrix, x = build(random_entries((3, 4), 9)), js.ones(4)
     multiply(matrix, x)

@@ -9,7 +9,16 @@ from support import assert_same_bits, noise, random_entries
 
 DATA = random_entries((700, 700), 70_000, order="hub")._replace(values=noise(70_000))
 VECTOR, BLOCK = noise(700, seed=1), noise((700, 3), seed=2)
+CUBE = js.from_numpy(noise((90, 100, 110)))
+VIEWS = CUBE, CUBE.permute(2, 0, 1)[::2]
 OPERATIONS = {
+    "dense reductions": lambda: [
+        f(dim) for t in VIEWS for f in (t.sum, t.var) for dim in (0, 2, (0, 1), None)
+    ],
+    "pointwise": lambda: [(t.exp() * t + t.tanh()).softmax(1) for t in VIEWS],
+    "contractions": lambda: [
+        js.einsum(f"ijk,ijl->{kept}", t, t) for t in VIEWS for kept in ("ikl", "kl", "ij")
+    ],
     "copies": lambda: [js.ascontiguousarray(v) for v in (BLOCK.T, BLOCK[::-1], DATA.dense().T)],
     "to_csr": lambda: DATA.coo().to_csr().to_tuple()[:3],
     "to_coo": lambda: DATA.csr().to_coo().coalesce().to_tuple()[:2],
