@@ -10,6 +10,7 @@ from jitstride._kernels.simd.half import HALF
 DType = np.dtype[Any]
 Number = bool | int | float | complex | np.number[Any] | np.bool_
 INT16, INT32, INT64 = map(np.dtype, ("int16", "int32", "int64"))
+USER_DEFINED = 2  # what `isbuiltin` says of a dtype such as bfloat16
 INDEX_LIMIT = 2**63 - 1
 SAFE_SQUARES = 1e-250, 1e300  # a sum of squares in this range lost nothing to under- or overflow
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -76,3 +77,9 @@ def ordered_view(values: Array) -> Array:
 def raw_items(values: Array) -> Array:
     """View values as one dtype per item size, for kernels that only move them."""
     return values.view(np.complex128 if values.itemsize == 16 else f"i{values.itemsize}")
+
+
+def is_other_float(dtype: DType) -> bool:
+    """Return whether a dtype is another library's narrow float, such as bfloat16."""
+    is_foreign = dtype.isbuiltin == USER_DEFINED
+    return is_foreign and np.can_cast(dtype, _FLOAT32) and not np.can_cast(dtype, INT64)

@@ -9,6 +9,7 @@ import numpy as np
 
 from jitstride._arrays import HoldsArray, has_repeated_items, writable_output
 from jitstride._copy import gathered
+from jitstride._dtypes import USER_DEFINED
 from jitstride._kernels import Array
 from jitstride._runtime.lazy import Lazy
 from jitstride._strided.layout import MismatchError
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from jitstride._strided.tensor import Tensor
 
 _numba_types = Lazy("jitstride._interop.numba_types")
-_USER_DEFINED = 2  # as bfloat16 is
 _DLPACK_CPU = (1, 0)
 _DLPACK_FLAGS_OFFSET, _DLPACK_IS_COPIED = 24, 2  # in a DLManagedTensorVersioned
 
@@ -110,7 +110,7 @@ class ArrayProtocols(HoldsArray):
     def __array_interface__(self) -> dict[str, Any]:
         # NumPy prefers this to `__array__`, so it must refuse what it would garble.
         dtype = (array := self.numpy()).dtype
-        if dtype.kind == "V" or dtype.isbuiltin == _USER_DEFINED or dtype.metadata:
+        if dtype.kind == "V" or dtype.isbuiltin == USER_DEFINED or dtype.metadata:
             raise AttributeError(f"a tensor of dtype {dtype} is only exported by `__array__`")
         return array.__array_interface__
 
@@ -188,7 +188,8 @@ class ArrayProtocols(HoldsArray):
         return unwrap(value) in self.numpy()
 
     def __format__(self, specification: str) -> str:
-        return format(self.numpy(), specification) if specification else str(self)
+        array = self._ndarray()
+        return format(array, specification) if specification or not array.ndim else str(self)
 
     def __repr__(self) -> str:
         array = self.numpy()

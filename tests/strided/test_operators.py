@@ -143,7 +143,7 @@ def test_a_result_goes_on_being_a_tensor():
     a += M
     assert type(a) is np.ndarray and a.tolist() == [[1, 2], [3, 4]]
     assert js.elementwise(lambda x: x, M.T).stride() == (1, 2)
-    assert (round(M.mean()), round(M.var(), 2), f"{M.sum():.1f}") == (2, 1.67, "6.0")
+    assert (round(M.mean()), round(M.var(), 2), f"{M.sum():.2f} {M.sum()}") == (2, 1.67, "6.00 6.0")
 
 
 def test_changing_an_exported_ndarray_leaves_the_tensor_alone():

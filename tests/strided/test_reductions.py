@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -208,3 +209,19 @@ def test_dot_and_norm_of_any_layouts(dtypes):
 @pytest.mark.parametrize("scale", [1e200, 1e-200])
 def test_a_strided_norm_stays_in_range(scale):
     assert js.linalg.norm(np.full((200, 400), scale)[:, ::2]) / scale == pytest.approx(200)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("count", [4096, 16384])
+def test_narrow_floats_are_summed_in_a_wider_dtype(dtype, count):
+    t = js.tensor(np.arange(count) % 2, dtype)
+    results = (
+        t.sum(),
+        t.mean(),
+        t.var(correction=0),
+        js.einsum("i,i", t, t),
+        (0 * t).to(dtype).softmax(0)[0],
+    )
+    for result, expected in zip(results, (count / 2, 0.5, 0.25, count / 2, 1 / count), strict=True):
+        assert (result.dtype, float(result)) == (dtype, expected)
+    assert js.einsum("ij,ij->j", t.view(-1, 2), t.view(-1, 2)).tolist() == [0, count / 2]

@@ -9,7 +9,7 @@ import numpy as np
 
 from jitstride._copy import converted, gathered
 from jitstride._copy.casting import is_number
-from jitstride._dtypes import DType, accumulator_dtype
+from jitstride._dtypes import DType, accumulator_dtype, is_other_float
 from jitstride._kernels import Array
 from jitstride._strided.compute import gemm, pointwise, reductions
 from jitstride._strided.compute.gemm import Term
@@ -113,9 +113,14 @@ def contract(equation: Equation, operands: Sequence[Array]) -> Array:
     output = tuple(label for label in output if extents[label] != 1)
     if not count:
         return np.zeros(shape, dtype)
+    if any(is_other_float(operand.dtype) for operand in operands):  # NumPy would sum in that
+        wide = np.promote_types(dtype, np.float32)
+        return converted(contract(equation, [converted(x, wide) for x in operands]), dtype)
     if not is_number(dtype) or (count < _PLANNED_FROM_TERMS and len(terms) <= _MAX_NUMPY_OPERANDS):
         optimize = count >= _PLANNED_FROM_TERMS
-        result = np.einsum(*_numbered(terms, output), optimize=optimize)
+        result = np.einsum(
+            *_numbered(terms, output), dtype=accumulator_dtype(dtype), optimize=optimize
+        )
         return np.array(result, dtype, order="C").reshape(shape)
     result = _by_pairs(terms, output, accumulator_dtype(dtype))
     if any(np.may_share_memory(result, operand) for operand in operands):  # only 1s were summed

@@ -12,7 +12,7 @@ import numpy as np
 
 from jitstride._copy import converted
 from jitstride._copy.casting import is_number
-from jitstride._dtypes import INT64, SAFE_SQUARES, DType, inexact_dtype, real_dtype
+from jitstride._dtypes import INT64, SAFE_SQUARES, DType, inexact_dtype, is_other_float, real_dtype
 from jitstride._kernels import Array
 from jitstride._kernels.reduce import families
 from jitstride._strided.compute import engine, pointwise
@@ -38,6 +38,8 @@ def _native(dtype: DType) -> DType:
 
 def _wide(dtype: DType) -> DType:
     """Return the dtype in which NumPy should sum."""
+    if is_other_float(dtype):
+        return _FLOAT64
     return np.promote_types(dtype, _FLOAT64) if dtype.kind in "fc" else dtype
 
 
@@ -107,7 +109,7 @@ def mean(x: Array, dims: Ints, dtype: DType | None = None) -> Array:
 
 
 def _small_variance(x: Array, dims: Ints, correction: float) -> Array:
-    x = x.astype(_wide(inexact_dtype(x.dtype)) if x.dtype.kind in "biufc" else x.dtype)
+    x = x.astype(_wide(inexact_dtype(x.dtype) if x.dtype.kind in "biu" else x.dtype))
     if x.size:
         with np.errstate(invalid="ignore"):
             x -= x[tuple(slice(1 if dim in dims else None) for dim in range(x.ndim))]
@@ -131,7 +133,7 @@ def _real_variance(x: Array, dims: Ints, divisor: float, is_root: bool, dtype: D
 def variance(x: Array, dims: Ints, correction: float, is_root: bool = False) -> Array:
     """Return the variances, or their roots. The divisor is the count less the correction."""
     divisor = float(max(_count(x, dims) - correction, 0))
-    dtype = _native(real_dtype(x.dtype))
+    dtype = x.dtype if is_other_float(x.dtype) else _native(real_dtype(x.dtype))
     if _is_small(x):
         result = _small_variance(x, dims, correction)
         return _result(np.sqrt(result) if is_root else result, dtype)
@@ -243,7 +245,7 @@ def softmax(x: Array, dim: int) -> Array:
     """Return `exp(x)` over its sums along a dimension, for real floats."""
     if not x.size:
         return np.empty(x.shape, _native(x.dtype))
-    if x.dtype.char == "e":  # whose sum may overflow
+    if x.itemsize < 4:  # whose sum may overflow
         return converted(softmax(converted(x, _FLOAT32), dim), _native(x.dtype))
     with np.errstate(all="ignore"):
         largest = np.expand_dims(extreme(x, (dim,), False), dim)

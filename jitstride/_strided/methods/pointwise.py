@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from jitstride._arrays import as_ndarray, fixed_size_dtype, integer
 from jitstride._copy import converted
+from jitstride._dtypes import is_other_float
 from jitstride._strided.compute import picking, pointwise, reductions
 from jitstride._strided.layout import MismatchError, wrap_dim
 from jitstride._strided.methods.operators import Operators
@@ -88,7 +89,7 @@ class Pointwise(Operators):
         dim = wrap_dim(integer(dim, "dim"), items.ndim)
         if dtype is not None and (wanted := fixed_size_dtype(dtype)) != items.dtype:
             items = converted(items, wanted)
-        if items.dtype.kind != "f":
+        if items.dtype.kind != "f" and not is_other_float(items.dtype):
             raise TypeError(f"softmax needs real floats, got {items.dtype}: pass dtype=")
         return self._adopt(reductions.softmax(np.atleast_1d(items), dim).reshape(items.shape))
 

@@ -42,6 +42,8 @@ def _as_numpy_does(tensor: Any, name: str, arguments: tuple[Any, ...], given: An
             f"{name} got PyTorch's {min(torchs)}= with NumPy's {min(given.keys() - torchs)}=, "
             "and the two libraries mean different things: use the keywords of one"
         )
+    if "correction" in options and "ddof" not in options:  # both libraries have it
+        options["ddof"] = options.pop("correction")
     own = {"sum": ["dtype"], "mean": ["dtype"], "var": ["ddof"], "std": ["ddof"]}.get(name, [])
     axes = (*arguments, options["axis"]) if "axis" in options else arguments
     if len(axes) > 1 or options.keys() - {"axis", "keepdims", *own} or not tensor.ndim:
