@@ -10,6 +10,10 @@ from jitstride._kernels import Array
 _SPELLINGS = str.maketrans({"\N{MINUS SIGN}": "-", "D": "e", "d": "e", " ": None, "\xa0": None})
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")  # as 1,234.5
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")  # but a spreadsheet's #DIV/0! is a cell
+_FIRST_VALUE = re.compile(  # a number, or what stands for a missing one
+    r"""[\s"'(,;]*[-+\N{MINUS SIGN}]?(\.?\d|#|(nan|inf|n/?a|null|none)\b)""", re.IGNORECASE
+)
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
 
@@ -26,10 +30,6 @@ def _number(cell: str) -> complex | None:
         return None if re.search(r"\d\s+\d", cell) else complex(cell.translate(_SPELLINGS))
     except ValueError:
         return None
-
-
-def _starts_with_a_number(line: str) -> bool:
-    return bool(re.match(r"""[\s"'(,;]*[-+\N{MINUS SIGN}]?(\.?\d|nan\b|inf\b)""", line, re.I))
 
 
 def _rows(lines: list[tuple[int, str]]) -> list[Row]:
@@ -75,9 +75,9 @@ def _fault(number: int, cell: str) -> ValueError:
 
 def parse_table(text: str) -> Array:
     """Return the numbers as a 2-D array, without titles, comments and row labels."""
-    bare = (line.partition("#")[0] for line in text.splitlines())
+    bare = (_COMMENT.sub("", line) for line in text.splitlines())
     lines = [(n, line) for n, line in enumerate(bare, 1) if line.strip(' \t\xa0,;"')]
-    first = next((i for i, (_, line) in enumerate(lines) if _starts_with_a_number(line)), None)
+    first = next((i for i, (_, line) in enumerate(lines) if _FIRST_VALUE.match(line)), None)
     if first is None:
         raise (
             _fault(lines[-1][0], lines[-1][1].strip())

@@ -172,6 +172,8 @@ def test_text_as_people_save_it(tmp_path, name, text, expected):
         ('"1,234"\n"2"\n', "line 1: '1,234' is not a number: write decimals with a point"),
         ("1.0,2\n3.0\n", "line 2 has 1 cell"),
         ("1.0,\n3.0,4\n", "line 1: an empty cell"),
+        ("a,b\nN/A,1\n2,3.5\n", "line 2: 'N/A' is not a number"),
+        ("1.5,#DIV/0!\n2,#DIV/0!\n", "line 1: '#DIV/0!' is not a number"),
         ("1\nnan\n", "row 2 of column 1 is nan"),
         (VECTOR.format("coordinate") + "2 1\n3 1.5\n", "line 3.*the row index is '3'"),
     ],

@@ -48,10 +48,7 @@ def test_every_reduction_of_random_views(dtype):
         for name in "max", "min":
             assert_same(getattr(t, "arg" + name)(), getattr(x, "arg" + name)())
             values, indices = getattr(t, name)(dims[0], keep)
-            assert_same(
-                values.numpy().astype(x.dtype),
-                getattr(x, name)(dims[0], keepdims=keep).astype(x.dtype),
-            )
+            assert values.tolist() == getattr(x, name)(dims[0], keepdims=keep).tolist()
             assert_same(indices, getattr(x, "arg" + name)(dims[0], keepdims=keep))
             assert_same(getattr(t, "arg" + name)(dims[0], keep), indices)
 
