@@ -22,6 +22,7 @@ from jitstride._runtime.jit import inline, kernel
 SPANS_IN_A_TURN = 16  # dealt to one group together, to keep its reads sequential
 _CACHED_ITEMS = 1 << 16  # of y; a span that reaches further misses L2, and prefetches
 _PREFETCH_DISTANCE, _PICKED_AHEAD = 96, 24
+_UNROLL = 4
 
 
 @inline
@@ -81,7 +82,7 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
 
     @inline
     def add_span(entries: Any, x: Array, y: Array, span: int, is_spread: bool) -> None:
-        targets, sources, _ = entries
+        targets, sources, values = entries
         start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
         is_spread &= stop + _PREFETCH_DISTANCE <= targets.size
         source = first_row_reaching(sources, 0, start + 1) - 1 if is_compressed else 0
@@ -89,6 +90,12 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
             end = min(offset(sources, source + 1), stop) if is_compressed else stop
             add_spread_run(entries, x, y, source, start, end)
             start, source = end, source + 1
+        while not (is_compressed or is_block) and start + _UNROLL <= stop:
+            prefetch_stream(values, start, 1)
+            for j in range(_UNROLL):
+                k = start + j
+                add(y, offset(targets, k), get(values, k), x, fetch(x, offset(sources, k)))
+            start += _UNROLL
         while start < stop:
             end = min(offset(sources, source + 1), stop) if is_compressed else stop
             add_run(entries, x, y, source, start, end)
