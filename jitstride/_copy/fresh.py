@@ -13,28 +13,33 @@ from jitstride._runtime.machine import LINE_BYTES
 from jitstride._runtime.threads import tasks_for
 
 LARGE_BYTES = 8 << 20
+_MAPPED_BYTES = 32 << 20  # from which the C library always maps new pages
 
 
 def _tasks(fresh: Array) -> int:
     return tasks_for(fresh.nbytes // BYTES_PER_WORK, per_thread=1)
 
 
+def _with_ends_touched(fresh: Array) -> Array:
+    """They may get small pages, whose faults would hold up the first task and the last."""
+    if fresh.nbytes > 2 * HUGE_PAGE_BYTES and (tasks := _tasks(fresh)) > 2:
+        touch_ends(tasks, fresh.reshape(-1).view(np.uint8))
+    return fresh
+
+
 def empty(count: int, dtype: Any) -> Array:
     """Return an uninitialised vector that owns its memory."""
-    fresh = np.empty(count, dtype)
-    # Its two ends get small pages, whose faults would hold up the first task and the last.
-    if fresh.nbytes > 2 * HUGE_PAGE_BYTES and (tasks := _tasks(fresh)) > 2:
-        touch_ends(tasks, fresh.view(np.uint8))
-    return fresh
+    return _with_ends_touched(np.empty(count, dtype))
 
 
 def new_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Return an uninitialised, C-contiguous array."""
     if (nbytes := math.prod(shape) * dtype.itemsize) < LARGE_BYTES:
         return np.empty(shape, dtype)
-    # NumPy's allocator asks for huge pages, but does not align to cache lines.
-    memory = empty(nbytes + LINE_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % LINE_BYTES)
+    # NumPy's allocator asks for huge pages, but aligns neither to those nor to cache lines.
+    unit = HUGE_PAGE_BYTES if nbytes >= _MAPPED_BYTES else LINE_BYTES
+    memory = np.empty(nbytes + unit, np.uint8)
+    return _with_ends_touched(np.ndarray(shape, dtype, memory, -memory.ctypes.data % unit))
 
 
 def touched(fresh: Array) -> Array:

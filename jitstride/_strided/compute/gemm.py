@@ -211,6 +211,7 @@ def run(chosen: Plan, a: Term, b: Term, output: Labels, dtype: DType) -> Array:
         _matrices(b, batch, inner, columns),
         _matrices(result, batch, rows, columns),
     )
+    del a, b  # so that the result can take the place of their copies
     if summed:
         return reductions.total(result.aligned(summed + output), tuple(range(len(summed))), dtype)
     return gathered(result.aligned(output)) if copies[2] else result.array
