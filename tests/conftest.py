@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 from jitstride._copy import casting, moving, plan
 from jitstride._runtime.threads import forced_tasks
@@ -14,6 +15,13 @@ _QUICK = {"deadline": None, "database": None, "suppress_health_check": list(Heal
 settings.register_profile("seeded", derandomize=True, max_examples=60, **_QUICK)
 settings.register_profile("thorough", max_examples=1500, **_QUICK)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def oracles_on_one_thread():
+    """BLAS's idle threads spin, on the cores that the other test processes need."""
+    with threadpool_limits(1 if "PYTEST_XDIST_WORKER" in os.environ else None, "blas"):
+        yield
 
 
 @pytest.fixture(params=[1, 3, 7], ids="{}-tasks".format)

@@ -173,7 +173,11 @@ def start_python(script, folder, *arguments, launcher=(), flags=(), **environmen
     path = folder / f"script_{abs(hash(script))}.py"
     if not path.exists():
         path.write_text(textwrap.dedent(script))
-    variables = {**os.environ, **environment}
+    variables = {
+        **os.environ,
+        "PYTHONDONTWRITEBYTECODE": None,
+        **environment,
+    }  # so imports are quick
     return subprocess.Popen(
         [*launcher, sys.executable, *flags, path, *map(str, arguments)],
         env={name: str(value) for name, value in variables.items() if value is not None},

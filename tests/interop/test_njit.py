@@ -53,7 +53,8 @@ def test_index_arrays_cannot_be_written():
 def test_products_have_the_bits_they_have_outside(build):
     data = random_entries((900, 800), 200_000, order="hub")._replace(values=noise(200_000))
     matrix, x = build(data), noise(1600)
-    for operand in (x[:800], x[::2], js.from_numpy(x[:800]), 1j * x[:800]):
+    other_kinds = [x[::2], js.from_numpy(x[:800])] * isinstance(matrix, js.CSRTensor)
+    for operand in x[:800], 1j * x[:800], *other_kinds:  # those are converted before any kernel
         assert_same_bits(multiply(matrix, operand), matrix @ operand)
 
 

@@ -67,6 +67,7 @@ def test_callbacks_and_preconditioners_see_the_callers_order(name, mesh, kind):
     x, _ = getattr(js.linalg, name)(
         op, b, x0, M=M[kind], callback=lambda x: ours.append(x.copy()), **options
     )
+    options["maxiter"] = 10  # of which nine are compared
     their_M = None if kind == "none" else inverse.to_scipy()
     if name == "gmres" and their_M is not None:  # ours preconditions on the right
         y0, scaled = x0 / weights, theirs @ their_M
