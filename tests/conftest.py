@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -15,6 +16,12 @@ _QUICK = {"deadline": None, "database": None, "suppress_health_check": list(Heal
 settings.register_profile("seeded", derandomize=True, max_examples=60, **_QUICK)
 settings.register_profile("thorough", max_examples=1500, **_QUICK)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+def pytest_collection_finish():
+    """The compiler makes many objects, and each full collection would scan all libraries again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
