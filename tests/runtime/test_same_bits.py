@@ -15,6 +15,10 @@ OPERATIONS = {
     "dense reductions": lambda: [
         f(dim) for t in VIEWS for f in (t.sum, t.var) for dim in (0, 2, (0, 1), None)
     ],
+    "batched products": lambda: [
+        js.matmul(noise((2000, m, 9), "c16"), noise((2000, 9, n), "c16"))
+        for m, n in ((1, 1), (1, 9), (9, 1), (9, 9))
+    ],
     "pointwise": lambda: [(t.exp() * t + t.tanh()).softmax(1) for t in VIEWS],
     "contractions": lambda: [
         js.einsum(f"ijk,ijl->{kept}", t, t) for t in VIEWS for kept in ("ikl", "kl", "ij")

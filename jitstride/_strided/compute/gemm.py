@@ -186,10 +186,11 @@ def _multiply(a: Array, b: Array, out: Array) -> None:
         np.matmul(a, b, out)
         return
     arrays = a, b, out
+    # As NumPy passes them, so that its loop makes the same calls.
     steps = [[s * (n > 1) for n, s in zip(x.shape, x.strides, strict=True)] for x in arrays]
     axes = fused(map(Axis, batch, zip(*steps, strict=True)), lead=2)
     job = [loop.function, loop.data, products, m, k, n, *map(address, arrays), *axes[0].strides]
-    job += [stride for array in arrays for stride in array.strides[-2:]]
+    job += [step for own in steps for step in own[-2:]]
     job += [word for extent, strides in axes for word in (extent, *strides)]
     run_products(tasks, np.array(job, np.intp))
 
