@@ -54,17 +54,18 @@ def test_six_processes_fill_one_cold_cache_and_damage_is_a_miss(tmp_path, variab
 @pytest.fixture
 def installed_copy(tmp_path):
     """A copy of the package that scripts in `tmp_path` import."""
-    ignored = shutil.ignore_patterns("__pycache__", "_precompiled")
+    ignored = shutil.ignore_patterns("__pycache__")
     return shutil.copytree(Path(js.__file__).parent, tmp_path / "jitstride", ignore=ignored)
 
 
 def test_read_only_install(tmp_path, variables, installed_copy):
+    shipped = set(tmp_path.rglob("*.kernel"))
     # A file in a folder's place stops even root from writing there.
     (installed_copy / "__pycache__").touch()
     (tmp_path / "blocked").touch()
     variables.update(NUMBA_CACHE_DIR=None, XDG_CACHE_HOME=tmp_path / "blocked")
     assert int(run_python(PRODUCTS, tmp_path, "i4", **variables)) > 0
-    assert not list(tmp_path.rglob("*.kernel"))
+    assert set(tmp_path.rglob("*.kernel")) == shipped
     variables.update(XDG_CACHE_HOME=tmp_path / "home")
     assert int(run_python(PRODUCTS, tmp_path, "i4", **variables)) > 0
     assert int(run_python(PRODUCTS, tmp_path, "i4", **variables)) == 0

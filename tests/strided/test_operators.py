@@ -46,6 +46,15 @@ def assert_agree(ours, expected):
         assert_same(ours, expected)
 
 
+def assert_numpys(ours, call, *operands):
+    """With AVX-512, NumPy's own last bits of `exp`, `log` and `**` depend on the layout."""
+    try:
+        assert_agree(ours, outcome(call, *operands))
+    except AssertionError:
+        dense = [x.copy() if isinstance(x, np.ndarray) else x for x in operands]
+        assert_agree(ours, outcome(call, *dense))
+
+
 def part_of(rng, shape):
     return tuple(n if rng.random() < 0.8 else 1 for n in shape)[rng.choice([0, 0, 0, 1]) :]
 
@@ -63,12 +72,12 @@ def test_operators_give_numpys_values(dtypes):
         y = [y, y, y, 2, -1, 0.5, 300, True, np.float32(3)][rng.integers(9)]
         for symbol in rng.choice(SYMBOLS.split(), 5):
             call, t, u = eval(f"lambda a, b: a {symbol} b"), js.from_numpy(x), as_tensor(y)
-            assert_agree(outcome(call, t, u), outcome(call, x, y))
-            assert_agree(outcome(call, y, t), outcome(call, y, x))
+            assert_numpys(outcome(call, t, u), call, x, y)
+            assert_numpys(outcome(call, y, t), call, y, x)
             if symbol not in ("<", ">=", "==", "!="):
                 exec(f"def update(a, b): a {symbol}= b; return a", names := {})
-                update = names["update"]
-                assert_agree(outcome(update, t.clone(), u), outcome(update, x.copy(), y))
+                ours = outcome(update := names["update"], t.clone(), u)
+                assert_numpys(ours, lambda a, b, update=update: update(a.copy(), b), x, y)
 
 
 @pytest.mark.parametrize("dtypes", DTYPES)
@@ -80,8 +89,8 @@ def test_pointwise_methods_give_numpys_values(dtypes):
             random_view(rng, part_of(rng, shape), "?"),
         )
         y, t = random_view(rng, part_of(rng, shape), x.dtype), js.from_numpy(x)
-        for name, ufunc in UNARY.items():  # NumPy's own last bits depend on the layout
-            assert_agree(outcome(getattr(t, name)), outcome(ufunc, np.ascontiguousarray(x)))
+        for name, ufunc in UNARY.items():
+            assert_numpys(outcome(getattr(t, name)), ufunc, x)
         for bounds in (0, None), (None, 1.5), (0, 2), (y, 1), (2, 1):
             assert_agree(outcome(t.clamp, *bounds), outcome(np.clip, x, *bounds))
         assert_agree(js.where(mask, t, y), np.where(mask, x, y))
