@@ -10,6 +10,7 @@ import numpy as np
 import jitstride as js
 from jitstride import _gallery
 from jitstride._cli import peers
+from jitstride._copy.recycling import free_spares
 
 ENTRIES = [10**4, 10**7]
 THREADS = ["1", "all"]
@@ -84,6 +85,7 @@ def slowdown(first, second, rounds=5):
 
 def allocated_bytes(call):
     """Return the peak that a call allocates. Kernels allocate nothing that NumPy does not."""
+    free_spares()
     tracemalloc.start()
     try:
         call()

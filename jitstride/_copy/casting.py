@@ -103,11 +103,12 @@ def cast_into(target: Array, source: Array, where: Array | None = None) -> None:
         np.copyto(target, source, "unsafe", True if where is None else where)
 
 
-def converted(source: Array, dtype: DType) -> Array:
+def converted(source: Array, dtype: DType, *, recycles: bool = False) -> Array:
     """Return a C-contiguous copy in a dtype."""
     if source.dtype == dtype:
-        return gathered(source)
+        return gathered(source, recycles=recycles)
     if not _is_worth_a_pass(source.size, source.flags.c_contiguous, source.dtype, dtype):
         return source.astype(dtype, order="C")
-    _cast_by_pass(target := new_array(source.shape, dtype), source, None, is_fresh=True)
+    target = new_array(source.shape, dtype, recycles=recycles)
+    _cast_by_pass(target, source, None, is_fresh=True)
     return target

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from jitstride._copy.passes import BYTES_PER_WORK
+from jitstride._copy.recycling import free_spares, recycled
 from jitstride._kernels import Array
 from jitstride._kernels.pages import HUGE_PAGE_BYTES, touch_ends, touch_pages
-from jitstride._runtime.machine import LINE_BYTES
+from jitstride._runtime.machine import LINE_BYTES, memory_bytes
 from jitstride._runtime.threads import tasks_for
 
 LARGE_BYTES = 8 << 20
 _MAPPED_BYTES = 32 << 20  # from which the C library always maps new pages
+_RECYCLED_SHARE = 16  # a larger part of the memory is given back at once
 
 
 def _tasks(fresh: Array) -> int:
@@ -32,13 +34,17 @@ def empty(count: int, dtype: Any) -> Array:
     return _with_ends_touched(np.empty(count, dtype))
 
 
-def new_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """Return an uninitialised, C-contiguous array."""
+def new_array(shape: tuple[int, ...], dtype: np.dtype[Any], *, recycles: bool = False) -> Array:
+    """Return an uninitialised, C-contiguous array. `recycles` suits the steps of an expression."""
     if (nbytes := math.prod(shape) * dtype.itemsize) < LARGE_BYTES:
         return np.empty(shape, dtype)
     # NumPy's allocator asks for huge pages, but aligns neither to those nor to cache lines.
     unit = HUGE_PAGE_BYTES if nbytes >= _MAPPED_BYTES else LINE_BYTES
-    memory = np.empty(nbytes + unit, np.uint8)
+    if recycles and nbytes <= memory_bytes() // _RECYCLED_SHARE:
+        memory = recycled(nbytes + unit)
+    else:
+        free_spares()
+        memory = np.empty(nbytes + unit, np.uint8)
     return _with_ends_touched(np.ndarray(shape, dtype, memory, -memory.ctypes.data % unit))
 
 

@@ -55,12 +55,12 @@ def _move(target: Array, source: Array) -> None:
         target[...] = source
 
 
-def gathered(source: Array) -> Array:
+def gathered(source: Array, *, recycles: bool = False) -> Array:
     """Return a C-contiguous, bit-for-bit copy."""
     dtype = source.dtype
     if source.nbytes < _PLANNED_FROM_BYTES:
         return _as_raw(source).copy().view(dtype) if dtype.names else source.copy()
-    target = new_array(source.shape, dtype)
+    target = new_array(source.shape, dtype, recycles=recycles)
     if target.nbytes >= LARGE_BYTES:
         plan = plan_copy(target.shape, target.strides, source.strides, target.itemsize)
         if plan and plan.is_scattered:

@@ -8,6 +8,7 @@ import numpy as np
 
 from jitstride._copy import float_errors
 from jitstride._copy.plan import is_worth_streaming
+from jitstride._copy.recycling import is_reused
 from jitstride._copy.tiling import plan_pass
 from jitstride._kernels import Array
 from jitstride._kernels.copy.tiled import BUFFERED, DIRECT, DRY, MASKED, STREAMED, TILES, run_tiles
@@ -65,6 +66,7 @@ def run_pass(
     """
     if not target.size:
         return 0
+    is_fresh = is_fresh and not is_reused(target)
     arrays, mode = [target, *operands], DIRECT if is_fresh else _mode(target, operands, recipe)
     mode = MASKED if is_masked else mode
     layouts = tuple([broadcast_strides(array, target.shape) for array in arrays])

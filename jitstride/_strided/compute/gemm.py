@@ -154,7 +154,7 @@ def _copied(term: Term, batch: Labels, rows: Labels, columns: Labels, dtype: DTy
     sides = columns + rows if term.in_memory_order()[-1] in rows else rows + columns
     labels = (*(label for label in batch if label in term.labels), *sides)
     require_memory(term.array.size * dtype.itemsize, f"a copy of shape {term.array.shape}")
-    return Term(converted(term.aligned(labels), dtype), labels)
+    return Term(converted(term.aligned(labels), dtype, recycles=True), labels)
 
 
 def _in_strips(a: Array, b: Array, out: Array, height: int) -> None:
@@ -206,7 +206,7 @@ def run(chosen: Plan, a: Term, b: Term, output: Labels, dtype: DType) -> Array:
     labels = (*summed, *(c for c in batch if c in output), *sides) if copies[2] else output
     shape = tuple([extents[label] for label in labels])
     require_memory(math.prod(shape) * dtype.itemsize, f"a result of shape {shape}")
-    result = Term(new_array(shape, dtype), labels)
+    result = Term(new_array(shape, dtype, recycles=True), labels)
     _multiply(
         _matrices(a, batch, rows, inner),
         _matrices(b, batch, inner, columns),
@@ -215,4 +215,4 @@ def run(chosen: Plan, a: Term, b: Term, output: Labels, dtype: DType) -> Array:
     del a, b  # so that the result can take the place of their copies
     if summed:
         return reductions.total(result.aligned(summed + output), tuple(range(len(summed))), dtype)
-    return gathered(result.aligned(output)) if copies[2] else result.array
+    return gathered(result.aligned(output), recycles=True) if copies[2] else result.array

@@ -61,7 +61,7 @@ def _in_bytes(strides: Ints, itemsize: int) -> Ints:
 
 def _allocate(result: _Result, dtype: DType) -> Array:
     require_memory(result.size * dtype.itemsize, f"a result of shape {result.shape}")
-    memory = new_array(result.shape, dtype)
+    memory = new_array(result.shape, dtype, recycles=True)
     if result.is_row_major:
         return memory
     return np.ndarray(result.shape, dtype, memory, 0, _in_bytes(result.strides, dtype.itemsize))
