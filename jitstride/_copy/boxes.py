@@ -154,7 +154,9 @@ class Boxes:
         header = is_vertical, run, len(rows) // 3, len(groups) // 3, is_spread, index_step, x_step
         at = start + tiled.BOX_FIELDS + len(outputs) * tiled.OUTPUT_FIELDS
         at += len(header) + len(rows) + len(groups)
-        words, plans = [_size(kept), _size(axes) // _size(kept)], []
+        is_dense = _leading_run(axes, _X, self._sizes[_X]) == len(axes)
+        is_dense &= _size(axes) * self._sizes[_X] <= tiled.BOX_BYTES
+        words, plans = [_size(kept), _size(axes) // _size(kept), is_dense], []
         for fields, move in zip([(), (), *outputs], moves, strict=True):
             if move:
                 shape, target, source = map(tuple, move[:3])

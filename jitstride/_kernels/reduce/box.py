@@ -24,10 +24,11 @@ from jitstride._kernels.simd.lanes import (
     store_planes,
     within,
 )
-from jitstride._kernels.simd.memory import prefetch_address, word_at
+from jitstride._kernels.simd.memory import prefetch_address, prefetch_far, word_at
 from jitstride._kernels.simd.scalars import either
 from jitstride._runtime.jit import inline
 from jitstride._runtime.loader import address_of
+from jitstride._runtime.machine import LINE_BYTES
 
 # A box is described by this header; then by the offsets of each row in x, in y and in the index;
 # and then by those of each group. Along a run, y either advances or is spread.
@@ -64,6 +65,16 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
         return step(partial, state, items, others, positions, option)
 
     @inline
+    def fetch(ahead: int) -> int:
+        """Ask for as much of the next box as one vector took of this, or memory would lie idle."""
+        if ahead:
+            prefetch_far(ahead)
+            if x_size > 4:
+                prefetch_far(ahead + LINE_BYTES)
+            ahead += LANES * x_size
+        return ahead
+
+    @inline
     def row_at(box: int, row: int, x: int, y: int) -> Any:
         return (
             x + _offset(box, row, X),
@@ -73,7 +84,9 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
         )
 
     @inline
-    def vertical(box: int, x: int, y: int, place: Any, seen: int, index: int, option: Any) -> None:
+    def vertical(
+        box: int, x: int, y: int, place: Any, seen: int, index: int, option: Any, ahead: int
+    ) -> int:
         run, rows, first = _word(box, RUN), _word(box, ROWS), 0
         while first < rows:
             stop, done = min(first + _BUNDLE, rows), 0
@@ -91,18 +104,19 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
                 while row < stop:
                     position = filled(row - first, "i4")
                     partial = take(partial, state, row_at(box, row, x, y), at, position, option)
-                    row += 1
+                    row, ahead = row + 1, fetch(ahead)
                 state = end(state, partial, stretch, option)
                 if done + LANES > run:
                     state = within(done - at, run - at, state, old)
                 store_planes(here, state, 0)
                 done += LANES
             first = stop
+        return ahead
 
     @inline
     def horizontal(
-        box: int, x: int, y: int, place: Any, seen: int, index: int, option: Any
-    ) -> None:
+        box: int, x: int, y: int, place: Any, seen: int, index: int, option: Any, ahead: int
+    ) -> int:
         run, rows, first = _word(box, RUN), _word(box, ROWS), 0
         state = load_planes(place, planes, 1)
         lanes = LANES + (x_size >= 4 and seen < 0)  # hides the step: unrolled, the loop is slower
@@ -125,7 +139,7 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
                     if x_size == 4:  # a vector is then one line; for other sizes this costs time
                         prefetch_address(items[0] + done * x_size + _AHEAD_BYTES)
                     partial = take(partial, state, adjacent, done, counting(done), option)
-                    done += lanes
+                    done, ahead = done + lanes, fetch(ahead)
                 if done < run:
                     at = max(0, run - LANES)
                     more = take(partial, state, items, at, counting(at), option)
@@ -140,16 +154,23 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
             state = end(state, partial, (counts[0], counts[1], indices[0], indices[1]), option)
             first = stop
         store_planes(place, state, 1)
+        return ahead
 
-    def reduce_box(box: int, x: int, y: int, states: int, seen: int, index: int, at: int) -> None:
-        """`seen` items went into each state before, and `at` is the address of the option."""
+    def reduce_box(
+        box: int, x: int, y: int, states: int, seen: int, index: int, at: int, ahead: int
+    ) -> None:
+        """`seen` items went into each state before, and `at` is the address of the option.
+
+        `ahead` is where the next box is expected to start, if it has no gaps; or else 0.
+        """
         option, rows = load(at, option_dtype, 1), _word(box, ROWS)
         for group in range(_word(box, GROUPS)):
             first, second = x + _offset(box, rows + group, X), y + _offset(box, rows + group, Y)
             if _word(box, IS_VERTICAL):
-                vertical(box, first, second, (states, group * _word(box, RUN)), seen, index, option)
+                place = states, group * _word(box, RUN)
+                ahead = vertical(box, first, second, place, seen, index, option, ahead)
             else:
-                horizontal(box, first, second, (states, group), seen, index, option)
+                ahead = horizontal(box, first, second, (states, group), seen, index, option, ahead)
 
     return reduce_box
 

@@ -32,7 +32,7 @@ KEPT_BOXES, REDUCED_BOXES, PARTS, KEPT_AXES, REDUCED_AXES, LOOP, KINDS_AT, OUTPU
 )
 PIECES, TAIL, X_STEP, Y_STEP, OUT_STEP, AXIS_FIELDS = range(6)  # a reduced axis steps the index
 # A mover takes three words. The outputs' fields come next, and then the box as its loop reads it.
-SLOTS, ITEMS, X_MOVER, Y_MOVER, BOX_FIELDS = 0, 1, 2, 5, 8
+SLOTS, ITEMS, IS_DENSE, X_MOVER, Y_MOVER, BOX_FIELDS = 0, 1, 2, 3, 6, 9
 PLANE, CAST, ITEMSIZE, MOVER, OUTPUT_FIELDS = 0, 1, 2, 3, 6
 # What changes between calls: where the addresses of x, y and the outputs are kept, and the option.
 X_PLACE, Y_PLACE, OPTION, PART_ITEMS, OUTPUT_PLACES = range(5)
@@ -82,7 +82,7 @@ def run_reduction(
     """
     workspace = heap_array(_WORKSPACE_ITEMS, np.float64)
     states, kept_axes, outputs = address_of(workspace), get(table, KEPT_AXES), get(table, OUTPUTS)
-    option = address_of(places) + 8 * OPTION
+    option, previous = address_of(places) + 8 * OPTION, 0
     first, stop = even_share(task, tasks, get(table, KEPT_BOXES) * get(table, PARTS))
     for unit in range(first, stop):
         part = unit // get(table, KEPT_BOXES)
@@ -94,10 +94,12 @@ def run_reduction(
         for box in range(low, high):
             tails, x, y, index = _locate(table, kept_axes, get(table, REDUCED_AXES), box)
             fields = get(table, get(table, KINDS_AT) + kept_tails + tails)
-            x = _staged(table, fields + X_MOVER, states + _STAGE_AT, x_start + x)
+            x += x_start
+            ahead, previous = 2 * x - previous if get(table, fields + IS_DENSE) else 0, x
+            x = _staged(table, fields + X_MOVER, states + _STAGE_AT, x)
             y = _staged(table, fields + Y_MOVER, states + _STAGE_AT + _STAGE_BYTES, y_start + y)
             rows = address_of(table) + 8 * (fields + BOX_FIELDS + outputs * OUTPUT_FIELDS)
-            call(get(table, LOOP), (rows, x, y, states, seen, index, option))
+            call(get(table, LOOP), (rows, x, y, states, seen, index, option, ahead))
             seen += get(table, fields + ITEMS)
         slots = get(table, fields + SLOTS)
         for slot in range(slots if divisor != 1 else 0):

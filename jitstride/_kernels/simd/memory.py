@@ -95,6 +95,12 @@ def prefetch_address(address: Any) -> Any:
 
 
 @primitive
+def prefetch_far(address: Any) -> Any:
+    """As `prefetch_address`, into the second level of the cache."""
+    return types.none, lambda _, b, at: _prefetch(b, b.inttoptr(at, cgutils.voidptr_t), _INTO_L2)
+
+
+@primitive
 def prefetch(array: Any, index: Any) -> Any:
     """Hint that `array[index]` will be used soon. Any index is harmless."""
 
