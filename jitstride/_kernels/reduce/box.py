@@ -25,7 +25,6 @@ from jitstride._kernels.simd.lanes import (
     within,
 )
 from jitstride._kernels.simd.memory import prefetch_address, prefetch_far, word_at
-from jitstride._kernels.simd.scalars import either
 from jitstride._runtime.jit import inline
 from jitstride._runtime.loader import address_of
 from jitstride._runtime.machine import LINE_BYTES
@@ -34,8 +33,6 @@ from jitstride._runtime.machine import LINE_BYTES
 # and then by those of each group. Along a run, y either advances or is spread.
 IS_VERTICAL, RUN, ROWS, GROUPS, IS_SPREAD, INDEX_STEP, X_STEP, HEADER = range(8)
 X, Y, INDEX, OFFSETS = range(4)
-# A long run is read at several places in turn, for which memory delivers a tenth more.
-_STREAMS, _SPLIT_FROM = 4, 4096
 _AHEAD_BYTES = 2048
 _BUNDLE = 8  # rows that a vertical loop reads side by side, between loading a state and storing it
 
@@ -120,20 +117,17 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
         run, rows, first = _word(box, RUN), _word(box, ROWS), 0
         state = load_planes(place, planes, 1)
         lanes = LANES + (x_size >= 4 and seen < 0)  # hides the step: unrolled, the loop is slower
-        part = 0 if has_indices or run < _SPLIT_FROM else run // (_STREAMS * LANES) * LANES
-        general = _STREAMS * part if _word(box, X_STEP) == x_size else run - LANES + 1
+        stepped = 0 if _word(box, X_STEP) == x_size else run - LANES + 1
         if seen == 0:  # a row's first item is the likeliest to lie far from the others
             state = start(load(x + run // 2 * _word(box, X_STEP), x_chain, 1), option)
         while first < rows:
             stop = first + 1 if has_indices else rows  # indices rise only along a run
             partial, row = begin(state, option), first
             while row < stop:
-                items, done, at = row_at(box, row, x, y), 0, 0
-                while x_size >= STEPPED_FROM and done < general:
-                    partial = take(partial, state, items, at, counting(at), option)
+                items, done = row_at(box, row, x, y), 0
+                while x_size >= STEPPED_FROM and done < stepped:
+                    partial = take(partial, state, items, done, counting(done), option)
                     done += LANES
-                    at += part if done & (_STREAMS - 1) * LANES else LANES - (_STREAMS - 1) * part
-                    at = either(done < _STREAMS * part, at, done)
                 adjacent = items[0], items[1], items[2], x_size
                 while done + LANES <= run:
                     if x_size == 4:  # a vector is then one line; for other sizes this costs time
