@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import math
 import types
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -27,6 +28,8 @@ _users = Lazy("jitstride._runtime.compiler.users")
 _FUNCTIONS_KEPT = 256
 _COPIED_BYTES = 100_000  # Numba copies a small array into the code, but reads a large one in place
 _VALUES = bool, int, float, complex, str, np.generic
+_INT16 = np.dtype(np.int16)
+_WIDE = {INT64: "u", np.dtype(np.float64): "f", np.dtype(np.complex128): "c"}  # and narrower kinds
 
 
 class Loop(NamedTuple):
@@ -75,13 +78,25 @@ def _fingerprint(value: Any, names: tuple[str, ...] = (), within: tuple[Any, ...
     return _Identity(id(value), value)
 
 
+def _read_by(f: types.FunctionType, names: tuple[str, ...]) -> tuple[Any, ...]:
+    captured = (cell.cell_contents for cell in f.__closure__ or ())
+    return *captured, *map(f.__globals__.get, names), *(f.__defaults__ or ())
+
+
 def _state(f: Any) -> Hashable:
     if not isinstance(f, types.FunctionType):
         return _fingerprint(f)
     names = tuple(names_in(f.__code__))
-    captured = (cell.cell_contents for cell in f.__closure__ or ())
-    read = *captured, *map(f.__globals__.get, names), f.__defaults__
-    return f.__code__, _fingerprint(read, names)
+    return f.__code__, _fingerprint(_read_by(f, names), names)
+
+
+def _widens_integers(f: Any) -> bool:
+    """Operators, built-ins and `math` do. NumPy's functions, which a helper may call, wrap."""
+    f = getattr(f, "py_func", f)
+    return all(
+        value is math or not (callable(value) or isinstance(value, types.ModuleType))
+        for value in _read_by(f, tuple(names_in(f.__code__)))
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,14 +118,21 @@ class Function:
         given = passed = [accumulator_dtype(dtype.newbyteorder("=")) for dtype in dtypes]
         if is_users and np.dtype(np.uint64) not in given:
             passed = [INT64 if dtype.kind == "u" else dtype for dtype in given]
-        self._loads = ",".join(map(chain, dtypes, passed))
         self._returned = self.dtype = _users.result_dtype(self._f, passed, name)
-        if passed != given and self.dtype == INT64:
-            # One that only picks among its operands, as `max` does, keeps their dtype.
+        if passed != given and self.dtype in _WIDE:
             with contextlib.suppress(TypeError):
-                picked = _users.result_dtype(self._f, given, name)
-                if picked.kind == "u" and picked.itemsize < 8:
-                    self.dtype = picked
+                narrow = _users.result_dtype(self._f, given, name)
+                # One that only picks among its operands, as `max` does, keeps their dtype; and so
+                # does one that takes bytes into single precision.
+                if narrow.kind == _WIDE[self.dtype] and narrow.itemsize < self.dtype.itemsize:
+                    self.dtype = narrow
+        if self.dtype.kind in "fc" and self.dtype != self._returned and _widens_integers(f):
+            # As int16, they are worked on in single precision too, which is twice as fast.
+            passed = [
+                _INT16 if own.char == "B" else to for own, to in zip(given, passed, strict=True)
+            ]
+            self._returned = _users.result_dtype(self._f, passed, name)
+        self._loads = ",".join(map(chain, dtypes, passed))
 
     def loop(self, *casts: DType) -> Loop:
         """Return the loop that casts each result to these dtypes in turn, and stores it."""

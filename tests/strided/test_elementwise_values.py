@@ -33,6 +33,11 @@ def test_unsigned_items_subtract_as_numbers(f):
     assert_same(js.elementwise(f, np.uint8([10, 30]), np.uint8([30, 10])), [-20, 20])
 
 
+def test_a_function_of_bytes_keeps_single_precision_without_wrapping():
+    f = lambda v: np.sqrt(np.square(v))  # noqa: E731
+    assert_same(js.elementwise(f, np.uint8([255, 200])), np.float32([255, 200]))
+
+
 def test_unsigned_results_go_back_where_they_came_from():
     v, out = np.uint8([255, 9]), np.empty(2, "u1")
     assert_same(js.elementwise(lambda v: v // 2, v, out=out), v // 2)
@@ -40,6 +45,22 @@ def test_unsigned_results_go_back_where_they_came_from():
     assert_same(js.elementwise(np.subtract, v, v[::-1]), v - v[::-1])
     with pytest.raises(TypeError, match="cannot hold"):
         js.elementwise(lambda v: v / 2, v, out=out)
+
+
+@pytest.mark.parametrize(
+    ("f", "dtype"),
+    [
+        (lambda v, s: (v - s) * s, "f4"),
+        (lambda v, s: -v * s, "f4"),
+        (lambda v, s: v / s + v * v, "f4"),
+        (lambda v, s: np.square(v) * s, "f4"),
+        (lambda v, s: v * s, "c8"),
+    ],
+)
+def test_bytes_beside_single_precision(f, dtype):
+    v, s = np.uint8([255, 200, 0]), np.full(3, 0.5, dtype)
+    assert js.elementwise(f, v, s).tolist() == f(v.astype(int), s).tolist()
+    assert js.elementwise(lambda v, s: (v - s) * s, v, s).dtype == dtype
 
 
 def test_uint64_keeps_its_top_bit():
