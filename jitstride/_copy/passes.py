@@ -55,7 +55,7 @@ def run_pass(
 
     Args:
         operands: Arrays that broadcast to its shape. Each is the target, or lies apart from it.
-        is_fresh: The target was just allocated, so each page is in cache once it has been cleared.
+        is_fresh: The target was just allocated, so nothing is lost if the loop fails.
         may_fail: The loop can raise, so it is tried on all items before any is stored.
         is_watched: Return the floating-point flags that were raised, instead of 0.
         is_serial: The loop must run on the calling thread.
@@ -66,13 +66,13 @@ def run_pass(
     """
     if not target.size:
         return 0
-    is_fresh = is_fresh and not is_reused(target)
-    arrays, mode = [target, *operands], DIRECT if is_fresh else _mode(target, operands, recipe)
+    is_cleared = is_fresh and not is_reused(target)  # each page is then in cache when it is written
+    arrays, mode = [target, *operands], DIRECT if is_cleared else _mode(target, operands, recipe)
     mode = MASKED if is_masked else mode
     layouts = tuple([broadcast_strides(array, target.shape) for array in arrays])
     sizes = tuple([array.itemsize for array in arrays])
     work = effort * target.size * (sizes[0] + max(sizes)) // BYTES_PER_WORK
-    tasks = tasks_for(work, per_thread=1) if is_fresh else tasks_for(work)  # few share a fresh page
+    tasks = tasks_for(work, per_thread=1) if is_cleared else tasks_for(work)  # few share a page
     tasks = 1 if is_serial else tasks
     places = np.array([id(array) + DATA_FIELD for array in arrays] + [0] * tasks)
     watch = float_errors.READ_AND_CLEAR if is_watched else 0

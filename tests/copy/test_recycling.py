@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import jitstride as js
-from jitstride._copy import recycling
+from jitstride._copy import passes, recycling, tiling
 from jitstride._copy.fresh import LARGE_BYTES
+from jitstride._kernels.copy.tiled import DRY
 from support import assert_same, noise, run_python
 
 ITEMS = LARGE_BYTES // 8 + 3
@@ -55,6 +56,22 @@ def test_a_view_keeps_its_values(view):
     kept = view(ones * 2)
     assert (ones * 3 + ones)[-1] == 4
     assert (np.asarray(kept) == 2).all()
+
+
+def test_a_function_that_may_raise_runs_once_over_reused_memory(monkeypatch):
+    def checked(v):
+        if v < 0:
+            raise ValueError
+        return v
+
+    def plan_pass(*arguments):
+        modes.append(arguments[3])
+        return tiling.plan_pass(*arguments)
+
+    ones, modes = np.ones(ITEMS), []
+    monkeypatch.setattr(passes, "plan_pass", plan_pass)
+    assert any(recycling.is_reused(js.elementwise(checked, ones)) for _ in range(20))
+    assert modes and DRY not in modes
 
 
 def test_threads_never_share_a_block():
