@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jitstride._copy import converted, gathered
+from jitstride._copy.recycling import holder_of
 from jitstride._kernels import Array
 
 _DEVICES = "cpu", "cuda", "mps", "xpu", "meta"
@@ -180,10 +181,7 @@ def borrowed(array: Array) -> Array:
 
 def is_borrowed(array: Array) -> bool:
     """Return whether an array is a view of what `borrowed` returned."""
-    base = array.base
-    while type(base) is np.ndarray:
-        base = base.base
-    return type(base) is _Loan
+    return type(holder_of(array)) is _Loan
 
 
 def for_kernel(array: Array, dtype: np.dtype[Any]) -> Array:

@@ -11,11 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from jitstride._copy.plan import plan_move
-from jitstride._copy.tiling import Axis, Ints, evened, fused, growing_chunks, mover_address
+from jitstride._copy.tiling import (
+    Axis,
+    Ints,
+    evened,
+    fused,
+    growing_chunks,
+    leading_run,
+    mover_address,
+    packed,
+    row_offsets,
+)
 from jitstride._kernels import Array
 from jitstride._kernels.reduce import tiled
 from jitstride._kernels.simd.lanes import LANES, STEPPED_FROM
-from jitstride._runtime.machine import LINE_BYTES
 
 _X, _Y, _OUT, _INDEX = range(4)
 _UNITS = 128  # enough to share among the threads of a large machine
@@ -37,32 +46,6 @@ def _size(axes: list[Axis]) -> int:
     return math.prod(axis.extent for axis in axes)
 
 
-def _leading_run(axes: list[Axis], operand: int, step: int) -> int:
-    """Return the number of axes, from the first, along which an operand advances evenly."""
-    for rank, axis in enumerate(axes):
-        if axis.strides[operand] != step:
-            return rank
-        step *= axis.extent
-    return len(axes)
-
-
-def _packed(extents: list[int], step: int, padded_from: int = -1) -> list[int]:
-    strides = []
-    for dim, extent in enumerate(extents):
-        if dim == padded_from and step % (4 * LINE_BYTES) == 0:
-            step += LINE_BYTES  # or a column of the box would fall into few sets of the cache
-        strides.append(step)
-        step *= extent
-    return strides
-
-
-def _offsets(extents: list[int], strides: Array) -> Array:
-    offsets = np.zeros((1, strides.shape[1]), np.intp)
-    for extent, steps in zip(extents, strides, strict=True):
-        offsets = (np.arange(extent)[:, None, None] * steps + offsets).reshape(-1, len(steps))
-    return offsets.ravel()
-
-
 def _arranged(axes: list[Axis], step: int, has_indices: bool) -> tuple[bool, int, list[Axis]]:
     """Return whether a box's loop is vertical, the rank of its run, and its axes in that order."""
     kept, reduced = ([a for a in axes if bool(a.strides[_OUT]) == is_kept] for is_kept in (1, 0))
@@ -70,7 +53,7 @@ def _arranged(axes: list[Axis], step: int, has_indices: bool) -> tuple[bool, int
     if has_indices and reduced and reduced[0].extent < LANES:
         reduced.sort(key=lambda axis: -axis.extent)
     along = kept if is_vertical else reduced[: 1 if has_indices else None]
-    rank = _leading_run(along, _X, step)
+    rank = leading_run(along, _X, step)
     is_worth_it = _size(along) >= LANES and (is_vertical or _size(reduced) >= _COMBINED_ITEMS)
     if not is_worth_it or _size(along[: rank or 1]) < LANES:  # it is transposed into a stage
         is_vertical = _size(kept) >= min(_size(reduced), _WIDE_RUN)
@@ -136,17 +119,17 @@ class Boxes:
         is_spread = len(self._sizes) > 1 and not strides[:rank, _Y].any()
         moves: list[tuple[list[int], list[int], list[int], int, bool] | None] = [None, None]
         for k, size in enumerate(self._sizes):
-            lies_well = run >= LANES and _leading_run(order, k, in_place[k]) >= rank
+            lies_well = run >= LANES and leading_run(order, k, in_place[k]) >= rank
             if not lies_well and not (k == _Y and is_spread):
-                staged = _packed(extents, size, rank)
+                staged, _ = packed(extents, size, rank)
                 moves[k] = extents, staged, strides[:, k].tolist(), size, True
                 strides[:, k] = staged
         for _, _, size in outputs:
             slots, steps = [a.extent for a in kept], [a.strides[_OUT] * size for a in kept]
-            moves.append((slots, steps, _packed(slots, size), size, False))
+            moves.append((slots, steps, packed(slots, size)[0], size, False))
         first_group = len(order) - len(kept) + rank * is_vertical
         rows, groups = (
-            _offsets(extents[dims], strides[dims][:, [_X, _Y, _INDEX]])
+            row_offsets(extents[dims], strides[dims][:, [_X, _Y, _INDEX]]).ravel()
             for dims in (slice(rank, first_group), slice(first_group, None))
         )
         index_step = order[0].strides[_INDEX] if order else 0
@@ -154,7 +137,7 @@ class Boxes:
         header = is_vertical, run, len(rows) // 3, len(groups) // 3, is_spread, index_step, x_step
         at = start + tiled.BOX_FIELDS + len(outputs) * tiled.OUTPUT_FIELDS
         at += len(header) + len(rows) + len(groups)
-        is_dense = _leading_run(axes, _X, self._sizes[_X]) == len(axes)
+        is_dense = leading_run(axes, _X, self._sizes[_X]) == len(axes)
         is_dense &= _size(axes) * self._sizes[_X] <= tiled.BOX_BYTES
         words, plans = [_size(kept), _size(axes) // _size(kept), is_dense], []
         for fields, move in zip([(), (), *outputs], moves, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 from jitstride._copy import float_errors
 from jitstride._copy.plan import is_worth_streaming
 from jitstride._copy.recycling import is_reused
-from jitstride._copy.tiling import plan_pass
+from jitstride._copy.tiling import broadcast_strides, plan_pass
 from jitstride._kernels import Array
 from jitstride._kernels.copy.tiled import BUFFERED, DIRECT, DRY, MASKED, STREAMED, TILES, run_tiles
 from jitstride._kernels.copy.walk import DATA_FIELD
@@ -19,12 +19,10 @@ BYTES_PER_WORK = 24  # copying this much takes about as long as multiplying a sp
 _NO_RECIPE = np.zeros(1, np.intp)
 
 
-def broadcast_strides(array: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Return the strides of an array in a shape that it broadcasts to."""
+def _strides_in(array: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
     if array.shape == shape:
         return array.strides
-    dims = zip(array.shape, array.strides, strict=True)
-    return (0,) * (len(shape) - array.ndim) + tuple([step * (n > 1) for n, step in dims])
+    return broadcast_strides(array.shape, array.strides, len(shape))
 
 
 def _mode(target: Array, operands: Sequence[Array], recipe: Array) -> int:
@@ -69,7 +67,7 @@ def run_pass(
     is_cleared = is_fresh and not is_reused(target)  # each page is then in cache when it is written
     arrays, mode = [target, *operands], DIRECT if is_cleared else _mode(target, operands, recipe)
     mode = MASKED if is_masked else mode
-    layouts = tuple([broadcast_strides(array, target.shape) for array in arrays])
+    layouts = tuple([_strides_in(array, target.shape) for array in arrays])
     sizes = tuple([array.itemsize for array in arrays])
     work = effort * target.size * (sizes[0] + max(sizes)) // BYTES_PER_WORK
     tasks = tasks_for(work, per_thread=1) if is_cleared else tasks_for(work)  # few share a page

@@ -30,12 +30,17 @@ class _Lease:
         self.is_reused = is_reused
 
 
-def is_reused(array: Array) -> bool:
-    """Return whether a new array's pages held an earlier one, and so will not be cleared."""
+def holder_of(array: Array) -> object:
+    """Return what lent an array its memory, beneath all views; None if an ndarray owns it."""
     base = array.base
     while type(base) is np.ndarray:
         base = base.base
-    return type(base) is _Lease and base.is_reused
+    return base
+
+
+def is_reused(array: Array) -> bool:
+    """Return whether a new array's pages held an earlier one, and so will not be cleared."""
+    return type(holder := holder_of(array)) is _Lease and holder.is_reused
 
 
 def _spares(nbytes: int | None = None) -> Iterator[Array]:

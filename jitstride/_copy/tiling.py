@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,12 @@ class Axis(NamedTuple):
     strides: Ints  # in each operand
 
 
+def broadcast_strides(shape: Sequence[int], strides: Sequence[int], rank: int) -> Ints:
+    """Return an array's strides when it is broadcast to a rank: 0 along each axis of extent 1."""
+    dims = zip(shape, strides, strict=True)
+    return (0,) * (rank - len(shape)) + tuple([step * (n > 1) for n, step in dims])
+
+
 def fused(axes: Iterable[Axis], lead: int = 0) -> list[Axis]:
     """Return the axes in one operand's order, joined where all operands step evenly across."""
     joined: list[Axis] = []
@@ -41,6 +47,34 @@ def fused(axes: Iterable[Axis], lead: int = 0) -> list[Axis]:
         elif extent > 1:
             joined.append(Axis(extent, strides))
     return joined
+
+
+def leading_run(axes: list[Axis], operand: int, step: int) -> int:
+    """Return the number of axes, from the first, along which an operand advances evenly."""
+    for rank, axis in enumerate(axes):
+        if axis.strides[operand] != step:
+            return rank
+        step *= axis.extent
+    return len(axes)
+
+
+def packed(extents: list[int], step: int, padded_from: int = -1) -> tuple[list[int], int]:
+    """Return the strides of a stage, fastest first, and its bytes. Rows may be padded."""
+    strides = []
+    for dim, extent in enumerate(extents):
+        if dim == padded_from and step % (4 * LINE_BYTES) == 0:
+            step += LINE_BYTES  # or a column of the stage would fall into few sets of the cache
+        strides.append(step)
+        step *= extent
+    return strides, step
+
+
+def row_offsets(extents: list[int], strides: Array) -> Array:
+    """Return each row's offset in each operand, given a line of `strides` for each axis."""
+    offsets = np.zeros((1, strides.shape[1]), np.intp)
+    for extent, steps in zip(extents, strides, strict=True):
+        offsets = (np.arange(extent)[:, None, None] * steps + offsets).reshape(-1, len(steps))
+    return offsets
 
 
 def _ascending(shape: Ints, layouts: tuple[Ints, ...], lead: int) -> tuple[list[Axis], list[int]]:
@@ -118,12 +152,7 @@ class _Tile:
         self.stage_bytes = sum(math.prod(self.stage_shape(k)) * sizes[k] for k in self.staged)
 
     def _run(self, operand: int, step: int) -> int:
-        """Return the number of leading axes along which an operand advances evenly by `step`."""
-        for rank, axis in enumerate(self.axes):
-            if axis.strides[operand] != step:
-                return rank
-            step *= axis.extent
-        return len(self.axes)
+        return leading_run(self.axes, operand, step)
 
     def is_constant(self, operand: int) -> bool:
         """Return whether an operand is the same along a run. One strip of it then serves."""
@@ -139,13 +168,9 @@ class _Tile:
 
     def stage_strides(self, operand: int) -> tuple[Ints, int]:
         """Return the strides of a staged operand, and the bytes that it takes."""
-        strides, step = [], self.sizes[operand]
-        for dim, extent in enumerate(self.stage_shape(operand)):
-            if dim == self.run_rank and step % (4 * LINE_BYTES) == 0:
-                step += LINE_BYTES  # or a column of the tile would fall into few sets of the cache
-            strides.append(step * (extent > 1))
-            step *= extent
-        return tuple(strides), step + -step % LINE_BYTES
+        shape = self.stage_shape(operand)
+        strides, nbytes = packed(shape, self.sizes[operand], self.run_rank)
+        return broadcast_strides(shape, strides, len(shape)), nbytes + -nbytes % LINE_BYTES
 
 
 @functools.cache
@@ -183,9 +208,7 @@ def _table(tile: _Tile, outer: list[Axis], starts: list[int], mode: int) -> Arra
             )
         row_strides[:, k] = strides[tile.run_rank :]
     assert stage <= tiled.STAGE_BYTES
-    offsets = np.zeros((1, count), np.intp)
-    for extent, steps in zip(row_shape, row_strides, strict=True):
-        offsets = (np.arange(extent)[:, None, None] * steps + offsets).reshape(-1, count)
+    offsets = row_offsets(row_shape, row_strides)
     tiles = math.prod(axis.extent for axis in outer)
     header = count, tiles, len(offsets), tile.run, tile.strip, len(outer), mode
     axes = [word for axis in outer for word in (axis.extent, *axis.strides)]

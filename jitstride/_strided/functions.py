@@ -17,7 +17,7 @@ import numpy as np
 
 from jitstride._arrays import HoldsArray
 from jitstride._copy.casting import chain
-from jitstride._dtypes import INT64, DType, accumulator_dtype
+from jitstride._dtypes import INT16, INT64, DType, accumulator_dtype
 from jitstride._kernels.copy.loops import plain_loop
 from jitstride._runtime import shield
 from jitstride._runtime.fingerprint import names_in
@@ -28,7 +28,6 @@ _users = Lazy("jitstride._runtime.compiler.users")
 _FUNCTIONS_KEPT = 256
 _COPIED_BYTES = 100_000  # Numba copies a small array into the code, but reads a large one in place
 _VALUES = bool, int, float, complex, str, np.generic
-_INT16 = np.dtype(np.int16)
 _WIDE = {INT64: "u", np.dtype(np.float64): "f", np.dtype(np.complex128): "c"}  # and narrower kinds
 
 
@@ -129,7 +128,7 @@ class Function:
         if self.dtype.kind in "fc" and self.dtype != self._returned and _widens_integers(f):
             # As int16, they are worked on in single precision too, which is twice as fast.
             passed = [
-                _INT16 if own.char == "B" else to for own, to in zip(given, passed, strict=True)
+                INT16 if own.char == "B" else to for own, to in zip(given, passed, strict=True)
             ]
             self._returned = _users.result_dtype(self._f, passed, name)
         self._loads = ",".join(map(chain, dtypes, passed))

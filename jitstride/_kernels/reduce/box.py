@@ -24,7 +24,7 @@ from jitstride._kernels.simd.lanes import (
     store_planes,
     within,
 )
-from jitstride._kernels.simd.memory import prefetch_address, prefetch_far, word_at
+from jitstride._kernels.simd.memory import nth_word, prefetch_address, prefetch_far
 from jitstride._runtime.jit import inline
 from jitstride._runtime.loader import address_of
 from jitstride._runtime.machine import LINE_BYTES
@@ -38,13 +38,8 @@ _BUNDLE = 8  # rows that a vertical loop reads side by side, between loading a s
 
 
 @inline
-def _word(start: int, number: int) -> int:
-    return word_at(start + 8 * number)
-
-
-@inline
 def _offset(box: int, row: int, operand: int) -> int:
-    return _word(box, HEADER + row * OFFSETS + operand)
+    return nth_word(box, HEADER + row * OFFSETS + operand)
 
 
 def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callable[..., None]:
@@ -76,15 +71,15 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
         return (
             x + _offset(box, row, X),
             y + _offset(box, row, Y),
-            _word(box, IS_SPREAD),
-            _word(box, X_STEP),
+            nth_word(box, IS_SPREAD),
+            nth_word(box, X_STEP),
         )
 
     @inline
     def vertical(
         box: int, x: int, y: int, place: Any, seen: int, index: int, option: Any, ahead: int
     ) -> int:
-        run, rows, first = _word(box, RUN), _word(box, ROWS), 0
+        run, rows, first = nth_word(box, RUN), nth_word(box, ROWS), 0
         while first < rows:
             stop, done = min(first + _BUNDLE, rows), 0
             stretch = seen + first, stop - first, index + _offset(box, first, INDEX), 1
@@ -94,7 +89,9 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
                 state = old = load_planes(here, planes, 0)
                 if seen + first == 0:
                     state = start(
-                        load_stepped(x + at * _word(box, X_STEP), _word(box, X_STEP), x_chain),
+                        load_stepped(
+                            x + at * nth_word(box, X_STEP), nth_word(box, X_STEP), x_chain
+                        ),
                         option,
                     )
                 partial, row = begin(state, option), first
@@ -114,12 +111,12 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
     def horizontal(
         box: int, x: int, y: int, place: Any, seen: int, index: int, option: Any, ahead: int
     ) -> int:
-        run, rows, first = _word(box, RUN), _word(box, ROWS), 0
+        run, rows, first = nth_word(box, RUN), nth_word(box, ROWS), 0
         state = load_planes(place, planes, 1)
         lanes = LANES + (x_size >= 4 and seen < 0)  # hides the step: unrolled, the loop is slower
-        stepped = 0 if _word(box, X_STEP) == x_size else run - LANES + 1
+        stepped = 0 if nth_word(box, X_STEP) == x_size else run - LANES + 1
         if seen == 0:  # a row's first item is the likeliest to lie far from the others
-            state = start(load(x + run // 2 * _word(box, X_STEP), x_chain, 1), option)
+            state = start(load(x + run // 2 * nth_word(box, X_STEP), x_chain, 1), option)
         while first < rows:
             stop = first + 1 if has_indices else rows  # indices rise only along a run
             partial, row = begin(state, option), first
@@ -144,7 +141,7 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
             partial = combine(partial, rotated(partial, 2))
             partial = combine(partial, rotated(partial, 1))
             counts = seen + first * run, (stop - first) * run
-            indices = index + _offset(box, first, INDEX), _word(box, INDEX_STEP)
+            indices = index + _offset(box, first, INDEX), nth_word(box, INDEX_STEP)
             state = end(state, partial, (counts[0], counts[1], indices[0], indices[1]), option)
             first = stop
         store_planes(place, state, 1)
@@ -157,11 +154,11 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
 
         `ahead` is where the next box is expected to start, if it has no gaps; or else 0.
         """
-        option, rows = load(at, option_dtype, 1), _word(box, ROWS)
-        for group in range(_word(box, GROUPS)):
+        option, rows = load(at, option_dtype, 1), nth_word(box, ROWS)
+        for group in range(nth_word(box, GROUPS)):
             first, second = x + _offset(box, rows + group, X), y + _offset(box, rows + group, Y)
-            if _word(box, IS_VERTICAL):
-                place = states, group * _word(box, RUN)
+            if nth_word(box, IS_VERTICAL):
+                place = states, group * nth_word(box, RUN)
                 ahead = vertical(box, first, second, place, seen, index, option, ahead)
             else:
                 ahead = horizontal(box, first, second, (states, group), seen, index, option, ahead)

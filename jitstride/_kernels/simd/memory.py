@@ -14,6 +14,7 @@ from jitstride._kernels.simd.ir_tools import (
 )
 from jitstride._runtime.calls import WORD
 from jitstride._runtime.decorators import primitive
+from jitstride._runtime.jit import inline
 from jitstride._runtime.lazy import cgutils, types
 from jitstride._runtime.machine import LINE_BYTES
 
@@ -41,6 +42,12 @@ def write(builder: Any, address: Any, value: Any) -> None:
 def word_at(address: Any) -> Any:
     """Return the word at an address."""
     return types.intp, lambda _, builder, at: read(builder, at, WORD)
+
+
+@inline
+def nth_word(start: int, number: int) -> int:
+    """Return one of the words that lie from an address on."""
+    return word_at(start + 8 * number)
 
 
 @primitive

@@ -14,7 +14,7 @@ import numpy as np
 from jitstride._copy import converted, gathered
 from jitstride._copy.fresh import new_array
 from jitstride._copy.moving import address
-from jitstride._copy.tiling import Axis, fused
+from jitstride._copy.tiling import Axis, broadcast_strides, fused
 from jitstride._copy.ufuncs import find_loop
 from jitstride._dtypes import DType
 from jitstride._kernels import Array
@@ -24,6 +24,7 @@ from jitstride._runtime.threads import get_num_threads, tasks_for
 from jitstride._strided.compute import reductions
 from jitstride._strided.compute.subscripts import Label, Labels
 from jitstride._strided.layout import Ints, contiguous_strides
+from jitstride._strided.storage import has_whole_strides, in_items
 
 Steps = dict[Label, int]  # the stride of each label's axis, in items
 
@@ -134,10 +135,8 @@ def plan(a: Term, b: Term, output: Labels, dtype: DType) -> Plan:
     """Return the cheapest plan. The result has every label that only one operand has."""
 
     def described(array: Array, labels: Labels) -> tuple[Labels, Ints, Ints]:
-        size = array.itemsize
-        is_ready = array.dtype == dtype and array.flags.aligned
-        steps = tuple([stride // size for stride in array.strides])
-        is_ready = is_ready and not any(stride % size for stride in array.strides)
+        is_ready = array.dtype == dtype and array.flags.aligned and has_whole_strides(array)
+        steps = in_items(array.strides, array.itemsize)
         return labels, array.shape, steps if is_ready else tuple([-abs(s) for s in steps])
 
     return _plan(output, described(*a), described(*b))
@@ -187,7 +186,7 @@ def _multiply(a: Array, b: Array, out: Array) -> None:
         return
     arrays = a, b, out
     # As NumPy passes them, so that its loop makes the same calls.
-    steps = [[s * (n > 1) for n, s in zip(x.shape, x.strides, strict=True)] for x in arrays]
+    steps = [broadcast_strides(x.shape, x.strides, x.ndim) for x in arrays]
     axes = fused(map(Axis, batch, zip(*steps, strict=True)), lead=2)
     job = [loop.function, loop.data, products, m, k, n, *map(address, arrays), *axes[0].strides]
     job += [step for own in steps for step in own[-2:]]

@@ -16,6 +16,7 @@ from jitstride._copy.float_errors import UMATH
 from jitstride._copy.fresh import new_array
 from jitstride._copy.moving import apart
 from jitstride._copy.passes import run_pass
+from jitstride._copy.tiling import broadcast_strides
 from jitstride._copy.ufuncs import InnerLoop, find_loop, run_ufunc
 from jitstride._dtypes import DType, raw_items
 from jitstride._kernels import Array
@@ -37,11 +38,7 @@ class _Result(NamedTuple):
 @functools.lru_cache(maxsize=1024)
 def _result(*layouts: tuple[Ints, Ints]) -> _Result:
     shape = broadcast_shape([own for own, _ in layouts] or [()])
-    steps = [
-        (0,) * (len(shape) - len(own))
-        + tuple(s * (n > 1) for n, s in zip(own, strides, strict=True))
-        for own, strides in layouts
-    ]
+    steps = [broadcast_strides(*layout, len(shape)) for layout in layouts]
     order = [dim for dim in fastest_first(shape, *steps) if shape[dim] > 1]
     is_row_major = 0 in shape or order == sorted(order, reverse=True)
     order += [dim for dim, extent in enumerate(shape) if extent < 2]
