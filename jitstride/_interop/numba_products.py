@@ -143,4 +143,5 @@ def _mv(A: Any, x: Any, out: Any = None, alpha: Any = 1, beta: Any = 0) -> Calla
 
 @overload(operator.matmul, jit_options=_STRICT, strict=False)
 def _matmul(A: Any, x: Any) -> Callable[..., Array] | None:
-    return (lambda A, x: A.mv(x)) if isinstance(A, SparseType) else None
+    # With its defaults left out, Numba would compile `mv` twice.
+    return (lambda A, x: A.mv(x, None, 1, 0)) if isinstance(A, SparseType) else None
