@@ -34,6 +34,7 @@ from jitstride._runtime.machine import LINE_BYTES
 IS_VERTICAL, RUN, ROWS, GROUPS, IS_SPREAD, INDEX_STEP, X_STEP, HEADER = range(8)
 X, Y, INDEX, OFFSETS = range(4)
 _AHEAD_BYTES = 2048
+_STEPPED_AHEAD, _ITEMS_IN_HINT = 1024, 4  # for prefetching a run with small gaps
 _BUNDLE = 8  # rows that a vertical loop reads side by side, between loading a state and storing it
 
 
@@ -57,14 +58,24 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
         return step(partial, state, items, others, positions, option)
 
     @inline
+    def fetch_vector(address: int) -> None:
+        prefetch_far(address)
+        if x_size > 4:
+            prefetch_far(address + LINE_BYTES)
+
+    @inline
     def fetch(ahead: int) -> int:
         """Ask for as much of the next box as one vector took of this, or memory would lie idle."""
         if ahead:
-            prefetch_far(ahead)
-            if x_size > 4:
-                prefetch_far(ahead + LINE_BYTES)
+            fetch_vector(ahead)
             ahead += LANES * x_size
         return ahead
+
+    @inline
+    def fetch_stepped(address: int, x_step: int) -> None:
+        if abs(x_step) * _ITEMS_IN_HINT <= LINE_BYTES:  # asking for only some lines costs time
+            for item in range(0, LANES, _ITEMS_IN_HINT):
+                prefetch_far(address + (_STEPPED_AHEAD + item) * x_step)
 
     @inline
     def row_at(box: int, row: int, x: int, y: int) -> Any:
@@ -77,8 +88,9 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
 
     @inline
     def vertical(
-        box: int, x: int, y: int, place: Any, seen: int, index: int, option: Any, ahead: int
+        box: int, x: int, y: int, place: Any, seen: int, index: int, option: Any, hints: Any
     ) -> int:
+        ahead, shift = hints
         run, rows, first = nth_word(box, RUN), nth_word(box, ROWS), 0
         while first < rows:
             stop, done = min(first + _BUNDLE, rows), 0
@@ -96,8 +108,10 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
                     )
                 partial, row = begin(state, option), first
                 while row < stop:
-                    position = filled(row - first, "i4")
-                    partial = take(partial, state, row_at(box, row, x, y), at, position, option)
+                    items, position = row_at(box, row, x, y), filled(row - first, "i4")
+                    partial = take(partial, state, items, at, position, option)
+                    # Rows that lie apart end before the hardware's own prefetch gains speed.
+                    fetch_vector(items[0] + at * items[3] + shift)
                     row, ahead = row + 1, fetch(ahead)
                 state = end(state, partial, stretch, option)
                 if done + LANES > run:
@@ -123,6 +137,7 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
             while row < stop:
                 items, done = row_at(box, row, x, y), 0
                 while x_size >= STEPPED_FROM and done < stepped:
+                    fetch_stepped(items[0] + done * items[3], items[3])
                     partial = take(partial, state, items, done, counting(done), option)
                     done += LANES
                 adjacent = items[0], items[1], items[2], x_size
@@ -148,18 +163,27 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
         return ahead
 
     def reduce_box(
-        box: int, x: int, y: int, states: int, seen: int, index: int, at: int, ahead: int
+        box: int,
+        x: int,
+        y: int,
+        states: int,
+        seen: int,
+        index: int,
+        at: int,
+        ahead: int,
+        shift: int,
     ) -> None:
         """`seen` items went into each state before, and `at` is the address of the option.
 
         `ahead` is where the next box is expected to start, if it has no gaps; or else 0.
+        `shift` is how far off it lies, if it has gaps and is not staged; or else 0.
         """
         option, rows = load(at, option_dtype, 1), nth_word(box, ROWS)
         for group in range(nth_word(box, GROUPS)):
             first, second = x + _offset(box, rows + group, X), y + _offset(box, rows + group, Y)
             if nth_word(box, IS_VERTICAL):
                 place = states, group * nth_word(box, RUN)
-                ahead = vertical(box, first, second, place, seen, index, option, ahead)
+                ahead = vertical(box, first, second, place, seen, index, option, (ahead, shift))
             else:
                 ahead = horizontal(box, first, second, (states, group), seen, index, option, ahead)
 

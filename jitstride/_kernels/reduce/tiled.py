@@ -94,12 +94,15 @@ def run_reduction(
         for box in range(low, high):
             tails, x, y, index = _locate(table, kept_axes, get(table, REDUCED_AXES), box)
             fields = get(table, get(table, KINDS_AT) + kept_tails + tails)
+            shift, is_packed = 0, get(table, fields + IS_DENSE) | get(table, fields + X_MOVER)
+            if (box + 1 < high) & (not is_packed):
+                shift = _locate(table, kept_axes, get(table, REDUCED_AXES), box + 1)[1] - x
             x += x_start
             ahead, previous = 2 * x - previous if get(table, fields + IS_DENSE) else 0, x
             x = _staged(table, fields + X_MOVER, states + _STAGE_AT, x)
             y = _staged(table, fields + Y_MOVER, states + _STAGE_AT + _STAGE_BYTES, y_start + y)
             rows = address_of(table) + 8 * (fields + BOX_FIELDS + outputs * OUTPUT_FIELDS)
-            call(get(table, LOOP), (rows, x, y, states, seen, index, option, ahead))
+            call(get(table, LOOP), (rows, x, y, states, seen, index, option, ahead, shift))
             seen += get(table, fields + ITEMS)
         slots = get(table, fields + SLOTS)
         for slot in range(slots if divisor != 1 else 0):
