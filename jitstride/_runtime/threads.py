@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import itertools
-import numbers
 import threading
 from collections.abc import Callable, Iterator
+
+import numpy as np
 
 from jitstride._runtime.cores import default_thread_count, thread_limit
 
@@ -29,7 +30,8 @@ _request_numbers = itertools.count()
 
 
 def _checked(count: int) -> int:
-    if isinstance(count, bool) or not isinstance(count, numbers.Integral) or count < 1:
+    # Not `numbers.Integral`: without the GIL it takes a lock, which a fork can leave held.
+    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
         raise ValueError(f"the thread count must be a positive integer, got {count!r}")
     return min(int(count), thread_limit())
 
