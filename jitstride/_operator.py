@@ -5,6 +5,9 @@ import contextlib
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from jitstride._copy import copy_into, gathered
 from jitstride._dtypes import DType
 from jitstride._kernels import Array, vector
 
@@ -33,7 +36,9 @@ class Use(NamedTuple):
     """How an operator is about to be used, which decides what is worth preparing."""
 
     products: float = math.inf
-    is_hermitian: bool = False  # so asymmetry, and entries, as small as rounding may be dropped
+    columns: int = 1  # in each product
+    adjoint_products: float = 0
+    may_round: bool = False  # asymmetry, and entries, as small as rounding may be dropped
     can_renumber: bool = False  # the caller will use `renumbered`
 
 
@@ -50,20 +55,23 @@ class Operator(abc.ABC):
 
     @abc.abstractmethod
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        """Set `y = alpha A x + beta y`, where y is not read if beta is 0.
+        """Set `y = alpha A x + beta y` for two vectors, where y is not read if beta is 0.
 
         The arrays are kernel-ready, distinct and of one dtype; alpha is 1 and beta 0 unless that is
         a float or complex dtype. Threads may call this at once, so workspaces come from `scratch`.
         """
 
+    def apply_block(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        """Do the same for C-ordered blocks of one or more columns."""
+        results = np.empty(y.shape[::-1], y.dtype) if beta == 0 else gathered(y.T)
+        for column, result in zip(gathered(x.T), results, strict=True):
+            self.apply(column, result, alpha, beta)
+        copy_into(y, results.T)
+
     def apply_dot(self, x: Array, y: Array, tasks: int, sums: Array) -> None:
         """Set `y = A x`, and reduce `conj(x) * y` into `sums` as `vector.block_dots` does."""
         self.apply(x, y, 1.0, 0.0)
         vector.block_dots(tasks, x, y, sums)
-
-    def probe(self, x: Array) -> DType:
-        """Return the dtype, which a function that states none shows only by a product with x."""
-        return self.dtype
 
     def diagonal(self) -> Array | None:
         """Return the main diagonal, if it is known."""
@@ -71,7 +79,7 @@ class Operator(abc.ABC):
 
     def adjoint(self) -> "Operator":
         """Return the conjugate transpose, which only some operators can."""
-        raise NotImplementedError
+        raise TypeError("this needs products with the adjoint, but the operator has no rmatvec")
 
     def own_block(self) -> "Operator":
         """Return the part that acts within this process, with its entries if they are known."""

@@ -53,7 +53,6 @@ def show_config() -> None:
         "llvmlite": llvmlite.__version__,
         "CPU": f"{host.cpu} ({platform.machine()})",
         "CPU features": " ".join(name for name in _NOTABLE_FEATURES if name in features),
-        "threading layer": "jitstride's own workers",
         "threads": f"{get_num_threads()} (at most {cores.thread_limit()})",
         "precompiled": f"{sum(map(bool, shipped))} kernels (of {len(shipped)}) suit this CPU",
         "cache folder": store.writable_folder() or "none is writable: set NUMBA_CACHE_DIR",

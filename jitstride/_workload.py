@@ -15,9 +15,9 @@ from jitstride import linalg, sparse
 from jitstride._copy import copy_into, gathered
 from jitstride._distributed.rows import split_columns
 from jitstride._dtypes import INT32, INT64, DType
-from jitstride._entries.residue import without_residues
+from jitstride._entries.negligible import without_negligible
 from jitstride._formats import blocks, diagonals, parts, slices, tiles
-from jitstride._formats.model import Matrix
+from jitstride._formats.model import Profile
 from jitstride._formats.table import find_table
 from jitstride._gallery import grid_operator
 from jitstride._io.files import load
@@ -121,7 +121,7 @@ def _solve(dtype: DType, index: DType) -> None:
     linalg.cg(A, x := np.arange(A.shape[0]).astype(dtype), rtol=0, maxiter=50)
     linalg.dot(x, x), linalg.axpby(2, x, 1, x.copy())
     noisy = A._entries.with_values(np.where(A.values.real > 0, A.values, 1e-20 * A.values))
-    without_residues(noisy, math.inf)
+    without_negligible(noisy, math.inf)
 
 
 def _multigrid(dtype: DType, index: DType) -> None:
@@ -130,20 +130,22 @@ def _multigrid(dtype: DType, index: DType) -> None:
         linalg.gmres(matrix, np.arange(A.shape[0]).astype(dtype), maxiter=1, M="amg")
 
 
+def _simple_formats(matrix: Profile) -> list[Any]:
+    offers: Any = (propose(matrix, math.inf) for propose in (diagonals.propose, slices.propose))
+    rows = blocks.Blocks(matrix, 2, np.zeros(500, bool))
+    return [*(offer.build() for offer in offers), tiles.Tiles(matrix, None), rows]
+
+
 def _tune(dtype: DType, index: DType) -> None:
     A, edges = _grid(dtype, index, 10), _triplets(dtype, index, 1000, 9000).to_csr()
-    x, matrix = np.ones(1000, dtype), Matrix(*A._entries)
+    x, matrix = np.ones(1000, dtype), Profile(*A._entries)
     (A + edges).optimize() @ x, edges.optimize() @ x, A.optimize(symmetric=True) @ x
-    built: list[Any] = [
-        propose(matrix, math.inf) for propose in (diagonals.propose, slices.propose)
-    ]
-    built = [proposal.build() for proposal in built]
+    built = _simple_formats(matrix)
     built += [parts.build(matrix, parts.Options(1, True, flag)) for flag in (False, True)]
-    built += [tiles.Tiles(matrix, factors) for factors in (None, x)]
-    built.append(blocks.Blocks(matrix, 2, np.zeros(500, bool)))
+    built.append(tiles.Tiles(matrix, x))
     for format in built:
         format.apply(x, x.copy(), 1.0, 0.0)
-    parts.propose(matrix, math.inf), built[2].renumbered(), tiles.column_factors(matrix)
+    parts.propose(matrix, math.inf), built[-3].renumbered(), tiles.column_factors(matrix)
 
 
 def _rarer_operations(dtype: DType, index: DType) -> None:
@@ -158,7 +160,7 @@ def _rarer_operations(dtype: DType, index: DType) -> None:
     coo * x, coo[1, 1], coo.diagonal(), coo.copy().eliminate_zeros(), coo @ np.c_[x, x], pairs @ x
     A @ (1j * x), A.T @ (1j * x), A.mv(1j * x, alpha=1j), (A > 0) @ x, (A * 1e9 + 0 * A).var(0)
     A @ np.ones((500, 64), dtype)
-    split_columns(A._entries, range(9))[1].multiply(x, x.copy(), 1.0, 1.0)
+    split_columns(A._entries, range(9))[1].apply(x, x.copy(), 1.0, 1.0)
 
 
 def _integers(_: DType, index: DType) -> None:
@@ -169,7 +171,7 @@ def _integers(_: DType, index: DType) -> None:
 
 def _several_unknowns(dtype: DType, index: DType) -> None:
     for size in range(2, 7):
-        matrix = Matrix(*_grid(dtype, index, 4, size)._entries)
+        matrix = Profile(*_grid(dtype, index, 4, size)._entries)
         x, options = np.ones(matrix.rows, dtype), parts.Options(size)
         built = [blocks.Blocks(matrix, size, np.ones(64, bool)), parts.build(matrix, options)]
         for format in filter(None, [*built, parts.build(matrix, parts.Options(size, False, True))]):
@@ -180,16 +182,11 @@ def _several_unknowns(dtype: DType, index: DType) -> None:
 
 
 def _other_uses_of_formats(dtype: DType, index: DType) -> None:
-    matrix = Matrix(*_grid(dtype, index, 10)._entries)
+    matrix = Profile(*_grid(dtype, index, 10)._entries)
     x, coded = np.ones(1000, dtype), parts.Options(table=find_table(matrix.values))
-    built: list[Any] = [
-        propose(matrix, math.inf) for propose in (diagonals.propose, slices.propose)
-    ]
-    built = [*(proposal.build() for proposal in built), tiles.Tiles(matrix, None)]
-    built += [parts.build(matrix, options) for options in (parts.Options(), coded)]
-    for format in (*built, blocks.Blocks(matrix, 2, np.zeros(500, bool))):
-        format.apply(x, x.copy(), 1.0, 0.0), format.transposed().apply(x, x.copy(), 1.0, 0.0)
-        format.entries()
+    built = [parts.build(matrix, options) for options in (parts.Options(), coded)]
+    for format in _simple_formats(matrix) + built:
+        format.apply(x, x.copy(), 1.0, 0.0), format.entries()
     renumbered(matrix.entries, x[:, None], np.arange(1000, dtype=INT32)[::-1].copy())
 
 

@@ -13,7 +13,7 @@ from support import finish, run_python, start_ranks
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted((ROOT / "docs" / "examples").glob("*.py"))
-THE_MANUALS_OWN = "row_maxima", "list_entries", "sum_in_windows"  # its sample kernel and format
+THE_MANUALS_OWN = "row_maxima", "list_entries"  # its sample kernel and format
 
 
 def code_in(page):

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 import jitstride as js
 from jitstride import _gallery
 from jitstride._formats import blocks, diagonals, parts, slices, tiles
-from jitstride._formats.model import Matrix
+from jitstride._formats.model import Profile
 from jitstride._runtime.threads import forced_tasks
 from support import assert_same, assert_same_bits, random_bits, random_entries, small_numbers
 
@@ -81,7 +81,7 @@ FORMATS = {
 def test_formats(family):
     nodes = sp.diags_array([1.0, 2.0, 3.0], offsets=[-1, 0, 1], shape=(100, 100))
     theirs = sp.kron(nodes, np.arange(1.0, 10).reshape(3, 3), "csr")
-    built = FORMATS[family](Matrix(*js.from_scipy(theirs, copy=False)._entries))
+    built = FORMATS[family](Profile(*js.from_scipy(theirs, copy=False)._entries))
     built.apply(X, y := np.empty(300), 1.0, 0.0)
     assert_same(y, theirs @ X)
 

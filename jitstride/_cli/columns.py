@@ -12,12 +12,12 @@ from jitstride._cli.table import parse_table
 from jitstride._dtypes import value_dtype
 from jitstride._io.files import SUFFIXES, ZIP_MAGIC, suffix_of
 from jitstride._io.replacing import replacing
-from jitstride._io.source import read_text
+from jitstride._io.source import as_text, read_bytes
 from jitstride._kernels import Array
 
 _NUMPY_SUFFIXES = (".npy", ".txt", ".csv")
 WRITTEN = tuple(suffix for suffix in (*SUFFIXES, *_NUMPY_SUFFIXES) if suffix != ".npz")
-_BANNER = re.compile(rb"[\s%]*matrixmarket", re.IGNORECASE)
+_BANNER = re.compile(r"[\s%]*matrixmarket", re.IGNORECASE)
 
 
 def _read_any(path: Path) -> js.CSRTensor | js.COOTensor | js.Tensor:
@@ -28,8 +28,8 @@ def _read_any(path: Path) -> js.CSRTensor | js.COOTensor | js.Tensor:
             if content.startswith(np.lib.format.MAGIC_PREFIX) or path.suffix.lower() == ".npy":
                 array = np.lib.format.read_array(file)
                 return js.tensor(array, value_dtype(array.dtype, "it"))
-            if not _BANNER.match(text := read_text(file).tobytes()):
-                return js.from_numpy(parse_table(text.decode(errors="replace")))
+            if not _BANNER.match(text := as_text(read_bytes(file))):
+                return js.from_numpy(parse_table(text))
         except (ValueError, TypeError, csv.Error) as error:
             raise ValueError(f"{path}: {error}") from None
     file.seek(0)

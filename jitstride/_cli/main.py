@@ -131,12 +131,8 @@ def _bench(options: argparse.Namespace) -> int:
     method: ModuleType = bench
     table, chart, oracle = report.table, report.chart, "NumPy's"
     if options.scaling:
-        method, table, chart, oracle = (
-            scaling,
-            report.scaling_table,
-            report.scaling_chart,
-            "one thread's",
-        )
+        method, oracle = scaling, "one thread's"
+        table, chart = report.scaling_table, report.scaling_chart
     with report.progress() as show:
         results = method.run(options.files, options.quick, show)
     print(json.dumps(results, indent=2) if options.json else table(results))

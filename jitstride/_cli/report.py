@@ -121,10 +121,8 @@ def scaling_table(results: Results) -> str:
     for case in results["cases"]:
         lines += ["", case["name"]]
         for op in case["operations"]:
-            cells, note = (
-                (f"{gain:.1f}x" for gain in op["speedups"]),
-                "" if op["same_bits"] else "  WRONG",
-            )
+            cells = (f"{gain:.1f}x" for gain in op["speedups"])
+            note = "" if op["same_bits"] else "  WRONG"
             lines.append(line(op["operation"], duration(op["seconds"][0]), cells, note))
     return "\n".join(lines)
 

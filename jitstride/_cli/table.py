@@ -7,7 +7,7 @@ import numpy as np
 
 from jitstride._kernels import Array
 
-_SPELLINGS = str.maketrans({"\N{MINUS SIGN}": "-", "D": "e", "d": "e", " ": None, "\xa0": None})
+_SPELLINGS = str.maketrans({"\N{MINUS SIGN}": "-", "D": "e", "d": "e", " ": None})
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")  # as 1,234.5
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")  # but a spreadsheet's #DIV/0! is a cell
@@ -76,7 +76,7 @@ def _fault(number: int, cell: str) -> ValueError:
 def parse_table(text: str) -> Array:
     """Return the numbers as a 2-D array, without titles, comments and row labels."""
     bare = (_COMMENT.sub("", line) for line in text.splitlines())
-    lines = [(n, line) for n, line in enumerate(bare, 1) if line.strip(' \t\xa0,;"')]
+    lines = [(n, line) for n, line in enumerate(bare, 1) if line.strip(' \t,;"')]
     first = next((i for i, (_, line) in enumerate(lines) if _FIRST_VALUE.match(line)), None)
     if first is None:
         raise (

@@ -1,4 +1,4 @@
-"""Plan a reduction from layouts alone: cut the items into boxes, and those into groups and rows.
+"""Plan a reduction from layouts alone: cut the items into boxes, and those into slabs and rows.
 
 An axis has three strides: the bytes of x and of y, and the items of the output. That of a reduced
 axis is 0; a fourth is then the step of the index that is reported.
@@ -10,12 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitstride._copy.axes import Axis, Ints, fused
 from jitstride._copy.plan import plan_move
 from jitstride._copy.tiling import (
-    Axis,
-    Ints,
     evened,
-    fused,
     growing_chunks,
     leading_run,
     mover_address,
@@ -127,16 +125,16 @@ class Boxes:
         for _, _, size in outputs:
             slots, steps = [a.extent for a in kept], [a.strides[_OUT] * size for a in kept]
             moves.append((slots, steps, packed(slots, size)[0], size, False))
-        first_group = len(order) - len(kept) + rank * is_vertical
-        rows, groups = (
+        first_slab = len(order) - len(kept) + rank * is_vertical
+        rows, slabs = (
             row_offsets(extents[dims], strides[dims][:, [_X, _Y, _INDEX]]).ravel()
-            for dims in (slice(rank, first_group), slice(first_group, None))
+            for dims in (slice(rank, first_slab), slice(first_slab, None))
         )
         index_step = order[0].strides[_INDEX] if order else 0
         x_step = self._sizes[_X] if moves[_X] else in_place[_X]
-        header = is_vertical, run, len(rows) // 3, len(groups) // 3, is_spread, index_step, x_step
+        header = is_vertical, run, len(rows) // 3, len(slabs) // 3, is_spread, index_step, x_step
         at = start + tiled.BOX_FIELDS + len(outputs) * tiled.OUTPUT_FIELDS
-        at += len(header) + len(rows) + len(groups)
+        at += len(header) + len(rows) + len(slabs)
         is_dense = leading_run(axes, _X, self._sizes[_X]) == len(axes)
         is_dense &= _size(axes) * self._sizes[_X] <= tiled.BOX_BYTES
         words, plans = [_size(kept), _size(axes) // _size(kept), is_dense], []
@@ -147,7 +145,7 @@ class Boxes:
                 words += *fields, mover_address(plan.run), at, (at := at + plan.table.size)
             else:
                 words += 0, 0, 0
-        return [np.array([*words, *header], np.intp), rows, groups, *(p.table for p in plans)]
+        return [np.array([*words, *header], np.intp), rows, slabs, *(p.table for p in plans)]
 
     def table(self, loop: int, outputs: list[Output]) -> Array:
         """Return what `run_reduction` reads."""

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from jitstride._copy import float_errors
+from jitstride._copy.axes import broadcast_strides
 from jitstride._copy.plan import is_worth_streaming
 from jitstride._copy.recycling import is_reused
-from jitstride._copy.tiling import broadcast_strides, plan_pass
+from jitstride._copy.tiling import plan_pass
 from jitstride._kernels import Array
 from jitstride._kernels.copy.tiled import BUFFERED, DIRECT, DRY, MASKED, STREAMED, TILES, run_tiles
 from jitstride._kernels.copy.walk import DATA_FIELD

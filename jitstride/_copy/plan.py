@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitstride._copy.axes import Ints, ascending, fused
 from jitstride._copy.windows import find_windows
 from jitstride._kernels import Array
 from jitstride._kernels.copy import gather, transpose, walk
-from jitstride._kernels.copy.walk import MAX_GROUP, REGISTER_BYTES, TILE_BLOCK_BYTES
+from jitstride._kernels.copy.walk import MAX_EDGE, REGISTER_BYTES, TILE_BLOCK_BYTES
 from jitstride._kernels.simd.shuffles import WINDOW, byte_lookup
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.machine import LINE_BYTES
@@ -36,7 +37,6 @@ _THREADED_BYTES = 768 * 1024
 _KERNEL_START_NS, _ROW_NS, _ITEM_NS = 2500, 6, 0.25
 _PLANS_KEPT = 256  # of about 8 KiB each
 _TARGET, _SOURCE = range(2)
-Ints = tuple[int, ...]
 
 
 class Plan(NamedTuple):
@@ -56,7 +56,7 @@ class _Axis:
 
 
 @dataclass
-class _Group:
+class _Edge:
     limit: int
     walks: list[tuple[_Axis, range, int]] = field(default_factory=list)  # positions, and the last
     size: int = 1
@@ -65,7 +65,7 @@ class _Group:
     def add(self, axis: _Axis, multiple: int = 1) -> None:
         """Take in an axis: whole, or in near-equal chunks if that would pass the limit.
 
-        Of an axis that the other group has cut, take in several of those pieces.
+        Of an axis that the other edge has cut, take in several of those pieces.
         """
         piece = axis.chunk or 1
         room = self.limit // self.size * piece
@@ -78,7 +78,7 @@ class _Group:
         self.size *= len(positions)
         self.is_open = axis.chunk == axis.extent and 2 * self.size <= self.limit
 
-    def offsets(self, side: int, most: int = MAX_GROUP) -> Array:
+    def offsets(self, side: int, most: int = MAX_EDGE) -> Array:
         """Return where the items lie; of a long row, whose kernels need only its step, a part."""
         offsets = np.zeros(1, np.intp)
         for axis, positions, last in self.walks:
@@ -91,21 +91,11 @@ class _Planner:
     def __init__(
         self, shape: Ints, target: Ints, source: Ints, itemsize: int, into_cache: bool = False
     ) -> None:
-        dims = zip(shape, target, source, strict=True)
-        axes = [_Axis(extent, strides) for extent, *strides in dims if extent > 1]
-        self.into_cache = into_cache
-        self.starts = [0, 0]
-        self.axes: list[_Axis] = []
-        self.size = self.itemsize = itemsize
-        for axis in sorted(axes, key=lambda axis: abs(axis.strides[_TARGET])):
-            self._make_ascending(axis, _TARGET)
-            last = self.axes[-1] if self.axes else None
-            if last is None and axis.strides == [self.size, self.size]:
-                self.size *= axis.extent  # what is contiguous on both sides is one item
-            elif last and axis.strides == [last.extent * stride for stride in last.strides]:
-                last.extent *= axis.extent
-            else:
-                self.axes.append(axis)
+        axes, self.starts = ascending(shape, (target, source), _TARGET)
+        self.axes = [_Axis(extent, [*strides]) for extent, strides in fused(axes, _TARGET)]
+        self.into_cache, self.size, self.itemsize = into_cache, itemsize, itemsize
+        if self.axes and self.axes[0].strides == [itemsize, itemsize]:
+            self.size *= self.axes.pop(0).extent  # what is contiguous on both sides is one item
 
     def plan(self) -> Plan:
         """Use the first method that suits the layouts."""
@@ -162,25 +152,25 @@ class _Planner:
         free = (axis for axis in self.axes if not axis.chunk)
         return min(free, key=lambda axis: abs(axis.strides[side]) or math.inf, default=None)
 
-    def _filled(self, side: int, limit: int) -> _Group:
-        group = _Group(limit, is_open=limit > 1)
-        while group.is_open and (axes := [a for a in self.axes if a.chunk < a.extent]):
-            group.add(min(axes, key=lambda a: abs(a.strides[side]) * (a.chunk or 1) or math.inf))
-        return group
+    def _filled(self, side: int, limit: int) -> _Edge:
+        edge = _Edge(limit, is_open=limit > 1)
+        while edge.is_open and (axes := [a for a in self.axes if a.chunk < a.extent]):
+            edge.add(min(axes, key=lambda a: abs(a.strides[side]) * (a.chunk or 1) or math.inf))
+        return edge
 
-    def _extend(self, group: _Group, side: int, multiple: int = 1) -> None:
-        """Add the axis that keeps a group contiguous on one side, or close the group."""
+    def _extend(self, edge: _Edge, side: int, multiple: int = 1) -> None:
+        """Add the axis that keeps an edge contiguous on one side, or close the edge."""
         axis = self._closest(side)
-        if axis and abs(axis.strides[side]) == self.size * group.size:
+        if axis and abs(axis.strides[side]) == self.size * edge.size:
             self._make_ascending(axis, side)
-            group.add(axis, multiple)
+            edge.add(axis, multiple)
         else:
-            group.is_open = False
+            edge.is_open = False
 
-    def _rows(self) -> tuple[_Group, _Group]:
-        inner = _Group(_ROW_BLOCK_BYTES // self.size)
+    def _rows(self) -> tuple[_Edge, _Edge]:
+        inner = _Edge(_ROW_BLOCK_BYTES // self.size)
         inner.add(self.axes[0], LINE_BYTES)
-        return inner, self._filled(_TARGET, min(MAX_GROUP, inner.limit // inner.size))
+        return inner, self._filled(_TARGET, min(MAX_EDGE, inner.limit // inner.size))
 
     def _packed(self) -> Plan | None:
         target_step, source_step = self.axes[0].strides
@@ -196,7 +186,7 @@ class _Planner:
 
     def _channels(self, packed_side: int) -> Plan | None:
         """Convert between pixels of a few channels on one side and planes on the other."""
-        channels = _Group(_MAX_CHANNELS)
+        channels = _Edge(_MAX_CHANNELS)
         self._extend(channels, packed_side)
         pixel_bytes = channels.size * self.size
         axis = self._closest(packed_side)
@@ -206,7 +196,7 @@ class _Planner:
             return None
         if (axis.strides[packed_side], axis.strides[1 - packed_side]) != (pixel_bytes, self.size):
             return None
-        pixels = _Group(_ROW_BLOCK_BYTES // pixel_bytes)
+        pixels = _Edge(_ROW_BLOCK_BYTES // pixel_bytes)
         pixels.add(axis, REGISTER_BYTES)
         if packed_side == _SOURCE:
             return self._finish(transpose.split_kernel(self.size, channels.size), pixels, channels)
@@ -219,10 +209,10 @@ class _Planner:
         closest = self._closest(_SOURCE)
         is_far = closest and abs(closest.strides[_TARGET]) * _FEW_ROWS >= _SCATTERED_BYTES
         row_bytes = _FAR_TILE_ROW_BYTES if is_far else _TILE_ROW_BYTES
-        inner = _Group(min(MAX_GROUP, row_bytes // self.size))
-        across = _Group(TILE_BLOCK_BYTES // (inner.limit * self.size))
+        inner = _Edge(min(MAX_EDGE, row_bytes // self.size))
+        across = _Edge(TILE_BLOCK_BYTES // (inner.limit * self.size))
         if self.into_cache:
-            inner, across = _Group(MAX_GROUP), _Group(MAX_GROUP)
+            inner, across = _Edge(MAX_EDGE), _Edge(MAX_EDGE)
         while inner.is_open or across.is_open:
             if inner.is_open and (inner.size <= across.size or not across.is_open):
                 self._extend(inner, _TARGET, side)
@@ -231,7 +221,7 @@ class _Planner:
         if inner.size * 2 <= inner.limit and across.walks:  # short rows leave room for more of them
             for axis, _, _ in across.walks:
                 axis.chunk = 0
-            across = _Group(min(MAX_GROUP, TILE_BLOCK_BYTES // 2 // (inner.size * self.size)))
+            across = _Edge(min(MAX_EDGE, TILE_BLOCK_BYTES // 2 // (inner.size * self.size)))
             while across.is_open:
                 self._extend(across, _SOURCE, side)
         while side > min(inner.size, across.size):
@@ -253,7 +243,7 @@ class _Planner:
 
     def _picks(self, row_bytes: int) -> Plan | None:
         """Gather small items with byte shuffles, if that takes fewer steps than moving each."""
-        inner = _Group(row_bytes // self.size)
+        inner = _Edge(row_bytes // self.size)
         while inner.is_open:
             self._extend(inner, _TARGET, WINDOW)
         if inner.size * self.size < WINDOW or not byte_lookup():
@@ -261,14 +251,14 @@ class _Planner:
         sources = (inner.offsets(_SOURCE, inner.size)[:, None] + np.arange(self.size)).ravel()
         moves = WINDOW // self.size * (1 if self.size in _WHOLE_SIZES else 2)
         most = min(
-            max(moves // 2 + 1, 4) if self.size < 8 else moves // 2, MAX_GROUP * 8 // row_bytes
+            max(moves // 2 + 1, 4) if self.size < 8 else moves // 2, MAX_EDGE * 8 // row_bytes
         )
         if not (found := find_windows(sources, most)):
             return None
         starts, masks = found
         across = self._filled(_SOURCE, _ROW_BLOCK_BYTES // row_bytes)
         run = gather.picking_kernel(starts.shape[1])
-        plan = self._finish(run, _Group(1, size=sources.size), across)
+        plan = self._finish(run, _Edge(1, size=sources.size), across)
         plan.table[walk.INNER_FROM :][: starts.size] = starts.ravel()
         plan.table[walk.INNER_TO :].view(np.uint8)[: masks.size] = masks.ravel()
         return plan
@@ -291,7 +281,7 @@ class _Planner:
                 size *= axis.extent
         return size
 
-    def _finish(self, run: kernel, inner: _Group, across: _Group, scattered: bool = False) -> Plan:
+    def _finish(self, run: kernel, inner: _Edge, across: _Edge, scattered: bool = False) -> Plan:
         outer = [
             (math.ceil(axis.extent / chunk), chunk, axis.extent - chunk, *axis.strides)
             for axis in self.axes

@@ -2,18 +2,15 @@
 
 import functools
 import math
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from jitstride._copy.axes import Axis, Ints, ascending, broadcast_strides, fused
 from jitstride._copy.plan import plan_move
 from jitstride._kernels import Array
 from jitstride._kernels.copy import tiled
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.machine import LINE_BYTES
-
-Ints = tuple[int, ...]
 
 _TILE_ITEMS = 32 * 1024
 _TILE_BYTES = 128 * 1024  # of all staged operands together; the rest of the stage is for padding
@@ -23,30 +20,6 @@ _PREFETCHED_BYTES = 4096  # the hardware follows a longer row by itself
 _BROADCAST_WEIGHT = 8  # a broadcast operand is read again and again, so mostly from cache
 _STREAMED_RUN_BYTES = 256
 _PASSES_KEPT = 64
-
-
-class Axis(NamedTuple):
-    """A dimension that several operands share."""
-
-    extent: int
-    strides: Ints  # in each operand
-
-
-def broadcast_strides(shape: Sequence[int], strides: Sequence[int], rank: int) -> Ints:
-    """Return an array's strides when it is broadcast to a rank: 0 along each axis of extent 1."""
-    dims = zip(shape, strides, strict=True)
-    return (0,) * (rank - len(shape)) + tuple([step * (n > 1) for n, step in dims])
-
-
-def fused(axes: Iterable[Axis], lead: int = 0) -> list[Axis]:
-    """Return the axes in one operand's order, joined where all operands step evenly across."""
-    joined: list[Axis] = []
-    for extent, strides in sorted(axes, key=lambda axis: abs(axis.strides[lead]) or math.inf):
-        if joined and strides == tuple(joined[-1].extent * step for step in joined[-1].strides):
-            joined[-1] = Axis(joined[-1].extent * extent, joined[-1].strides)
-        elif extent > 1:
-            joined.append(Axis(extent, strides))
-    return joined
 
 
 def leading_run(axes: list[Axis], operand: int, step: int) -> int:
@@ -75,17 +48,6 @@ def row_offsets(extents: list[int], strides: Array) -> Array:
     for extent, steps in zip(extents, strides, strict=True):
         offsets = (np.arange(extent)[:, None, None] * steps + offsets).reshape(-1, len(steps))
     return offsets
-
-
-def _ascending(shape: Ints, layouts: tuple[Ints, ...], lead: int) -> tuple[list[Axis], list[int]]:
-    """Return the axes, reversed where they descend in one operand, and where each starts."""
-    axes, starts = [], [0] * len(layouts)
-    for extent, strides in zip(shape, zip(*layouts, strict=True), strict=True):
-        if strides[lead] < 0:
-            starts = [at + (extent - 1) * step for at, step in zip(starts, strides, strict=True)]
-            strides = tuple(-stride for stride in strides)
-        axes.append(Axis(extent, strides))
-    return axes, starts
 
 
 def _frontier(
@@ -249,6 +211,6 @@ def plan_pass(
     The target comes first. `mode` is how to write it; short rows are never streamed. The loop
     sees the items in the order in which they lie in operand `lead`.
     """
-    axes, starts = _ascending(shape, layouts, lead)
+    axes, starts = ascending(shape, layouts, lead)
     axes = fused(axes, lead)
     return _parts(axes, growing_chunks(axes), starts, sizes, mode)

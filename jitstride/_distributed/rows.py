@@ -9,9 +9,8 @@ from jitstride._dtypes import INT32, accumulator_dtype
 from jitstride._entries.build import Target
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import run_filter
-from jitstride._entries.product import EntriesOperator, SparseOperator
-from jitstride._formats.blocks import Groups
-from jitstride._formats.choice import tuned
+from jitstride._formats.blocks import BlockRows
+from jitstride._formats.operators import Plain
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import filter as rules
 from jitstride._operator import Operator, Partition, Use
@@ -22,7 +21,7 @@ if TYPE_CHECKING:  # the build runs `split_columns` without MPI
 _MAX_LOCAL_EXTENT = 2**31 - 1
 
 
-def split_columns(rows: Entries, own: range) -> tuple[Entries, Groups, Array]:
+def split_columns(rows: Entries, own: range) -> tuple[Entries, BlockRows, Array]:
     """Return the block of the own columns, that of the others, and which columns those are."""
     bounds, height = (own.start, own.stop), rows.shape[0]
     target = Target(rows.shape, accumulator_dtype(rows.dtype), (INT32, INT32))
@@ -30,7 +29,7 @@ def split_columns(rows: Entries, own: range) -> tuple[Entries, Groups, Array]:
     ghost_cols, renumbered = np.unique(cols, return_inverse=True)
     if max(height, len(own), ghost_cols.size) > _MAX_LOCAL_EXTENT:
         raise ValueError(f"a rank can hold at most {_MAX_LOCAL_EXTENT} rows or columns: use more")
-    ghost = Groups((ghost_indptr, renumbered, values), 1, ghost_indptr[1:] > ghost_indptr[:-1])
+    ghost = BlockRows((ghost_indptr, renumbered, values), 1, ghost_indptr[1:] > ghost_indptr[:-1])
     target = Target((height, len(own)), rows.dtype, (INT32, INT32))
     return run_filter(rows, rules.in_range, bounds, target), ghost, ghost_cols
 
@@ -38,17 +37,19 @@ def split_columns(rows: Entries, own: range) -> tuple[Entries, Groups, Array]:
 class OwnRows(Operator):
     """Multiplies the block of the own columns while the other entries of x are on their way."""
 
-    def __init__(self, local: Entries, ghost: Groups, halo: "Halo", partition: Partition) -> None:
-        self._local: SparseOperator = EntriesOperator(local)
+    def __init__(
+        self, local: Entries, ghost: BlockRows, halo: "Halo", partition: Partition
+    ) -> None:
+        self._local: Operator = Plain(local)
         self._ghost, self._halo, self._is_optimized = ghost, halo, False
         self.shape, self.dtype, self.partition = local.shape, local.dtype, partition
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         with self._halo.exchange(x) as ghosts:
             self._local.apply(x, y, alpha, beta)
-        self._ghost.multiply(ghosts, y, alpha, type(alpha)(1))
+        self._ghost.apply(ghosts, y, alpha, type(alpha)(1))
 
-    def diagonal(self) -> Array:
+    def diagonal(self) -> Array | None:
         return self._local.diagonal()
 
     def own_block(self) -> Operator:
@@ -57,7 +58,6 @@ class OwnRows(Operator):
     def optimized(self, use: Use) -> "OwnRows":
         if self._is_optimized:
             return self
-        result, entries = copy.copy(self), self._local.entries()
-        chosen = tuned(entries, use._replace(can_renumber=False))
-        result._local, result._is_optimized = chosen or self._local, True
+        result, use = copy.copy(self), use._replace(can_renumber=False)
+        result._local, result._is_optimized = self._local.optimized(use), True
         return result

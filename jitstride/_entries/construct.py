@@ -13,9 +13,8 @@ from jitstride._entries.build import Target, common_index_dtypes, count_then_fil
 from jitstride._entries.checks import checked_shape
 from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CooPattern
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.sparse import construct
-from jitstride._kernels.sparse.build import Matrix
 from jitstride._runtime.threads import tasks_for
 
 
@@ -89,7 +88,7 @@ def kronecker_triplets(a: Entries, b: Entries) -> Entries:
     return Entries(CooPattern(rows, cols, shape), values)
 
 
-def _interleave(band: list[tuple[int, Entries]], filled: int, out: Matrix) -> None:
+def _interleave(band: list[tuple[int, Entries]], filled: int, out: Csr) -> None:
     """Write pieces side by side. Each row's end is set to its start, and the pieces advance it."""
     cursors = out[0]
     for number, starts in enumerate(

@@ -11,7 +11,9 @@ from jitstride._entries.entries import Entries
 from jitstride._entries.transposition import transposed_rows
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import construct
+from jitstride._kernels.sparse.densify import densify_compressed, densify_triplets
 from jitstride._runtime.machine import require_memory
+from jitstride._runtime.threads import tasks_for
 
 # The C library maps an allocation this large afresh, so its zeros cost nothing until touched.
 _FRESH_PAGES_FROM_BYTES = 32 << 20
@@ -27,8 +29,16 @@ def to_dense(matrix: Entries, dense: Array | None = None) -> Array:
         require_memory(nbytes, f"a dense array of shape {shape}")
         is_fresh = nbytes >= _FRESH_PAGES_FROM_BYTES and matrix.pattern.is_canonical
         dense = (np.zeros if is_fresh else np.empty)(shape, matrix.dtype)
-    if dense.size:
-        matrix.pattern.densify(matrix.values, dense, is_fresh)
+    if not dense.size:
+        return dense
+    tasks = tasks_for(matrix.values.size + dense.size // 4, per_thread=1)
+    values, out = kernel_view(matrix.values).reshape(-1), kernel_view(dense)
+    if matrix.pattern.is_compressed:
+        out = out.reshape(*matrix.shape, -1)
+        densify_compressed(tasks, (*matrix.pattern.arrays, values), out, is_fresh)
+    else:
+        pattern = matrix.pattern.triplets()
+        densify_triplets(tasks, (*pattern.arrays, values), pattern.by_row.bounds, out, is_fresh)
     return dense
 
 

@@ -12,8 +12,8 @@ from jitstride._entries.entries import Entries
 from jitstride._entries.filter import diagonal_positions
 from jitstride._entries.pattern import CooPattern
 from jitstride._kernels import Array
-from jitstride._kernels.sparse.fold import sum_diagonal
 from jitstride._kernels.sparse.segments import count_up
+from jitstride._kernels.sparse.take import sum_diagonal
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
 

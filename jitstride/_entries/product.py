@@ -1,109 +1,50 @@
-"""Sparse matrices as operators."""
+"""Choose and run the kernel for a product with a vector or a block of columns."""
 
-import abc
 from typing import Any
 
 import numpy as np
 
-from jitstride._arrays import owner_of
-from jitstride._entries import convert, values
-from jitstride._entries.diagonal import diagonal_of
-from jitstride._entries.entries import Entries
+from jitstride._dtypes import kernel_view
+from jitstride._entries.pattern import CooPattern, CsrPattern, Pattern
 from jitstride._kernels import Array
-from jitstride._operator import Operator
-from jitstride._runtime.scratch import scratch
+from jitstride._kernels.sparse.spmm import PANEL_BYTES, block_product_kernel
+from jitstride._kernels.sparse.spmv import CHUNK, csr_product, sum_chunks
+from jitstride._runtime.threads import tasks_for
+from jitstride._space import scale_into, unscaled_room
+
+_TASKS_AROUND_HUBS = 4  # times the usual number, since those that hold a hub have little left to do
+_FEW_CHUNKS = 16 * CHUNK  # entries; sharing so few would not repay a second launch
+_NO_CHUNKS = {np.dtype(code): np.empty(0, code) for code in "?bhiqBHIQfdFD"}
 
 
-class SparseOperator(Operator):
-    """An operator whose entries can be listed."""
-
-    nnz: int
-
-    @property
-    @abc.abstractmethod
-    def nbytes(self) -> int:
-        """The bytes that it holds."""
-
-    @abc.abstractmethod
-    def entries(self) -> Entries:
-        """Return the entries, which may be its own memory."""
-
-    @abc.abstractmethod
-    def transposed(self) -> "SparseOperator":
-        """Return the transpose, which shares this operator's memory."""
-
-    def conjugated(self) -> "SparseOperator":
-        """Return the complex conjugate, which shares this operator's memory."""
-        return _Conjugate(self) if self.dtype.kind == "c" else self
-
-    def adjoint(self) -> "SparseOperator":
-        return self.transposed().conjugated()
-
-    def diagonal(self, shift: int = 0) -> Array:
-        return diagonal_of(self.entries(), shift)
+def _multiply_block(pattern: CsrPattern, values: Array, x: Array, y: Array) -> None:
+    if y.dtype.kind == "c" and values.dtype.kind != "c":
+        x, y = x.view(y.real.dtype), y.view(y.real.dtype)
+    width = y.shape[1]
+    panel = min(1 << (width.bit_length() - 1), PANEL_BYTES // max(y.itemsize, 4))
+    tasks = tasks_for(pattern.work * (1 + width // 4))
+    block_product_kernel(panel)(tasks, *pattern.arrays, kernel_view(values), x, y)
 
 
-class EntriesOperator(SparseOperator):
-    """Multiplies by the entries as they are stored, so it sees later writes to their values."""
-
-    def __init__(self, entries: Entries) -> None:
-        self._entries, (self._pattern, self._values) = entries, entries
-        self.shape, self.dtype, self.nnz = entries.shape, entries.dtype, entries.nnz
-        self._owner = owner_of(self._values)
-
-    @property
-    def nbytes(self) -> int:
-        return self._pattern.nbytes + self._values.nbytes
-
-    def entries(self) -> Entries:
-        return self._entries
-
-    def transposed(self) -> SparseOperator:
-        return EntriesOperator(self._entries.transposed())
-
-    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        if y.dtype is self.dtype:
-            self._pattern.multiply(self._values, x, y, alpha, beta)
-        else:
-            pattern, values = convert.ready_to_promote(self._entries, y.dtype)
-            pattern.multiply(values, x, y, alpha, beta)
-
-    def reads(self, array: Array) -> bool:
-        if self._owner is not None and array.flags.owndata:  # quicker than comparing addresses
-            if array is self._owner:
-                return True
-        elif np.may_share_memory(array, self._values):
-            return True
-        # Only an integer array can be an index array that was shared with copy=False.
-        return array.dtype.kind == "i" and any(
-            np.may_share_memory(array, indices) for indices in self._pattern.arrays
-        )
-
-
-class _Conjugate(SparseOperator):
-    def __init__(self, base: SparseOperator) -> None:
-        self._base = base
-        self.shape, self.dtype, self.nnz = base.shape, base.dtype, base.nnz
-
-    @property
-    def nbytes(self) -> int:
-        return self._base.nbytes
-
-    def entries(self) -> Entries:
-        return values.conjugated(self._base.entries())
-
-    def transposed(self) -> SparseOperator:
-        return _Conjugate(self._base.transposed())
-
-    def conjugated(self) -> SparseOperator:
-        return self._base
-
-    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        if beta != 0:
-            values.apply(np.conjugate, y, out=y)
-        x = values.apply(np.conjugate, x, out=scratch(self, x.shape, x.dtype))
-        self._base.apply(x, y, alpha.conjugate(), beta.conjugate())
-        values.apply(np.conjugate, y, out=y)
-
-    def reads(self, array: Array) -> bool:
-        return self._base.reads(array)
+def multiply(pattern: Pattern, values: Array, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+    """Set `y = alpha A x + beta y`."""
+    if type(pattern) is CooPattern:
+        pattern.by_row.multiply(pattern.cols, False, values, x, y, alpha, beta)
+    elif type(pattern) is not CsrPattern:
+        is_compressed = pattern.transposed().is_compressed
+        pattern.by_col.multiply(pattern.arrays[0], is_compressed, values, x, y, alpha, beta)
+    elif x.ndim == 2:
+        _multiply_block(pattern, values, x, product := unscaled_room(y, beta))
+        scale_into(y, product, alpha, beta)
+    else:
+        tasks, chunk_sums = tasks_for(pattern.work), _NO_CHUNKS[y.dtype]
+        values = kernel_view(values)
+        if (
+            pattern.nnz > _FEW_CHUNKS
+            and tasks > 1
+            and (hubs := pattern.hub_chunks()).size * CHUNK * tasks > pattern.nnz
+        ):
+            chunk_sums = np.empty(pattern.nnz // CHUNK, y.dtype)
+            sum_chunks(tasks, hubs, pattern.cols, values, x, chunk_sums)
+            tasks *= _TASKS_AROUND_HUBS
+        csr_product(tasks, pattern.indptr, pattern.cols, values, x, y, alpha, beta, chunk_sums)

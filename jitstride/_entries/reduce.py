@@ -23,12 +23,13 @@ from jitstride._entries import convert
 from jitstride._entries.entries import Entries
 from jitstride._entries.scatter import Segments, span_starts
 from jitstride._kernels import Array
-from jitstride._kernels.sparse import fold
+from jitstride._kernels.sparse import reduce as maps
 from jitstride._kernels.sparse.order import larger, smaller
+from jitstride._kernels.sparse.softmax import softmax_rows
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
 
-_OVER_SPANS: dict[Any, np.ufunc] = {fold.add: np.add, larger: np.maximum, smaller: np.minimum}
+_OVER_SPANS: dict[Any, np.ufunc] = {maps.add: np.add, larger: np.maximum, smaller: np.minimum}
 _NARROW_SPREAD = 1e-3  # of the mean, whose own rounding error then shows in the variance
 
 
@@ -36,24 +37,24 @@ def _double(dtype: DType) -> DType:
     return np.dtype(complex if dtype.kind == "c" else float)
 
 
-def _fold(
+def _reduce(
     matrix: Entries,
     axis: int | None,
-    term: Callable[..., Any],
+    mapper: Callable[..., Any],
     start: Any,
-    merge: Callable[..., Any] = fold.add,
+    combine: Callable[..., Any] = maps.add,
     extra: Any = (0,),
 ) -> Array:
-    """Fold the terms of each line's stored values, in the dtype of `start`."""
-    kernels, first = fold.fold_kernels(term, merge), np.array([start])
+    """Map each line's stored values, and combine them in the dtype of `start`."""
+    kernels, first = maps.reducing_kernels(mapper, combine), np.array([start])
     inputs = ordered_view(matrix.values), np.asarray(extra, _double(matrix.dtype)), first
     if axis is None:
-        totals = Segments(span_starts(matrix.nnz)).fold(kernels, inputs)
+        totals = Segments(span_starts(matrix.nnz)).reduce(kernels, inputs)
         with np.errstate(all="ignore"):
-            return _OVER_SPANS[merge].reduce(np.append(first, totals), keepdims=True)
+            return _OVER_SPANS[combine].reduce(np.append(first, totals), keepdims=True)
     lines = matrix.shape[1 - axis]
     require_memory(lines * first.itemsize, f"a result of {lines} items")
-    return matrix.pattern.lines(1 - axis).fold(kernels, inputs)
+    return matrix.pattern.lines(1 - axis).reduce(kernels, inputs)
 
 
 def _line_length(matrix: Entries, axis: int | None) -> int:
@@ -65,14 +66,14 @@ def _absent(matrix: Entries, axis: int | None) -> Array:
     if axis is None:
         return np.array([float(_line_length(matrix, axis) - matrix.nnz)])
     # Any array of the right length will do for the values, and an index array needs no new kernel.
-    counts = _fold(matrix.with_values(matrix.pattern.arrays[1]), axis, fold.one, 0)
+    counts = _reduce(matrix.with_values(matrix.pattern.arrays[1]), axis, maps.one, 0)
     return np.subtract(matrix.shape[axis], counts, out=counts)
 
 
 def _wide_sums(matrix: Entries, axis: int | None, dtype: DType) -> Array:
     """Return the sums in 64 bits, so that long float32 ones do not drift."""
     wide = _double(dtype) if dtype.kind in "fc" else np.dtype("u8" if dtype.kind == "u" else "i8")
-    return _fold(convert.ready_to_promote(matrix, wide), axis, fold.itself, wide.type(0))
+    return _reduce(convert.ready_to_promote(matrix, wide), axis, maps.itself, wide.type(0))
 
 
 def _rounded(totals: Array, dtype: DType) -> Array:
@@ -105,7 +106,7 @@ def means(matrix: Entries, axis: int | None, dtype: DType | None = None) -> Arra
 
 
 def _squares_about(matrix: Entries, axis: int | None, centres: Array, absent: Array) -> Array:
-    squares = _fold(matrix, axis, fold.squared_distance, 0.0, extra=centres)
+    squares = _reduce(matrix, axis, maps.squared_distance, 0.0, extra=centres)
     squares += (np.abs(centres) * np.sqrt(absent)) ** 2
     return squares
 
@@ -118,7 +119,7 @@ def variances(matrix: Entries, axis: int | None, ddof: float, dtype: DType | Non
         squares = _squares_about(matrix, axis, centres, absent)
         spreads = np.sqrt(squares / length)
         if ((spreads < _NARROW_SPREAD * np.abs(centres)) | (spreads == math.inf)).any():
-            gaps = _fold(matrix, axis, fold.distance, centres.dtype.type(0), extra=centres)
+            gaps = _reduce(matrix, axis, maps.distance, centres.dtype.type(0), extra=centres)
             centres += (gaps - absent * centres) / length
             squares = _squares_about(matrix, axis, centres, absent)
         squares /= max(0.0, length - ddof)
@@ -137,22 +138,22 @@ def extremes(matrix: Entries, axis: int | None, is_max: bool) -> Array:
     dtype: DType = (
         np.dtype(np.uint8) if matrix.dtype.kind == "b" else accumulator_dtype(matrix.dtype)
     )
-    merge, absent = larger if is_max else smaller, _absent(matrix, axis)
+    combine, absent = larger if is_max else smaller, _absent(matrix, axis)
     if absent.all():
-        return _rounded(_fold(matrix, axis, fold.itself, dtype.type(0), merge), matrix.dtype)
+        return _rounded(_reduce(matrix, axis, maps.itself, dtype.type(0), combine), matrix.dtype)
     start: Any = -math.inf if is_max else math.inf
     if dtype.kind in "iu":
         start = np.iinfo(dtype).min if is_max else np.iinfo(dtype).max
     start = dtype.type(complex(start, start) if dtype.kind == "c" else start)
-    totals = _fold(matrix, axis, fold.itself, start, merge)
+    totals = _reduce(matrix, axis, maps.itself, start, combine)
     with np.errstate(all="ignore"):
-        _OVER_SPANS[merge](totals, 0, out=totals, where=absent > 0)
+        _OVER_SPANS[combine](totals, 0, out=totals, where=absent > 0)
     return _rounded(totals, matrix.dtype)
 
 
 def nonzero_counts(matrix: Entries, axis: int | None) -> Array:
     """Return the numbers of elements other than 0."""
-    return _fold(convert.without_duplicates(matrix), axis, fold.is_nonzero, 0)
+    return _reduce(convert.without_duplicates(matrix), axis, maps.is_nonzero, 0)
 
 
 def empty_rows(matrix: Entries) -> Array:
@@ -161,15 +162,15 @@ def empty_rows(matrix: Entries) -> Array:
 
 
 def _extreme_magnitudes(matrix: Entries, axis: int | None, is_max: bool) -> Array:
-    start, merge = (0.0, larger) if is_max else (math.inf, smaller)
-    return _fold(matrix, axis, fold.magnitude, start, merge)
+    start, combine = (0.0, larger) if is_max else (math.inf, smaller)
+    return _reduce(matrix, axis, maps.magnitude, start, combine)
 
 
 def _scaled_norms(matrix: Entries, axis: int | None, order: float) -> Array:
     """Divide by each line's dominant entry first, so that no power leaves the range of floats."""
     scales = _extreme_magnitudes(matrix, axis, order > 0)
     scales[(scales == 0) | ~np.isfinite(scales)] = 1
-    powers = _fold(matrix, axis, fold.scaled_power, 0.0, extra=np.append(scales, order))
+    powers = _reduce(matrix, axis, maps.scaled_power, 0.0, extra=np.append(scales, order))
     return scales * powers ** (1 / order)
 
 
@@ -179,9 +180,9 @@ def vector_norms(matrix: Entries, axis: int | None, order: float) -> Array:
     if order == 0:
         return nonzero_counts(matrix, axis).astype(float)
     if order == 1:
-        return _fold(matrix, axis, fold.magnitude, 0.0)
+        return _reduce(matrix, axis, maps.magnitude, 0.0)
     if order == 2:
-        squares, (least, most) = _fold(matrix, axis, fold.square, 0.0), SAFE_SQUARES
+        squares, (least, most) = _reduce(matrix, axis, maps.square, 0.0), SAFE_SQUARES
         if not (((squares > 0) & (squares < least)) | (squares > most)).any():
             return np.sqrt(squares)
     if order == -math.inf:
@@ -202,5 +203,5 @@ def softmax(matrix: Entries) -> Entries:
         raise TypeError(f"softmax needs real values, got {matrix.dtype}")
     matrix, dtype = convert.canonical_csr(matrix), inexact_dtype(matrix.dtype)
     out, tasks = np.empty(matrix.nnz, accumulator_dtype(dtype)), tasks_for(4 * matrix.nnz)
-    fold.softmax_rows(tasks, matrix.pattern.arrays[0], kernel_view(matrix.values), out)
+    softmax_rows(tasks, matrix.pattern.arrays[0], kernel_view(matrix.values), out)
     return matrix.with_values(_rounded(out, dtype))

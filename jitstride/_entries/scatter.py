@@ -9,12 +9,12 @@ from jitstride._copy.fresh import empty, new_array
 from jitstride._dtypes import kernel_view
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import routing
-from jitstride._kernels.sparse.fold import Fold, add, merging_kernel
+from jitstride._kernels.sparse.reduce import Inputs, Reduction, add, combining_kernel
 from jitstride._kernels.sparse.scatter import SPANS_IN_A_TURN, scatter_kernel
 from jitstride._kernels.sparse.validate import SPAN
-from jitstride._kernels.vector import scale_and_add
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
+from jitstride._space import scale_into, unscaled_room
 
 _SCATTERED_REACH = 1 / 8  # of the output; owners can skip few spans that reach this far
 _HUB_SHARE = 1 / 8  # of the spans; one target with this many would hold its owner back
@@ -32,7 +32,7 @@ class Segments(NamedTuple):
 
     indptr: Array
 
-    def fold(self, kernels: Fold, inputs: tuple[Array, Array, Array]) -> Array:
+    def reduce(self, kernels: Reduction, inputs: Inputs) -> Array:
         """Return each line's total."""
         totals = np.empty(self.indptr.size - 1, inputs[2].dtype)
         kernels.segments(tasks_for(inputs[0].size + totals.size), self.indptr, inputs, totals)
@@ -131,33 +131,22 @@ class Scatter:
             self._multiply_by_routing(entries, is_compressed, x, (product, others), owners)
         else:
             run = scatter_kernel(is_compressed, x.ndim == 2)
-            run(groups * owners, *entries, x, product, others, self.bounds, self.cuts(owners))
+            run(groups * owners, entries, x, (product, others), (self.bounds, self.cuts(owners)))
         if groups > 1:
             flat = product.reshape(-1), others.reshape(groups - 1, -1)
-            merging_kernel(add)(tasks_for(others.size // 2), *flat)
+            combining_kernel(add)(tasks_for(others.size // 2), *flat)
         scale_into(y, product, alpha, beta)
 
-    def fold(self, kernels: Fold, inputs: tuple[Array, Array, Array]) -> Array:
+    def reduce(self, kernels: Reduction, inputs: Inputs) -> Array:
         """Return each target's total."""
         groups, dtype = self.thrifty_groups(), inputs[2].dtype
         owners = max(1, tasks_for(self._targets.size + self._extent // 4, per_thread=1) // groups)
         totals, others = empty(self._extent, dtype), new_array((groups - 1, self._extent), dtype)
         shares = self.bounds, self.cuts(owners)
-        kernels.scattered(groups * owners, self._targets, inputs, *shares, totals, others)
+        kernels.scattered(groups * owners, self._targets, inputs, (totals, others), shares)
         if groups > 1:
-            kernels.merge_groups(tasks_for(others.size // 2), totals, others)
+            kernels.combine_groups(tasks_for(others.size // 2), totals, others)
         return totals
-
-
-def unscaled_room(y: Array, beta: Any) -> Array:
-    """Return where a kernel that cannot scale writes its product, for `scale_into`."""
-    return y if beta == 0 else np.empty_like(y)
-
-
-def scale_into(y: Array, product: Array, alpha: Any, beta: Any) -> None:
-    """Set `y = alpha product + beta y`."""
-    if alpha != 1 or beta != 0:
-        scale_and_add(tasks_for(y.size // 2), alpha, product.reshape(-1), beta, y.reshape(-1))
 
 
 def span_count(entries: int) -> int:

@@ -67,7 +67,7 @@ def _take_cols(matrix: Entries, cols: Picks) -> Entries:
     return count_then_fill(take.take_linked_cols, source, target, matrix.nnz, indptr, raw_items)
 
 
-def _row_window(matrix: Entries, rows: range) -> Entries:
+def _row_slice(matrix: Entries, rows: range) -> Entries:
     """Return consecutive rows without copying their entries."""
     indptr, cols = matrix.pattern.arrays
     indptr = indptr[rows.start : rows.stop + 1]
@@ -85,7 +85,7 @@ def select(matrix: Entries, rows: Picks, cols: Picks) -> Entries:
     if isinstance(cols, range) and cols == range(width):
         return _take_rows(matrix, rows)
     if isinstance(rows, range) and rows.step == 1 and len(rows):
-        return _take_cols(matrix if len(rows) == height else _row_window(matrix, rows), cols)
+        return _take_cols(matrix if len(rows) == height else _row_slice(matrix, rows), cols)
     if len(rows) * width <= len(cols) * height:  # the smaller intermediate result first
         return _take_cols(_take_rows(matrix, rows), cols)
     return _take_rows(_take_cols(matrix, cols), rows)

@@ -9,7 +9,7 @@ from jitstride._copy import copy_into
 from jitstride._copy.fresh import empty, touched
 from jitstride._dtypes import index_dtype, raw_items
 from jitstride._entries.checks import new_indptr
-from jitstride._entries.pattern import CooPattern, Order
+from jitstride._entries.pattern import CooPattern
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import compress
 from jitstride._kernels.sparse.sort import KEY_PADDING
@@ -37,10 +37,8 @@ def _room_for(triplets: Any) -> Any:
 
 def _deal(source: Any, key: int, shift: int, bins: int, target: Any) -> Array:
     """Move triplets to bins by one index's bits from `shift` on; return where the bins start."""
-    tasks, digit = (
-        tasks_for(source[0].size, per_thread=1),
-        (shift, (1 << (bins - 1).bit_length()) - 1),
-    )
+    tasks = tasks_for(source[0].size, per_thread=1)
+    digit = (shift, (1 << (bins - 1).bit_length()) - 1)
     places, starts = np.empty((tasks, bins), np.intp), np.empty(bins + 1, np.intp)
     compress.count_bins(tasks, source[key], digit, places)
     compress.place_bins(places, starts)
@@ -74,7 +72,7 @@ def sort_entries(pattern: CooPattern, payload: Array) -> SortedRows:
     (height, width), nnz = pattern.shape, pattern.nnz
     indptr = new_indptr(height, index_dtype(nnz, pattern.rows.dtype))
     tasks = tasks_for(nnz, per_thread=1)
-    if pattern.order is not Order.ANY:
+    if pattern.is_sorted:
         compress.compress_sorted_rows(tasks, pattern.rows, 0, 0, indptr)
         return SortedRows(indptr, for_kernel(pattern.cols, pattern.cols.dtype), payload)
 

@@ -37,10 +37,8 @@ class Symmetry:
         matrix = self._matrix
         dtype = accumulator_dtype(matrix.dtype) if matrix.dtype.kind in "fc" else np.dtype(np.int64)
         values = matrix.values if matrix.dtype == dtype else converted(matrix.values, dtype)
-        arrays, tasks = (
-            (*matrix.pattern.arrays, values),
-            tasks_for(_LOOKUP_WORK * matrix.nnz // stride),
-        )
+        arrays = (*matrix.pattern.arrays, values)
+        tasks = tasks_for(_LOOKUP_WORK * matrix.nnz // stride)
         if self._tolerance and not self._scales.size:
             self._scales = np.empty(matrix.shape[0])
             kernels.row_scales(tasks_for(matrix.nnz), arrays, self._scales)

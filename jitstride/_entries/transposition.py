@@ -4,7 +4,7 @@ from jitstride._copy.fresh import new_array, touched
 from jitstride._dtypes import index_dtype, raw_items
 from jitstride._entries.build import Target, count_then_fill
 from jitstride._entries.entries import Entries
-from jitstride._kernels.sparse.by_column import place_cursors, visit_columns
+from jitstride._kernels.sparse.by_column import count_columns, place_cursors, place_entries
 from jitstride._runtime.threads import tasks_for
 
 
@@ -18,12 +18,11 @@ def transposed_rows(matrix: Entries) -> Entries:
     groups = by_col.free_groups(tasks)
     owners = tasks // groups
     cursors = new_array((groups, matrix.shape[1]), index_dtype(matrix.nnz))
-    frame = groups * owners, matrix.raw_arrays(), by_col.bounds, by_col.cuts(owners), cursors
-    indptr, cols, values = target.arrays(0, 0)
-    visit_columns(*frame, (indptr, cols, raw_items(values)))
+    shares = by_col.bounds, by_col.cuts(owners), cursors
+    count_columns(groups * owners, pattern.arrays[1], *shares)
     result = count_then_fill(place_cursors, cursors, target, cursors.size, view=raw_items)
     if groups > 1:
         touched(result.pattern.arrays[1])
         touched(result.values)
-    visit_columns(*frame, result.raw_arrays())
+    place_entries(groups * owners, matrix.raw_arrays(), *shares, result.raw_arrays())
     return result

@@ -8,7 +8,7 @@ import numpy as np
 from jitstride._dtypes import INT32, index_dtype
 from jitstride._entries.checks import new_indptr
 from jitstride._formats.format import Format
-from jitstride._formats.model import SAMPLES, Matrix, Proposal
+from jitstride._formats.model import SAMPLES, Profile, Proposal
 from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
 from jitstride._kernels.formats.blocks import (
@@ -16,61 +16,59 @@ from jitstride._kernels.formats.blocks import (
     blocks_walk,
     fill_blocks,
     find_blocks,
-    order_groups,
+    order_block_rows,
 )
 from jitstride._kernels.formats.slices import SORT_WORK
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._runtime.threads import tasks_for
 
 _MAX_SIZE = 6
-_MIN_SHARE = 0.5  # of the entries, in regular groups
+_MIN_SHARE = 0.5  # of the entries, in regular block rows
 _SETUP = 80  # for each entry
-_ROW_BYTES = 8  # a group's top row and its start
+_ROW_BYTES = 8  # a block row's top and its start
 
 
-class Groups:
-    """The chosen groups of `size` rows of a CSR matrix."""
+class BlockRows:
+    """The chosen block rows, of `size` rows of a CSR matrix."""
 
     def __init__(self, matrix: tuple[Array, Array, Array], size: int, is_chosen: Array) -> None:
         chosen = np.flatnonzero(is_chosen)
-        tops, indptr = (
-            np.empty(chosen.size, INT32),
-            new_indptr(chosen.size, index_dtype(matrix[1].size)),
-        )
-        order_groups(tasks_for(SORT_WORK * chosen.size), matrix[0], size, chosen, tops, indptr)
+        tops = np.empty(chosen.size, INT32)
+        indptr = new_indptr(chosen.size, index_dtype(matrix[1].size))
+        order_block_rows(tasks_for(SORT_WORK * chosen.size), matrix[0], size, chosen, tops, indptr)
         blocks = accumulate(indptr)
         values = np.empty(blocks * size * size, matrix[2].dtype)
         self._arrays = tops, indptr, np.empty(blocks, INT32), values
         self._work = values.size + tops.size
         self._product = blocked_product_kernel(size)
         self.nbytes = sum(array.nbytes for array in self._arrays)
-        self.piece = Piece(blocks_walk(size), self._arrays, tops.size, values.size, values.dtype)
+        self.piece = Piece(blocks_walk(size), self._arrays, tops.size, values.size)
         fill_blocks(tasks_for(self._work), size, matrix, self._arrays)
 
-    def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        self._product(tasks_for(self._work), *self._arrays, x, y, alpha, beta)
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        self._product(tasks_for(self._work), self._arrays, x, y, alpha, beta)
 
 
 class Blocks(Format):
-    """Each row is in one of two parts: the groups made of blocks, or the other rows."""
+    """Each row is in one of two parts: regular block rows, or the other rows."""
 
-    def __init__(self, matrix: Matrix, size: int, is_regular: Array) -> None:
+    def __init__(self, matrix: Profile, size: int, is_regular: Array) -> None:
         super().__init__(matrix.pattern, matrix.values)
         self.name = f"{size}x{size} blocks"
         is_left = np.ones(matrix.rows, bool)
         is_left[: is_regular.size * size] = np.repeat(~is_regular, size)
         kinds = (size, is_regular), (1, is_left)
-        self._parts = [Groups(matrix.arrays, *kind) for kind in kinds if kind[1].any()]
+        self._parts = [BlockRows(matrix.arrays, *kind) for kind in kinds if kind[1].any()]
         self.pieces = [part.piece for part in self._parts]
-        self.own_bytes = sum(part.nbytes for part in self._parts)
+        self.nbytes = sum(part.nbytes for part in self._parts)
 
-    def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         for part in self._parts:
-            part.multiply(x, y, alpha, beta)
+            part.apply(x, y, alpha, beta)
 
 
-def _inspect(matrix: Matrix, size: int, stride: int) -> tuple[float, Array]:
-    """Return the cost, judged from every `stride`th group, and which of those are regular."""
+def _inspect(matrix: Profile, size: int, stride: int) -> tuple[float, Array]:
+    """Return the cost, judged from every `stride`th block row, and which of those are regular."""
     indptr, cols, _ = matrix.arrays
     is_regular = np.empty(-(-(matrix.rows // size) // stride), bool)
     find_blocks(tasks_for(matrix.nnz // stride), indptr, cols, size, stride, is_regular)
@@ -79,13 +77,15 @@ def _inspect(matrix: Matrix, size: int, stride: int) -> tuple[float, Array]:
     share = lengths.sum(where=is_regular) / max(1, lengths.sum())
     if share < _MIN_SHARE:
         return np.inf, is_regular
-    indices, groups = share / size**2 + 1 - share, share / size + 1 - share
+    indices, block_rows = share / size**2 + 1 - share, share / size + 1 - share
     per_entry = matrix.itemsize + indices * INT32.itemsize + _SETUP / matrix.products
-    cost = matrix.nnz * per_entry + matrix.rows * groups * _ROW_BYTES + matrix.miss_cost * indices
+    cost = (
+        matrix.nnz * per_entry + matrix.rows * block_rows * _ROW_BYTES + matrix.miss_cost * indices
+    )
     return cost, is_regular
 
 
-def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
+def propose(matrix: Profile, to_beat: float) -> Proposal | None:
     """Offer the block size that a sample shows to be cheapest."""
     if matrix.values.nbytes >= to_beat or matrix.values.dtype.kind not in "fc":
         return None

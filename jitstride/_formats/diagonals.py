@@ -7,9 +7,9 @@ import numpy as np
 
 from jitstride._copy.fresh import empty
 from jitstride._dtypes import INT32, index_dtype
-from jitstride._formats.blocks import Groups
+from jitstride._formats.blocks import BlockRows
 from jitstride._formats.format import Format
-from jitstride._formats.model import SAMPLES, Matrix, Proposal
+from jitstride._formats.model import SAMPLES, Profile, Proposal
 from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
 from jitstride._kernels.formats import diagonals as kernels
@@ -22,7 +22,7 @@ _LEAST_COST = 96  # of a diagonal: SLICE lanes are multiplied, however few are u
 _HEADER_BYTES = 8
 
 
-def _new_arrays(matrix: Matrix, diagonals: int, values: int, left_over: int) -> tuple[Any, ...]:
+def _new_arrays(matrix: Profile, diagonals: int, values: int, left_over: int) -> tuple[Any, ...]:
     indptr, cols, dtype = *matrix.pattern.arrays, matrix.values.dtype
     rest_indptr = np.zeros(indptr.size if left_over else 0, indptr.dtype)
     rest = rest_indptr, np.empty(left_over, cols.dtype), np.empty(left_over, dtype)
@@ -32,7 +32,7 @@ def _new_arrays(matrix: Matrix, diagonals: int, values: int, left_over: int) -> 
 class Diagonals(Format):
     """The slices, and as plain rows the entries that lie on no well-filled diagonal."""
 
-    def __init__(self, matrix: Matrix, starts: Array) -> None:
+    def __init__(self, matrix: Profile, starts: Array) -> None:
         super().__init__(matrix.pattern, matrix.values)
         sliced = _new_arrays(matrix, *starts[-1, :VARYING])
         kernels.slice_matrix(tasks_for(matrix.nnz * 4), matrix.arrays, 1, starts, sliced, True)
@@ -40,23 +40,21 @@ class Diagonals(Format):
         self._arrays = starts, *arrays
         self._work = matrix.nnz // 3 + matrix.rows
         self.name = "diagonals" if 2 * arrays[2].size > matrix.nnz else "constant diagonals"
-        self.own_bytes = sum(array.nbytes for array in self._arrays)
-        self.pieces = [
-            Piece(kernels.diagonals_walk, self._arrays, len(starts) - 1, self.nnz, self.dtype)
-        ]
+        self.nbytes = sum(array.nbytes for array in self._arrays)
+        self.pieces = [Piece(kernels.diagonals_walk, self._arrays, len(starts) - 1, self.nnz)]
         self._rest = None
         if rest[1].size:
-            self._rest = Groups(rest, 1, rest[0][1:] > rest[0][:-1])
-            self.own_bytes += self._rest.nbytes
+            self._rest = BlockRows(rest, 1, rest[0][1:] > rest[0][:-1])
+            self.nbytes += self._rest.nbytes
             self.pieces.append(self._rest.piece)
 
-    def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        kernels.sliced_product(tasks_for(self._work), *self._arrays, x, y, alpha, beta)
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        kernels.dia_product(tasks_for(self._work), self._arrays, x, y, alpha, beta)
         if self._rest:
-            self._rest.multiply(x, y, alpha, type(alpha)(1))
+            self._rest.apply(x, y, alpha, type(alpha)(1))
 
 
-def _inspect(matrix: Matrix, stride: int) -> tuple[float, Array]:
+def _inspect(matrix: Profile, stride: int) -> tuple[float, Array]:
     """Return the cost, judged from every `stride`th slice, and where those would start."""
     slices = -(-matrix.rows // (SLICE * stride))
     starts = np.zeros((slices + 1, FIELDS), index_dtype(4 * matrix.nnz))
@@ -69,7 +67,7 @@ def _inspect(matrix: Matrix, stride: int) -> tuple[float, Array]:
     return stride * (cost + starts.nbytes), starts
 
 
-def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
+def propose(matrix: Profile, to_beat: float) -> Proposal | None:
     """Offer diagonals, unless a sample of the slices shows them to be poorly filled."""
     if matrix.values.dtype.kind not in "fc":
         return None

@@ -8,7 +8,7 @@ import numpy as np
 from jitstride._dtypes import INT32, index_dtype
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
-from jitstride._kernels.formats.nodes import MAX_SIZE, group_nodes
+from jitstride._kernels.formats.nodes import COUNTS, MAX_SIZE, PATTERN, VALUES, to_blocks
 from jitstride._kernels.formats.ordering import grow_parts
 from jitstride._kernels.formats.parts import MAX_COLUMNS, SLOTS, survey_parts
 from jitstride._kernels.formats.parts_product import lanes_for
@@ -46,7 +46,7 @@ class Survey(NamedTuple):
 def _count_blocks(matrix: Entries, size: int, stride: int) -> Array:
     counts = np.empty(-(-matrix.shape[0] // (size * stride)) + 1, index_dtype(matrix.nnz))
     room = counts, np.empty(0, INT32), matrix.values[:0]
-    group_nodes(tasks_for(2 * matrix.nnz // stride), matrix.arrays(), size, stride, room)
+    to_blocks(tasks_for(2 * matrix.nnz // stride), matrix.arrays(), size, stride, COUNTS, room)
     return counts
 
 
@@ -83,8 +83,8 @@ class Graph:
             blocks = accumulate(indptr := _count_blocks(matrix, size, 1))
             self.pattern = indptr, np.empty(blocks, INT32)
             self.values = np.empty(blocks * size**2 * with_values, matrix.dtype)
-            room = *self.pattern, self.values
-            group_nodes(tasks_for(2 * matrix.nnz), matrix.arrays(), size, 1, room)
+            mode, room = VALUES if with_values else PATTERN, (*self.pattern, self.values)
+            to_blocks(tasks_for(2 * matrix.nnz), matrix.arrays(), size, 1, mode, room)
         entries = min(max(matrix.nnz // _PARTS, _PART_ENTRIES[0]), _PART_ENTRIES[1])
         self._parts = max(math.ceil(matrix.nnz / entries), math.ceil(matrix.shape[0] / _PART_ROWS))
         self._parts += -self._parts % min(_PARTS, 1 << self._parts.bit_length() - 1)

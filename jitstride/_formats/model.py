@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from jitstride._entries.entries import Entries
-from jitstride._entries.pattern import CACHED_BYTES, Pattern, fetch_rates, irregularity
+from jitstride._entries.locality import CACHED_BYTES, fetch_rates, irregularity
+from jitstride._entries.pattern import Pattern
 from jitstride._entries.symmetry import Symmetry
 from jitstride._formats.format import Format
 from jitstride._kernels import Array
 from jitstride._operator import OPEN_ENDED, Use
 from jitstride._runtime.machine import LINE_BYTES
 
-SAMPLES = 128  # slices or groups inspected to rule a format out cheaply
+SAMPLES = 128  # slices or block rows inspected to rule a format out cheaply
 _MISS_COST = 16  # a line of x from the shared cache, with several in flight
 _REREAD_COST = 32  # a line of x that is prefetched once more, which also evicts others
 _ROW_COST, _MISPREDICTION_COST = 24, 64  # starting and ending a row of CSR
@@ -37,13 +38,13 @@ def _reread_cost(lines: float, x_bytes: int) -> float:
     return max(0, lines - x_bytes / LINE_BYTES) * evicted_share * _REREAD_COST
 
 
-class Matrix:
+class Profile:
     """A canonical CSR matrix, with the costs that formats which keep its rows have in common."""
 
     def __init__(self, pattern: Pattern, values: Array, use: Use = OPEN_ENDED) -> None:
         self.pattern, self.values, self.entries = pattern, values, Entries(pattern, values)
         self.products, self.can_renumber = use.products, use.can_renumber
-        self.symmetry = Symmetry(self.entries, use.is_hermitian)
+        self.symmetry = Symmetry(self.entries, use.may_round)
         self.arrays = *pattern.arrays, values
         self.rows, self.cols = pattern.shape
         self.nnz, self.itemsize = pattern.nnz, values.itemsize

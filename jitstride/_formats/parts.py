@@ -1,5 +1,6 @@
 """Parts with their own column numbers: renumbered, in blocks, as one triangle, or coded."""
 
+import cmath
 import copy
 import functools
 import itertools
@@ -8,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitstride._dtypes import INT32, raw_items
-from jitstride._entries.product import SparseOperator
+from jitstride._entries.product import multiply
 from jitstride._formats.format import Format
 from jitstride._formats.graph import Graph, Survey, block_size, unknowns_of
-from jitstride._formats.model import Matrix, Proposal
+from jitstride._formats.model import Profile, Proposal
 from jitstride._formats.piece import Piece
 from jitstride._formats.table import Table, find_table
-from jitstride._kernels import Array, vector
+from jitstride._kernels import Array
 from jitstride._kernels.formats.ordering import invert, take
 from jitstride._kernels.formats.parts import MAX_COLUMNS, fill_parts
 from jitstride._kernels.formats.parts_product import lanes_for, parts_product_kernel, parts_walk
@@ -22,6 +23,7 @@ from jitstride._kernels.sparse.segments import accumulate
 from jitstride._operator import Operator
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
+from jitstride._space import Space
 
 _TASKS_PER_THREAD = 4
 _INDEX_BYTES = 2
@@ -44,11 +46,11 @@ class Options(NamedTuple):
 class Parts(Format):
     """The layout that `_kernels/formats/parts.py` describes."""
 
-    def __init__(self, matrix: Matrix, options: Options, graph: Graph, survey: Survey) -> None:
+    def __init__(self, matrix: Profile, options: Options, graph: Graph, survey: Survey) -> None:
         super().__init__(matrix.pattern, graph.values)
         self.nnz, self._options = graph.nnz, options
         size, _, is_triangle, table = options
-        self.name = _name(options)
+        self.name, self.is_hermitian = _name(options), is_triangle
         self._has_gaps = graph.values.size > graph.nnz
         self._table = table.values if table else graph.values[:0].copy()
         values = table.encoded(graph.values) if table else graph.values
@@ -61,12 +63,10 @@ class Parts(Format):
             np.zeros(stored, np.uint16),
             np.zeros(stored * size**2, values.dtype),
         )
-        self.own_bytes = sum(array.nbytes for array in (*self._parts, self._table))
+        self.nbytes = sum(array.nbytes for array in (*self._parts, self._table))
         tasks, hash_table = graph.workspace(heights.size)
-        source, shape = (
-            (*graph.pattern, raw_items(values)),
-            (size**2, lanes_for(size, is_triangle), is_triangle),
-        )
+        source = (*graph.pattern, raw_items(values))
+        shape = (size**2, lanes_for(size, is_triangle), is_triangle)
         filled = *self._parts[:-1], raw_items(self._parts[-1])
         fill_parts(tasks, source, survey.places, shape, hash_table, filled)
         self._variant = size, is_triangle, table is not None
@@ -75,19 +75,16 @@ class Parts(Format):
     @functools.cached_property
     def pieces(self) -> list[Piece]:  # type: ignore[override]
         arrays, parts = (self._parts, self._table), self._parts[1].size - 1
-        return [Piece(parts_walk(*self._variant), arrays, parts, self.nnz, self.dtype)]
+        return [Piece(parts_walk(*self._variant), arrays, parts, self.nnz)]
 
-    def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        if self._has_gaps and not _is_finite(x):  # a gap times infinity would be NaN
-            self.multiply_by_walking(False, x, y, alpha, beta)
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        if self._has_gaps and not cmath.isfinite(Space(x.size, x.dtype).dot(x, x)):
+            multiply(*self.triplets(), x, y, alpha, beta)  # a gap times infinity would be NaN
             return
         tasks = min(tasks_for(self._work, _TASKS_PER_THREAD), self._parts[1].size - 1)
         workspace = scratch("parts", (tasks, self._room), y.dtype)
         run = parts_product_kernel(*self._variant)
-        run(tasks, self._parts, self._table, x, y, alpha, beta, workspace)
-
-    def transposed(self) -> SparseOperator:
-        return self.conjugated() if self._options.is_triangle else super().transposed()
+        run(tasks, (self._parts, self._table, workspace), x, y, alpha, beta)
 
     def renumbered(self) -> tuple[Array, Operator] | None:
         if not self._options.is_renumbered:
@@ -102,13 +99,6 @@ class Parts(Format):
         return unknowns_of(nodes, size), twin
 
 
-def _is_finite(x: Array) -> bool:
-    """Return True only if all items are finite."""
-    sums = np.empty(-(-x.size // vector.BLOCK), complex if x.dtype.kind == "c" else float)
-    vector.block_dots(tasks_for(x.size // 2), x, x, sums)
-    return bool(np.isfinite(sums).all())
-
-
 def _name(options: Options) -> str:
     size, is_renumbered, is_triangle, table = options
     name = "renumbered " * is_renumbered + "symmetric " * is_triangle + "parts"
@@ -116,7 +106,7 @@ def _name(options: Options) -> str:
     return name + (f" with {table.values.size} values" if table else "")
 
 
-def _value_cost(matrix: Matrix, options: Options) -> float:
+def _value_cost(matrix: Profile, options: Options) -> float:
     """Return the cost of one stored value, with its share of an index."""
     size, _, is_triangle, table = options
     least = _LEAST_BLOCK_COST if size > 1 else _LEAST_MIRRORED_COST if is_triangle else _LEAST_COST
@@ -124,12 +114,12 @@ def _value_cost(matrix: Matrix, options: Options) -> float:
     return _CODED_COST if table else max(nbytes, least * max(1, matrix.itemsize // 8))
 
 
-def _setup(matrix: Matrix, options: Options) -> float:
+def _setup(matrix: Profile, options: Options) -> float:
     ordering = _RENUMBERING * options.is_renumbered / options.size**2
     return matrix.nnz * (_SETUP + ordering + _MIRRORING * options.is_triangle)
 
 
-def _cost(matrix: Matrix, options: Options, stored: float, columns: float) -> float:
+def _cost(matrix: Profile, options: Options, stored: float, columns: float) -> float:
     """Return the cost with so many values, and so many nodes that are gathered."""
     nodes = matrix.rows // options.size
     misses = min(columns, matrix.miss_rate * matrix.nnz)
@@ -141,12 +131,12 @@ def _cost(matrix: Matrix, options: Options, stored: float, columns: float) -> fl
     return cost + _setup(matrix, options) / matrix.products
 
 
-def _least_cost(matrix: Matrix, options: Options) -> float:
+def _least_cost(matrix: Profile, options: Options) -> float:
     stored = (matrix.nnz + matrix.rows) / 2 if options.is_triangle else matrix.nnz
     return _cost(matrix, options, stored, min(matrix.rows, matrix.cols) / options.size)
 
 
-def build(matrix: Matrix, options: Options) -> Parts | None:
+def build(matrix: Profile, options: Options) -> Parts | None:
     """Return the format, or None if a row has too many columns for any part."""
     entries = matrix.symmetry.made_exact() if options.is_triangle else matrix.entries
     graph = Graph(entries, options.size)
@@ -156,7 +146,7 @@ def build(matrix: Matrix, options: Options) -> Parts | None:
     return survey and Parts(matrix, options, graph, survey)
 
 
-def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
+def propose(matrix: Profile, to_beat: float) -> Proposal | None:
     """Offer the options that sample parts show to be cheapest."""
     is_square, is_inexact = matrix.rows == matrix.cols, matrix.values.dtype.kind in "fc"
     if matrix.nnz * (_LEAST_BLOCK_COST / 2 + _SETUP / matrix.products) >= to_beat:

@@ -5,52 +5,48 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._entries.scatter import scale_into, unscaled_room
-from jitstride._formats.format import by_columns
 from jitstride._kernels import Array
-from jitstride._kernels.formats.ordering import invert, take
+from jitstride._kernels.formats.ordering import invert, take, take_rows
 from jitstride._operator import Operator
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
+from jitstride._space import scale_into, unscaled_room
 
 
-class Order:
+class Permutation:
     """Item i of a vector in the new order is item `picks[i]` in the caller's."""
 
     def __init__(self, picks: Array) -> None:
         self._picks, self._places = picks, np.empty_like(picks)
         invert(tasks_for(picks.size), picks, self._places)
 
-    def inverse(self) -> "Order":
+    def inverse(self) -> "Permutation":
         """Return the order that leads back."""
         result = copy.copy(self)
         result._picks, result._places = self._places, self._picks
         return result
 
     def inward(self, x: Array, out: Array) -> Array:
-        """Write a vector in the new order, and return it."""
-        take(tasks_for(x.size), x, self._picks, out)
+        """Write a vector or a block in the new order, and return it."""
+        (take if x.ndim == 1 else take_rows)(tasks_for(x.size), x, self._picks, out)
         return out
 
     def outward(self, x: Array, out: Array) -> Array:
-        """Write a vector in the caller's order, and return it."""
-        take(tasks_for(x.size), x, self._places, out)
+        """Write a vector or a block in the caller's order, and return it."""
+        (take if x.ndim == 1 else take_rows)(tasks_for(x.size), x, self._places, out)
         return out
 
 
 class Reordered(Operator):
     """A view, in a new order, of an operator that knows only the caller's."""
 
-    def __init__(self, base: Operator, order: Order) -> None:
+    def __init__(self, base: Operator, order: Permutation) -> None:
         self._base, self._order, self.shape, self.dtype = base, order, base.shape, base.dtype
 
     def adjoint(self) -> Operator:
         return Reordered(self._base.adjoint(), self._order)
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        by_columns(self._multiply, x, y, alpha, beta)
-
-    def _multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         given, product = scratch(self, (2, x.size), x.dtype)
         self._base.apply(self._order.outward(x, given), product, 1.0, 0.0)
         scale_into(y, self._order.inward(product, unscaled_room(y, beta)), alpha, beta)

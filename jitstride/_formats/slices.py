@@ -7,7 +7,7 @@ import numpy as np
 
 from jitstride._dtypes import INT32, index_dtype, raw_items
 from jitstride._formats.format import Format
-from jitstride._formats.model import Matrix, Proposal
+from jitstride._formats.model import Profile, Proposal
 from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
 from jitstride._kernels.formats import slices as kernels
@@ -20,44 +20,44 @@ _SETUP = 80  # for each entry
 _ROW_BYTES = 4
 
 
-def _column_dtype(matrix: Matrix) -> np.dtype:
+def _column_dtype(matrix: Profile) -> np.dtype:
     return np.dtype(np.uint16) if matrix.cols <= 1 << 16 else INT32
 
 
 class Slices(Format):
     """The layout that `_kernels/formats/slices.py` describes."""
 
-    def __init__(self, matrix: Matrix, rows: Array, lengths: Array, starts: Array) -> None:
+    def __init__(self, matrix: Profile, rows: Array, lengths: Array, starts: Array) -> None:
         super().__init__(matrix.pattern, matrix.values)
         cols, values = (np.zeros(starts[-1], t) for t in (_column_dtype(matrix), self.dtype))
         self._arrays = rows, lengths, starts, cols, values
         self._work = cols.size + ROW_COST * rows.size
         self.name = f"rows with {8 * cols.itemsize}-bit columns"
-        self.own_bytes = sum(array.nbytes for array in self._arrays)
-        self.pieces = [Piece(kernels.slices_walk, self._arrays, rows.size, self.nnz, self.dtype)]
+        self.nbytes = sum(array.nbytes for array in self._arrays)
+        self.pieces = [Piece(kernels.slices_walk, self._arrays, rows.size, self.nnz)]
         source = *matrix.pattern.arrays, raw_items(matrix.values)
         kernels.fill_slices(tasks_for(cols.size), source, (*self._arrays[:-1], raw_items(values)))
 
-    def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        kernels.slices_product(tasks_for(self._work), self._arrays, x, y, alpha, beta)
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        kernels.sell_product(tasks_for(self._work), self._arrays, x, y, alpha, beta)
 
 
-def layout(matrix: Matrix) -> tuple[Array, Array, Array]:
+def layout(matrix: Profile) -> tuple[Array, Array, Array]:
     """Return the rows in their new order, their lengths, and where each slice starts."""
     rows, lengths = np.empty((2, matrix.rows), INT32)
     starts = np.zeros(-(-matrix.rows // LANES) + 1, index_dtype(LANES * matrix.nnz))
     tasks = tasks_for(SORT_WORK * matrix.rows)
-    kernels.sort_windows(tasks, matrix.arrays[0], (rows, lengths, starts))
+    kernels.sort_scopes(tasks, matrix.arrays[0], (rows, lengths, starts))
     accumulate(starts)
     return rows, lengths, starts
 
 
-def _cost(matrix: Matrix, stored: int) -> float:
+def _cost(matrix: Profile, stored: int) -> float:
     nbytes = stored * (matrix.itemsize + _column_dtype(matrix).itemsize) + matrix.rows * _ROW_BYTES
     return nbytes + matrix.miss_cost + matrix.nnz * _SETUP / matrix.products
 
 
-def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
+def propose(matrix: Profile, to_beat: float) -> Proposal | None:
     """Offer slices, whose padding is known only once all rows are sorted."""
     if matrix.values.dtype.kind not in "fc" or _cost(matrix, matrix.nnz) >= to_beat:
         return None

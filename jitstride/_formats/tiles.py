@@ -9,7 +9,7 @@ from jitstride._copy.fresh import empty
 from jitstride._dtypes import raw_items
 from jitstride._entries import values as values_of
 from jitstride._formats.format import Format
-from jitstride._formats.model import Matrix, Proposal
+from jitstride._formats.model import Profile, Proposal
 from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
 from jitstride._kernels.formats.tiles import (
@@ -40,7 +40,7 @@ _STREAMED_LINE_COST = 2
 class Tiles(Format):
     """Entries by panel of rows, then by column; `factors` may stand for their values."""
 
-    def __init__(self, matrix: Matrix, factors: Array | None) -> None:
+    def __init__(self, matrix: Profile, factors: Array | None) -> None:
         super().__init__(matrix.pattern, matrix.values)
         is_weighted, self._is_scaled = factors is None, factors is not None and factors.size > 1
         self.name = "tiles" if is_weighted else "unweighted tiles"
@@ -55,12 +55,12 @@ class Tiles(Format):
         fill_tiles(tasks, matrix.arrays, tops, bucket_bits, (starts, positions, values))
         self._arrays = tops, starts, positions, values if factors is None else factors
         walked = *self._arrays, (int(is_weighted), int(self._is_scaled))
-        self.pieces = [Piece(tiles_walk, walked, starts.size - 1, self.nnz, self.dtype)]
+        self.pieces = [Piece(tiles_walk, walked, starts.size - 1, self.nnz)]
         self._product = tiled_product_kernel(is_weighted)
         self._height = int(np.diff(tops).max())
-        self.own_bytes = sum(array.nbytes for array in self._arrays)
+        self.nbytes = sum(array.nbytes for array in self._arrays)
 
-    def multiply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         tops, starts, positions, values = self._arrays
         if self._is_scaled:
             scaled = scratch("scaled x", x.size, x.dtype)
@@ -68,18 +68,18 @@ class Tiles(Format):
             x, values = scaled, np.ones(1, values.dtype)
         tasks = min(tasks_for(positions.size, _TASKS_PER_THREAD), tops.size - 1)
         workspace = scratch("tiles", (tasks, self._height), y.dtype)
-        self._product(tasks, tops, starts, positions, values, x, y, alpha, beta, workspace)
+        self._product(tasks, (tops, starts, positions, values, workspace), x, y, alpha, beta)
 
 
-def _tiles_across(matrix: Matrix) -> int:
+def _tiles_across(matrix: Profile) -> int:
     return ((matrix.cols - 1) >> TILE_BITS) + 1
 
 
-def _panel_height(matrix: Matrix) -> int:
+def _panel_height(matrix: Profile) -> int:
     return min(1 << TILE_BITS, _PANEL_BYTES // matrix.x_itemsize)
 
 
-def _panel_tops(matrix: Matrix) -> Array:
+def _panel_tops(matrix: Profile) -> Array:
     """Cut the rows into panels of equal work, counting rows so that none is too tall."""
     height = _panel_height(matrix)
     panels = max(_MIN_PANELS, 2 * -(-matrix.rows // (height - 2)))
@@ -88,13 +88,13 @@ def _panel_tops(matrix: Matrix) -> Array:
 
 
 def _has_one_value_a_column(cols: Array, values: Array, factors: Array) -> bool:
-    tasks, arrays = tasks_for(cols.size), (cols, raw_items(values), raw_items(factors))
-    match_columns(tasks, *arrays, np.empty(0, bool))
-    match_columns(tasks, *arrays, differs := np.empty(tasks, bool))
-    return not differs.any()
+    changed = np.empty(tasks_for(cols.size), bool)
+    for _ in range(2):
+        match_columns(changed.size, cols, raw_items(values), raw_items(factors), changed)
+    return not changed.any()
 
 
-def column_factors(matrix: Matrix) -> Array | None:
+def column_factors(matrix: Profile) -> Array | None:
     """Return the one value of all entries, or a value for each column, if that is all there is."""
     (cols, values), factors = matrix.arrays[1:], np.zeros(matrix.cols, matrix.values.dtype)
     is_even = (values[:_SAMPLED_ENTRIES] == values[0]).all()
@@ -108,7 +108,7 @@ def column_factors(matrix: Matrix) -> Array | None:
     return factors if is_factored else None
 
 
-def propose(matrix: Matrix, to_beat: float) -> Proposal | None:
+def propose(matrix: Profile, to_beat: float) -> Proposal | None:
     """Offer tiles, unless x stays in cache anyway or they would hold too little."""
     panels = max(_MIN_PANELS, 2 * matrix.rows // _panel_height(matrix))
     tiles = panels * _tiles_across(matrix)

@@ -16,13 +16,13 @@ from jitstride._interop.numba_types import CsrType, SparseType
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import address_of
 from jitstride._kernels.simd.scalars import get, madd, put, zero
-from jitstride._kernels.sparse.fold import add, merging_kernel
+from jitstride._kernels.sparse.reduce import add, combining_kernel
 from jitstride._kernels.sparse.scatter import scatter_kernel
 from jitstride._kernels.sparse.spmv import csr_product
 from jitstride._runtime.compiler import plain
 
 _STRICT = {"fastmath": False}
-_csr_product, _add_groups = csr_product.function, merging_kernel(add).function
+_csr_product, _add_groups = csr_product.function, combining_kernel(add).function
 _scatter_product = scatter_kernel(False, False).function
 _refuse_x = refusal("x must have as many items as the matrix has columns")
 _refuse_out = refusal("out must have as many items as the matrix has rows")
@@ -45,7 +45,9 @@ def _multiply_coo(A: Any, x: Array, y: Array) -> None:
     others, cuts = np.empty((A._groups - 1, y.size), y.dtype), np.array([0, y.size])
     rows, cols = A.indices[:, 0], A.indices[:, 1]
     for group in range(A._groups):
-        _scatter_product(group, A._groups, rows, cols, A.values, x, y, others, A._bounds, cuts)
+        _scatter_product(
+            group, A._groups, (rows, cols, A.values), x, (y, others), (A._bounds, cuts)
+        )
     _add_groups(0, 1, y, others)
 
 

@@ -1,6 +1,8 @@
 """Anything that multiplies, as an `Operator`. This is the only duck typing of matrices."""
 
+import copy
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -8,17 +10,17 @@ import numpy as np
 from jitstride._arrays import as_ndarray, for_kernel
 from jitstride._copy import cast_into, copy_into
 from jitstride._dtypes import DType, value_dtype
-from jitstride._entries.scatter import scale_into, unscaled_room
 from jitstride._exchange.scipy import is_scipy_sparse
 from jitstride._interop.importing import from_scipy
 from jitstride._kernels import Array
 from jitstride._operator import HoldsOperator, Operator, Partition
-from jitstride._runtime.scratch import keeping_scratch
+from jitstride._runtime.scratch import keeping_scratch, scratch
+from jitstride._space import scale_into, unscaled_room
 from jitstride._sparse.matrices import CSRTensor
 
 
 class Foreign(Operator):
-    """A function of a vector. Its dtype, if it states none, is known after `probe`."""
+    """A function of a vector. Its dtype, if it states none, is known after `find_dtype`."""
 
     takes_any_dtype = False
 
@@ -30,7 +32,8 @@ class Foreign(Operator):
         self._is_typed = stated is not None
         self.dtype = value_dtype(stated if self._is_typed else bool, name)
 
-    def probe(self, x: Array) -> DType:
+    def find_dtype(self, x: Array) -> DType:
+        """Return the dtype, which a function that states none shows by its product with x."""
         if not self._is_typed:
             self.dtype, self._is_typed = value_dtype(self._call(x.copy()).dtype, self._name), True
         return self.dtype
@@ -45,14 +48,21 @@ class Foreign(Operator):
         return product.reshape(self.shape[0])
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        product = unscaled_room(y, beta)
-        copy_into(product, x)  # operators are square here, and this one may overwrite its argument
+        copy_into(given := scratch(self, x.size, x.dtype), x)  # the function may overwrite it
         with keeping_scratch(False):
-            result = self._call(product)
+            result = self._call(given)
         if not np.can_cast(result.dtype, y.dtype, "same_kind"):
             raise TypeError(f"the product of {self._name} is {result.dtype}, expected {y.dtype}")
-        cast_into(product, result)
+        cast_into(product := unscaled_room(y, beta), result)
         scale_into(y, product, alpha, beta)
+
+    def adjoint(self) -> Operator:
+        if not callable(function := getattr(self._source, "rmatvec", None)):
+            return super().adjoint()
+        twin = copy.copy(self)
+        twin._function, twin.shape = function, self.shape[::-1]
+        twin._source = SimpleNamespace(rmatvec=self._function)
+        return twin
 
     def diagonal(self) -> Array | None:
         read = getattr(self._source, "diagonal", None)
@@ -61,6 +71,9 @@ class Foreign(Operator):
 
 class _Dense(Foreign):
     takes_any_dtype = True
+
+    def adjoint(self) -> Operator:
+        return as_operator(self._source.conj().T, self._name)
 
     def own_block(self) -> Operator:
         return CSRTensor.from_dense(self._source)._for_solver()

@@ -1,7 +1,5 @@
 """Matrix Market files as tensors, with their symmetry written out."""
 
-import io
-import re
 from types import SimpleNamespace
 from typing import IO, Any
 
@@ -18,7 +16,6 @@ from jitstride._kernels import Array
 
 _WRITTEN_AS = {"b": "i8", "i": "i8", "u": "i8", "f": "f8", "c": "c16"}
 _FIELDS = {"i": "integer", "f": "real", "c": "complex"}
-_NO_BREAK_SPACE = re.compile(rb"\xc2\xa0|(?<![\x80-\xff])\xa0")  # in UTF-8, or in Latin-1
 
 
 def _mirror_images(
@@ -68,7 +65,8 @@ def _dense(file: IO[bytes], header: Header, values: Array) -> Array:
     return dense
 
 
-def _parse(file: IO[bytes]) -> Entries | Array:
+def read_market(file: IO[bytes]) -> Entries | Array:
+    """Return a coordinate file as `compact` does, and an array file as a dense array."""
     text = read_text(file)
     header = read_header(text.data)
     *indices, values = read_numbers(file, text, header)
@@ -90,19 +88,6 @@ def _parse(file: IO[bytes]) -> Entries | Array:
         rows, cols = np.append(rows, cols[is_off]), np.append(cols, rows[is_off])
         values = np.append(values, images[is_off])
     return convert.compact(layouts.triplets(rows, cols, values, header.shape, copy=False))
-
-
-def read_market(file: IO[bytes]) -> Entries | Array:
-    """Return a coordinate file as `compact` does, and an array file as a dense array."""
-    try:
-        return _parse(file)
-    except MemoryError:
-        raise
-    except ValueError:
-        # Text pasted from the web. Looking only now costs clean files nothing.
-        if b"\xa0" not in (text := read_text(file).tobytes()):
-            raise
-    return _parse(io.BytesIO(_NO_BREAK_SPACE.sub(b" ", text)))
 
 
 def write_market(file: Any, matrix: Entries | Array) -> None:

@@ -1,9 +1,10 @@
 """A file's content as plain text, whatever compression and encoding it came in."""
 
 import bz2
-import codecs
 import gzip
 import io
+import json
+import re
 import zlib
 from typing import IO, Any
 
@@ -46,14 +47,23 @@ def _plain(file: IO[bytes]) -> Array:
     return text
 
 
+def read_bytes(file: IO[bytes]) -> Array:
+    """Return all of a file, decompressed, and one spare byte."""
+    file.seek(0)
+    magic = next(filter(file.read(3).startswith, _COMPRESSIONS), None)
+    file.seek(0)
+    return _decompressed(file, magic) if magic else _plain(file)
+
+
+def as_text(content: Array) -> str:
+    """Decode what `read_bytes` gave. No-break spaces, also Latin-1's, become plain ones."""
+    text = str(content[:-1].data, json.detect_encoding(bytes(content[:-1][:4])), "surrogateescape")
+    return re.sub("[\xa0\udca0]", " ", text)
+
+
 def read_text(file: IO[bytes]) -> Array:
-    """Return all of a file as writable bytes that end in a line break, less any byte-order mark."""
-    file.seek(0)
-    start = file.read(3)
-    file.seek(0)
-    magic = next(filter(start.startswith, _COMPRESSIONS), None)
-    text = _decompressed(file, magic) if magic else _plain(file)
-    if bytes(text[:2]) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        text = np.frombuffer(bytearray(bytes(text[:-1]).decode("utf-16") + "\n", "utf-8"), np.uint8)
-    text[-1] = ord("\n")
-    return text[len(codecs.BOM_UTF8) :] if bytes(text[:3]) == codecs.BOM_UTF8 else text
+    """Return all of a file as writable UTF-8 that ends in a line break."""
+    (content := read_bytes(file))[-1] = ord("\n")
+    if content.max() < 0x80:  # decoding ASCII would only copy it
+        return content
+    return np.frombuffer(bytearray(as_text(content) + "\n", "utf-8", "replace"), np.uint8)

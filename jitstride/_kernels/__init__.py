@@ -5,3 +5,5 @@ from typing import Any
 import numpy.typing as npt
 
 Array = npt.NDArray[Any]
+Pair = tuple[Array, Array]
+Csr = tuple[Array, Array, Array]  # indptr, columns, values

@@ -29,6 +29,12 @@ def first_row_reaching(indptr: Array, row_cost: int, cost: int) -> int:
 
 
 @inline
+def row_of(indptr: Array, entry: int) -> int:
+    """Return the row that holds an entry."""
+    return first_row_reaching(indptr, 0, entry + 1) - 1
+
+
+@inline
 def row_share(task: int, tasks: int, indptr: Array, row_cost: int) -> tuple[int, int]:
     """Return this task's range of rows, balanced by entries plus `row_cost` (> 0) a row."""
     rows = indptr.size - 1

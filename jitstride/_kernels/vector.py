@@ -135,14 +135,18 @@ def turn_and_step(task: int, tasks: int, factors: Any, vectors: Any, step: Any, 
 def relax(
     task: int, tasks: int, step: float, weights: Array, b: Array, ax: Array, x: Array
 ) -> None:
-    """x += step weights (b - ax). An empty `ax` starts from x = 0."""
+    """x += step weights (b - ax)."""
     first, stop = even_share(task, tasks, x.size)
-    if ax.size:
-        for i in range(first, stop):
-            put(x, i, madd(get(x, i), step * get(weights, i), get(b, i) - get(ax, i)))
-    else:
-        for i in range(first, stop):
-            put(x, i, madd(zero(x), step * get(weights, i), get(b, i)))
+    for i in range(first, stop):
+        put(x, i, madd(get(x, i), step * get(weights, i), get(b, i) - get(ax, i)))
+
+
+@kernel
+def relax_from_zero(task: int, tasks: int, step: float, weights: Array, b: Array, x: Array) -> None:
+    """x = step weights b."""
+    first, stop = even_share(task, tasks, x.size)
+    for i in range(first, stop):
+        put(x, i, madd(zero(x), step * get(weights, i), get(b, i)))
 
 
 @brief

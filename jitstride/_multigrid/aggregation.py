@@ -27,9 +27,10 @@ def _bid_for_the_rest(tasks: int, graph: kernels.Graph, owners: Array) -> None:
         kernels.settle_bids(tasks, graph, turn, state)
 
 
-def aggregate(strong: Entries, grips: Array) -> tuple[Array, int]:
+def aggregate(strong: Entries, strengths: Array) -> tuple[Array, int]:
     """Return each node's aggregate, or -1 if it has none; and how many there are."""
-    graph, nodes, dtype = (*strong.arrays(), grips), grips.size, strong.pattern.arrays[1].dtype
+    graph, nodes = (*strong.arrays(), strengths), strengths.size
+    dtype = strong.pattern.arrays[1].dtype
     owners, tasks = empty(nodes, dtype), tasks_for(nodes + strong.nnz // 4)
     ranges = min(_MAX_RANGES, -(-nodes // _RANGE_NODES))
     kernels.sweep_ranges(min(tasks, ranges), graph, ranges, owners)

@@ -1,65 +1,24 @@
 """The public preconditioner."""
 
-import functools
-from typing import Any, NoReturn, overload
+from typing import NoReturn
 
 from numpy.typing import ArrayLike
 
-from jitstride._arrays import as_ndarray
-from jitstride._dtypes import DType
 from jitstride._interop.operators import as_square_operator, partition_of
-from jitstride._kernels import Array
 from jitstride._multigrid.coarsest import MAX_ROWS
 from jitstride._multigrid.hierarchy import Hierarchy
-from jitstride._operator import HoldsOperator, Operator
-from jitstride._sparse.products import like, product
-from jitstride._strided.tensor import Tensor
+from jitstride._operator import Operator
+from jitstride._sparse.linear import Multiplier
 
 
-class Multigrid(HoldsOperator):
+class Multigrid(Multiplier):
     """What `amg` returns. A product with it is one cycle, which approximates `inv(A) @ x`."""
 
-    __array_ufunc__ = None
-
     def __init__(self, hierarchy: Hierarchy) -> None:
-        self._hierarchy = hierarchy
+        self._hierarchy, self._shape, self._dtype = hierarchy, hierarchy.shape, hierarchy.dtype
 
     def _for_solver(self) -> Operator:
         return self._hierarchy
-
-    @functools.cached_property
-    def _adjoint(self) -> Operator:
-        return self._hierarchy.adjoint()
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The shape of the matrix, or of a rank's own block."""
-        return self._hierarchy.shape
-
-    @property
-    def dtype(self) -> DType:
-        """The dtype of the levels."""
-        return self._hierarchy.dtype
-
-    @overload
-    def matvec(self, x: Tensor) -> Tensor: ...
-    @overload
-    def matvec(self, x: ArrayLike) -> Array: ...
-    def matvec(self, x: Any) -> Any:
-        """Return `M @ x`, for a vector or for each column of a block."""
-        return like(x, product(self._hierarchy, as_ndarray(x, "x")))
-
-    __matmul__ = matmat = matvec
-
-    @overload
-    def rmatvec(self, x: Tensor) -> Tensor: ...
-    @overload
-    def rmatvec(self, x: ArrayLike) -> Array: ...
-    def rmatvec(self, x: Any) -> Any:
-        """Return the product with the adjoint, which SciPy's `bicg` and `qmr` ask for."""
-        return like(x, product(self._adjoint, as_ndarray(x, "x")))
-
-    rmatmat = rmatvec
 
     def __repr__(self) -> str:
         sizes = self._hierarchy.sizes

@@ -4,26 +4,26 @@ import numpy as np
 
 from jitstride._entries.dense import from_dense, to_dense
 from jitstride._entries.entries import Entries
-from jitstride._multigrid.problem import Problem
+from jitstride._multigrid.level import Level
 
 MAX_ROWS = 100
 _NOISE = 4  # times eps, for each row
 
 
-def inverse_of(problem: Problem) -> Entries:
+def inverse_of(level: Level) -> Entries:
     """Eliminate as Gauss and Jordan do, on the diagonal, which keeps any symmetry.
 
     A pivot that is only noise, as a null space leaves it, is replaced by the diagonal entry.
     """
-    dtype, rows = problem.matrix.dtype, problem.rows
-    scales = problem.masses.astype(float) ** -0.5
-    table = scales[:, None] * to_dense(problem.matrix) * scales
-    spares = np.where(problem.diagonal != 0, table.diagonal(), 1)
+    dtype, rows = level.matrix.dtype, level.rows
+    scales = level.scaling.astype(float) ** -0.5
+    table = scales[:, None] * to_dense(level.matrix) * scales
+    spares = np.where(level.diagonal != 0, table.diagonal(), 1)
     is_left = np.ones(rows, bool)
     with np.errstate(all="ignore"):
         for _ in range(rows):
             k = np.where(is_left, abs(table.diagonal()), -1).argmax()
-            pivot = table[k, k] if abs(table[k, k]) > _NOISE * rows * problem.eps else spares[k]
+            pivot = table[k, k] if abs(table[k, k]) > _NOISE * rows * level.eps else spares[k]
             row, col = table[k] / pivot, table[:, k].copy()
             table -= col[:, None] * row
             table[k], table[:, k], table[k, k], is_left[k] = row, col / -pivot, 1 / pivot, False

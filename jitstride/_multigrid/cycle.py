@@ -1,4 +1,7 @@
-"""A level as an operator: smooth, correct from the coarser level, and smooth again."""
+"""A level as an operator: smooth, correct from the coarser level, and smooth again.
+
+A cheap coarser level is visited twice, so that steps do not grow as levels are added.
+"""
 
 import copy
 import math
@@ -7,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from jitstride._entries import values
-from jitstride._entries.product import SparseOperator
-from jitstride._entries.scatter import scale_into, unscaled_room
-from jitstride._formats.format import by_columns
+from jitstride._formats.operators import SparseOperator
 from jitstride._kernels import Array, vector
 from jitstride._operator import Operator
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
+from jitstride._space import scale_into, unscaled_room
 
 # Two Jacobi steps of these lengths make Chebyshev's polynomial for the eigenvalues from 1/6 to 1.
 _STEPS = tuple(12 / (7 + side * 5 * math.sqrt(0.5)) for side in (1, -1))
@@ -22,7 +24,7 @@ PRODUCTS = 2 * len(_STEPS)  # with a level's matrix, in one cycle
 _CHEAP_SHARE = 0.25  # of the entries; so small a coarser level is visited twice, if that is safe
 
 
-class Level(Operator):
+class Cycle(Operator):
     """Smooths with `weights`. Once it is given a coarser level, it also corrects from that."""
 
     def __init__(self, matrix: SparseOperator, weights: Array, is_skewed: bool) -> None:
@@ -30,15 +32,15 @@ class Level(Operator):
         self.matrix, self._weights = matrix, weights
         self._steps = _SKEWED_STEPS if is_skewed else _STEPS
         self._cheap_entries = 0 if is_skewed else _CHEAP_SHARE * matrix.nnz
-        self._below: tuple[SparseOperator, Level | SparseOperator, SparseOperator] | None = None
+        self._below: tuple[SparseOperator, Cycle | SparseOperator, SparseOperator] | None = None
 
     def correct_from(
-        self, down: SparseOperator, coarser: "Level | SparseOperator", up: SparseOperator
+        self, down: SparseOperator, coarser: "Cycle | SparseOperator", up: SparseOperator
     ) -> None:
         """Set the restriction, the next level or its inverse, and the prolongator."""
         self._below = down, coarser, up
 
-    def adjoint(self) -> "Level":
+    def adjoint(self) -> "Cycle":
         twin = copy.copy(self)
         twin.matrix = self.matrix.adjoint()
         twin._weights = values.apply(np.conjugate, self._weights)
@@ -48,16 +50,13 @@ class Level(Operator):
         return twin
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        by_columns(self._solve, x, y, alpha, beta)
-
-    def _solve(self, b: Array, y: Array, alpha: Any, beta: Any) -> None:
-        self._improve(b, x := unscaled_room(y, beta), is_zero=True)
-        scale_into(y, x, alpha, beta)
+        self._improve(x, solution := unscaled_room(y, beta), is_zero=True)
+        scale_into(y, solution, alpha, beta)
 
     def _improve(self, b: Array, x: Array, is_zero: bool) -> None:
         product, tasks = scratch((self, "product"), b.size, b.dtype), tasks_for(b.size // 2)
         if is_zero:
-            vector.relax(tasks, self._steps[0], self._weights, b, product[:0], x)
+            vector.relax_from_zero(tasks, self._steps[0], self._weights, b, x)
         self._smooth(b, x, product, self._steps[is_zero:])
         if self._below:
             down, coarser, up = self._below
@@ -66,7 +65,7 @@ class Level(Operator):
             residual, correction = scratch((self, "coarse"), (2, down.shape[0]), b.dtype)
             down.apply(product, residual, 1.0, 0.0)
             coarser.apply(residual, correction, 1.0, 0.0)
-            if isinstance(coarser, Level) and coarser.matrix.nnz < self._cheap_entries:
+            if isinstance(coarser, Cycle) and coarser.matrix.nnz < self._cheap_entries:
                 coarser._improve(residual, correction, is_zero=False)
             up.apply(correction, x, 1.0, 1.0)
         self._smooth(b, x, product, self._steps[::-1])

@@ -5,21 +5,18 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray, for_kernel, integer
-from jitstride._copy import gathered
 from jitstride._dtypes import accumulator_dtype, index_dtype, inexact_dtype, value_dtype
 from jitstride._entries import combine, construct, reduce, values
 from jitstride._entries.convert import canonical_csr, with_index_dtypes
 from jitstride._entries.entries import Entries
-from jitstride._entries.pattern import CsrPattern
-from jitstride._entries.product import EntriesOperator, SparseOperator
 from jitstride._entries.symmetry import Symmetry
-from jitstride._formats.choice import Tunable
-from jitstride._formats.renumbering import Order, Reordered
+from jitstride._formats.operators import Plain, SparseOperator
+from jitstride._formats.renumbering import Permutation, Reordered
 from jitstride._kernels import Array
 from jitstride._multigrid import coarsest, cycle
 from jitstride._multigrid.coarsening import Policy, coarsen
+from jitstride._multigrid.level import Level, filled
 from jitstride._multigrid.ordering import compact_order, renumbered
-from jitstride._multigrid.problem import Problem, filled
 from jitstride._multigrid.skew import SKEWED, skew
 from jitstride._operator import Operator, Use
 
@@ -62,11 +59,11 @@ def _checked_input(operator: Operator, near_nullspace: Any, block: int) -> tuple
     return matrix.with_values(for_kernel(matrix.values, dtype)), for_kernel(modes, dtype)
 
 
-def _finest_problem(matrix: Entries, modes: Array, block: int) -> tuple[Problem, Array | None]:
-    """Return the problem in a good order, and that order unless it is the given one."""
+def _finest_level(matrix: Entries, modes: Array, block: int) -> tuple[Level, Array | None]:
+    """Return the level in a good order, and that order unless it is the given one."""
     picks = compact_order(matrix, block)
     ordered = (matrix, modes) if picks is None else renumbered(matrix, modes, picks)
-    return Problem(*ordered, block, is_finest=True), picks
+    return Level(*ordered, block, is_finest=True), picks
 
 
 def _with_identity_for_empty_rows(matrix: Entries) -> Entries:
@@ -75,8 +72,8 @@ def _with_identity_for_empty_rows(matrix: Entries) -> Entries:
     return combine.add(matrix, ones, subtracts=False)
 
 
-def _refusal(problem: Problem, first_row: int) -> ValueError:
-    (indptr, _, entries), row = problem.matrix.arrays(), problem.first_fault
+def _refusal(level: Level, first_row: int) -> ValueError:
+    (indptr, _, entries), row = level.matrix.arrays(), level.first_fault
     if not np.isfinite(entries[indptr[row] : indptr[row + 1]]).all():
         return ValueError(f"A holds NaN or infinity in row {first_row + row}")
     return ValueError(
@@ -84,7 +81,7 @@ def _refusal(problem: Problem, first_row: int) -> ValueError:
     )
 
 
-def _policy(finest: Problem) -> Policy:
+def _policy(finest: Level) -> Policy:
     is_hermitian = Symmetry(finest.matrix, allows_rounding=True).is_likely()
     is_real = finest.matrix.dtype.kind != "c"
     conjugates = is_hermitian or is_real or skew(finest, True) <= skew(finest, False)
@@ -92,46 +89,47 @@ def _policy(finest: Problem) -> Policy:
 
 
 def _tuned(matrix: Entries, use: Use, is_borrowed: bool = False) -> SparseOperator:
-    if (result := (plain := Tunable(matrix)).optimized(use)) is not plain or not is_borrowed:
-        return result
-    indptr, cols, entries = map(gathered, matrix.arrays())
-    return EntriesOperator(Entries(CsrPattern(indptr, cols, matrix.shape, True), entries))
+    tuned = (plain := Plain(matrix)).optimized(use)
+    return plain.copy() if is_borrowed and tuned is plain else tuned
 
 
 class Hierarchy(Operator):
     """One multigrid cycle for a snapshot of this process's own block of a square operator."""
+
+    _adjoint: Operator | None = None
 
     def __init__(self, operator: Operator, near_nullspace: Any = None, block_size: Any = 1) -> None:
         block = integer(block_size, "block_size")
         matrix, modes = _checked_input(operator, near_nullspace, block)
         self.shape, self.dtype = matrix.shape, matrix.dtype
         self.sizes: list[tuple[int, int]] = []  # the rows and entries of each level
-        problem, picks = _finest_problem(matrix, modes, block)
-        if problem.first_fault < problem.rows:
+        level, picks = _finest_level(matrix, modes, block)
+        if level.first_fault < level.rows:
             matrix = _with_identity_for_empty_rows(matrix)
-            problem, picks = _finest_problem(matrix, modes, block)
-        if problem.first_fault < problem.rows:
-            as_given = Problem(matrix, modes, block, is_finest=True)
+            level, picks = _finest_level(matrix, modes, block)
+        if level.first_fault < level.rows:
+            as_given = Level(matrix, modes, block, is_finest=True)
             raise _refusal(as_given, operator.partition.first_row)
-        finest = self._build(problem, _policy(problem), is_borrowed=picks is None)
-        self._cycle = finest if picks is None else Reordered(finest, Order(picks).inverse())
+        finest = self._build(level, _policy(level), is_borrowed=picks is None)
+        self._cycle = finest if picks is None else Reordered(finest, Permutation(picks).inverse())
 
     def _build(
-        self, problem: Problem, policy: Policy, is_borrowed: bool = False
-    ) -> cycle.Level | SparseOperator:
-        self.sizes.append((problem.rows, problem.matrix.nnz))
-        if problem.rows <= coarsest.MAX_ROWS:
-            return EntriesOperator(coarsest.inverse_of(problem))
-        use = Use(_EXPECTED_CYCLES * cycle.PRODUCTS, is_hermitian=True)
-        is_skewed = not policy.is_hermitian and skew(problem, policy.conjugates) > SKEWED
-        level = cycle.Level(_tuned(problem.matrix, use, is_borrowed), problem.weights, is_skewed)
-        if transfer := coarsen(problem, policy, is_skewed):
+        self, level: Level, policy: Policy, is_borrowed: bool = False
+    ) -> cycle.Cycle | SparseOperator:
+        self.sizes.append((level.rows, level.matrix.nnz))
+        if level.rows <= coarsest.MAX_ROWS:
+            return Plain(coarsest.inverse_of(level))
+        use = Use(_EXPECTED_CYCLES * cycle.PRODUCTS, may_round=True)
+        is_skewed = not policy.is_hermitian and skew(level, policy.conjugates) > SKEWED
+        result = cycle.Cycle(_tuned(level.matrix, use, is_borrowed), level.weights, is_skewed)
+        if transfer := coarsen(level, policy, is_skewed):
             down, up = (_tuned(matrix, Use(_EXPECTED_CYCLES)) for matrix in transfer[::2])
-            level.correct_from(down, self._build(transfer.coarse, policy), up)
-        return level
+            result.correct_from(down, self._build(transfer.coarse, policy), up)
+        return result
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         self._cycle.apply(x, y, alpha, beta)
 
     def adjoint(self) -> Operator:
-        return self._cycle.adjoint()
+        self._adjoint = self._adjoint or self._cycle.adjoint()
+        return self._adjoint

@@ -3,11 +3,11 @@
 import numpy as np
 
 from jitstride._copy import converted
-from jitstride._copy.fresh import empty
+from jitstride._copy.fresh import new_array
 from jitstride._dtypes import INT32, INT64
 from jitstride._entries.convert import canonical_csr
 from jitstride._entries.entries import Entries
-from jitstride._entries.pattern import miss_rate
+from jitstride._entries.locality import miss_rate
 from jitstride._entries.select import select
 from jitstride._formats.graph import Graph, unknowns_of
 from jitstride._kernels import Array
@@ -30,9 +30,6 @@ def compact_order(matrix: Entries, block: int) -> Array | None:
 
 def renumbered(matrix: Entries, modes: Array, picks: Array) -> tuple[Entries, Array]:
     """Return a matrix and its modes in an order."""
-    picked, wide_picks = (
-        empty(modes.size, modes.dtype).reshape(modes.shape),
-        converted(picks, INT64),
-    )
+    wide_picks, picked = converted(picks, INT64), new_array(modes.shape, modes.dtype)
     take_rows(tasks_for(modes.size), modes, picks, picked)
     return canonical_csr(select(matrix, wide_picks, wide_picks)), picked

@@ -4,26 +4,26 @@ import numpy as np
 
 from jitstride._entries import combine, values
 from jitstride._entries.entries import Entries
+from jitstride._entries.product import multiply
 from jitstride._entries.transposition import transposed_rows
-from jitstride._kernels import Array, vector
-from jitstride._multigrid.problem import Problem
-from jitstride._runtime.threads import tasks_for
+from jitstride._kernels import Array
+from jitstride._multigrid.level import Level
+from jitstride._space import Space
 
 SKEWED = 0.2  # on a grid, that is a cell Peclet number of about 1
 
 
 def _scaled_sum(matrix: Entries, scales: Array) -> float:
-    sums, rows = np.empty(-(-scales.size // vector.BLOCK)), np.empty_like(scales)
-    matrix.pattern.multiply(values.apply(np.absolute, matrix.values), scales, rows, 1.0, 0.0)
-    vector.block_dots(tasks_for(scales.size // 2), scales, rows, sums)
-    vector.add_up(sums, total := np.empty(1))
-    return float(total[0])
+    space = Space(scales.size, scales.dtype)
+    sizes = values.apply(np.absolute, matrix.values)
+    multiply(matrix.pattern, sizes, scales, rows := space.empty(), 1.0, 0.0)
+    return float(space.dot(scales, rows))
 
 
-def skew(problem: Problem, conjugates: bool) -> float:
+def skew(level: Level, conjugates: bool) -> float:
     """Return the size of `A - A^H`, or of `A - A^T`, against that of A, with a unit diagonal."""
-    mirror = transposed_rows(problem.matrix)
+    mirror = transposed_rows(level.matrix)
     if conjugates and mirror.dtype.kind == "c":
         mirror = values.conjugated(mirror)
-    gap = _scaled_sum(combine.add(problem.matrix, mirror, subtracts=True), problem.scales)
-    return gap and gap / _scaled_sum(problem.matrix, problem.scales)
+    gap = _scaled_sum(combine.add(level.matrix, mirror, subtracts=True), level.scales)
+    return gap and gap / _scaled_sum(level.matrix, level.scales)

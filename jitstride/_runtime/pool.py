@@ -4,7 +4,7 @@ import ctypes
 import os
 
 from jitstride._runtime import cores, loader, team
-from jitstride._runtime.system import MASK_WORDS
+from jitstride._runtime.native import MASK_WORDS
 from jitstride._runtime.team import HEADER_BYTES, LINE, SEAT_BYTES, run_job, serve
 
 _started: dict[None, int] = {}

@@ -8,7 +8,7 @@ A worker may be delayed at any point for any time. That is safe because a team's
 freed, and because a worker reads the job only after a claim, which keeps the job from ending.
 """
 
-from jitstride._runtime import system
+from jitstride._runtime import native
 from jitstride._runtime.atomics import fence, load, pause, replace, store, subtract, swap
 from jitstride._runtime.calls import call
 from jitstride._runtime.decorators import inline, subroutine
@@ -52,7 +52,7 @@ def _has_tasks(queue: int) -> bool:
 @inline
 def _wake(seat: int) -> bool:
     if load(seat + _IS_ASLEEP) and swap(seat + _IS_ASLEEP, 0):
-        system.release(load(seat + LOCK))
+        native.release(load(seat + LOCK))
         return True
     return False
 
@@ -62,14 +62,14 @@ def _sleep_unless_changed(seat: int, address: int, seen: int) -> None:
     """Sleep until woken. Whoever changes the word at `address` then wakes this seat."""
     swap(seat + _IS_ASLEEP, 1)
     if load(address) == seen or not swap(seat + _IS_ASLEEP, 0):
-        system.acquire(load(seat + LOCK), 1)
+        native.acquire(load(seat + LOCK), 1)
 
 
 @inline
 def _move(seat: int, core: int, is_onto: bool) -> None:
     # A move narrows the worker's cores for a moment, which a second mover would make last.
     if not swap(seat + _IS_MOVING, 1):
-        system.move_thread(load(seat + _THREAD), core, is_onto)
+        native.move_thread(load(seat + _THREAD), core, is_onto)
         store(seat + _IS_MOVING, 0)
 
 
@@ -93,7 +93,7 @@ def _take_part(team: int, member: int) -> None:
                 task, rest = (queue >> _TASK_BITS) & _TASK_MASK, queue + (1 << _TASK_BITS)
             if replace(address, queue, rest):
                 if member:
-                    system.use_float_mode(team + _FLOAT_MODE)
+                    native.use_float_mode(team + _FLOAT_MODE)
                 arguments = task, load(team + _TASKS), load(team + _ARGUMENTS)
                 exception = call(load(team + _ENTRY), arguments)
                 if exception:
@@ -108,26 +108,26 @@ def serve(seat: int) -> None:
     """Be the worker in a seat, for the rest of the process's life."""
     team = load(seat + TEAM)
     member = (seat - _seat(team, 0)) // SEAT_BYTES
-    idle_since, crowded_at = system.microseconds(), 0
+    idle_since, crowded_at = native.microseconds(), 0
     while True:
-        core = system.current_core()
-        if system.IS_LINUX and core == load(team + _CALLERS_CORE):
+        core = native.current_core()
+        if native.IS_LINUX and core == load(team + _CALLERS_CORE):
             _move(seat, core, False)  # with all cores busy, Linux tends to wake it here
-        queue, now = load(seat + _QUEUE), system.microseconds()
+        queue, now = load(seat + _QUEUE), native.microseconds()
         if _has_tasks(queue):
             store(seat + _IS_WORKING, 1)
             _take_part(team, member)
             store(seat + _IS_WORKING, 0)
-            idle_since = system.microseconds()
+            idle_since = native.microseconds()
         elif abs(now - idle_since) < _POLL_TIME:
             pause()
         elif abs(now - idle_since) < _OFFER_TIME and abs(now - crowded_at) > _CROWDED_TIME:
-            system.give_way()
-            if system.microseconds() - now > _ACCEPTED_TIME:
+            native.give_way()
+            if native.microseconds() - now > _ACCEPTED_TIME:
                 crowded_at = now
         else:
             _sleep_unless_changed(seat, seat + _QUEUE, queue)
-            idle_since = system.microseconds()
+            idle_since = native.microseconds()
 
 
 @inline
@@ -137,7 +137,7 @@ def _staff(team: int, threads: int) -> int:
     while workers + 1 < min(threads, load(team + SEATS)):
         seat = _seat(team, workers + 1)
         store(seat + _IS_MOVING, 1)  # a move now would restore the cores that it inherits
-        if system.start_thread(seat + _THREAD, load(team + WORKER_ENTRY), seat, load(team + CORES)):
+        if native.start_thread(seat + _THREAD, load(team + WORKER_ENTRY), seat, load(team + CORES)):
             store(seat + _IS_MOVING, 0)
             workers += 1
             store(team + _WORKERS, workers)
@@ -153,24 +153,24 @@ def _fetch_stalled_workers(team: int) -> bool:
     for member in range(1, load(team + _THREADS)):
         seat = _seat(team, member)
         if load(seat + _IS_WORKING):
-            cpu_time = system.cpu_nanoseconds(load(seat + _THREAD))
+            cpu_time = native.cpu_nanoseconds(load(seat + _THREAD))
             if cpu_time == swap(seat + _CPU_TIME, cpu_time):
-                _move(seat, system.current_core(), True)
+                _move(seat, native.current_core(), True)
                 has_fetched = True
     return has_fetched
 
 
 @inline
 def _wait_for_claimed_tasks(team: int) -> None:
-    start = looked_at = system.microseconds()
+    start = looked_at = native.microseconds()
     needs_core = False
     while True:
-        unfinished, now = load(team + _UNFINISHED), system.microseconds()
+        unfinished, now = load(team + _UNFINISHED), native.microseconds()
         if not unfinished:
             return
         if needs_core or abs(now - start) > _WAIT_TIME:
             _sleep_unless_changed(_seat(team, 0), team + _UNFINISHED, unfinished)
-        elif system.IS_LINUX and abs(now - looked_at) > _STALL_TIME:
+        elif native.IS_LINUX and abs(now - looked_at) > _STALL_TIME:
             needs_core, looked_at = _fetch_stalled_workers(team), now
         else:
             pause()
@@ -193,9 +193,9 @@ def run_job(team: int, threads: int, tasks: int, entry: int, arguments: int) -> 
                 return exception
         return 0
 
-    store(team + _CALLERS_CORE, system.current_core())
+    store(team + _CALLERS_CORE, native.current_core())
     threads = _staff(team, threads)
-    system.save_float_mode(team + _FLOAT_MODE)
+    native.save_float_mode(team + _FLOAT_MODE)
     store(team + _ENTRY, entry)
     store(team + _ARGUMENTS, arguments)
     store(team + _TASKS, tasks)

@@ -1,15 +1,17 @@
 """Vectors that are combined and projected on together, in one pass with one reduction."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from jitstride._copy import copy_into
 from jitstride._copy.fresh import new_array
 from jitstride._kernels import Array
 from jitstride._kernels.basis import add_and_project
-from jitstride._kernels.vector import BLOCK, scale_and_add
+from jitstride._kernels.vector import BLOCK
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
-from jitstride._solvers.vectors import Space
+from jitstride._space import Space
 
 _GAP = 64  # items; vectors that lie a power of two apart would compete for the same cache sets
 _ITEMS_PER_WORK = 4
@@ -37,7 +39,7 @@ class Basis:
         self._vectors = [self._view(index) for index in range(count)]
 
     def _view(self, index: int) -> Array:
-        return self._space.tracked(self._memory[index * self._stride :][: self._space.size])
+        return self._memory[index * self._stride :][: self._space.size]
 
     def __getitem__(self, index: int) -> Array:
         """Return a vector that is in use, or the next one. That may move all the others."""
@@ -47,9 +49,8 @@ class Basis:
             self._vectors.append(self._view(index))
         return self._vectors[index]
 
-    def scale(self, index: int, factor: float) -> None:
-        """Multiply one vector by a number."""
-        self._space.run(scale_and_add, factor, self[index], 0.0, self[index])
+    def __iter__(self) -> Iterator[Array]:
+        return iter(self._vectors)
 
     def add_and_project(
         self, factors: Array, first: int, w: Array, onto: range = range(0)

@@ -1,26 +1,60 @@
-"""What all solvers share: counting, callbacks, restarts, optimizing and the final check.
+"""What the linear solvers share: restarts, breakdowns, tuning on the way and the final check.
 
 A method is a generator, so each step returns to Python, and Ctrl-C is prompt.
 """
 
+import cmath
+import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitstride._copy import copy_into
 from jitstride._kernels import Array, vector
+from jitstride._operator import Use
 from jitstride._runtime.scratch import keeping_scratch
-from jitstride._solvers.system import NOT_FINITE, Breakdown, System
+from jitstride._solvers.jacobi import Diagonal
+from jitstride._solvers.system import System
 
-Method = Callable[[System, Array, float], Iterator[float]]
-
+# Values of `info`. The first two are SciPy's.
+RHO_BREAKDOWN, STEP_BREAKDOWN, NOT_FINITE = -10, -11, -12
 _RESTART_GAIN = 0.9  # a restart must shrink the true residual so much, or rounding has won
 _RESTART_AIM = 0.5  # so it must try for more, even from just above the tolerance
 _FRUITLESS_BREAKDOWNS = 3  # a new shadow vector often helps, but not a singular system
-_OPTIMIZE_FROM_STEPS = 40  # with fewer to go, even choosing a format would not pay
+_TUNED_FROM_STEPS = 40  # with fewer to go, even choosing a format would not pay
 _TRIAL_ITERATIONS = 4
 _UNSCALED_RANGE = 2.0**-8, 2.0**8  # of the norm of a residual
+_SAFE_POWERS = 6  # of the matrix's size, with room for the residual's, fit a dtype's range
+
+
+class Method(NamedTuple):
+    """`steps(system, r, unit)` improves `system.x`, whose residual is `unit * r`, and yields norms.
+
+    The matrix and the preconditioner in `system.tuned` may change between steps.
+    """
+
+    steps: Callable[[System, Array, float], Iterator[float]]
+    use: Use = Use(1)  # of the matrix, by one step
+    iterations: int = 10  # for each unknown, unless the caller says
+    steps_each: int = 1  # in an iteration
+    minimises_energy: bool = False  # so x improves even while its residual grows
+    shown: Callable[[System], Any] = System.solution  # to the callback
+
+
+class Breakdown(Exception):
+    """Carries the `info` of a method that cannot go on."""
+
+
+def usable(number: Any, info: int) -> Any:
+    """Return a number that a method can divide by, or raise Breakdown."""
+    if not cmath.isfinite(number):
+        raise Breakdown(NOT_FINITE)
+    if number == 0:
+        raise Breakdown(info)
+    return number
 
 
 def _normalize(system: System, r: Array, norm: float) -> float:
@@ -33,26 +67,37 @@ def _normalize(system: System, r: Array, norm: float) -> float:
     return unit
 
 
+def _balance(system: System, r: Array) -> None:
+    """Precondition by a power of two if the matrix is so large or small that squares of its
+    products would leave the dtype's range. `r` is a residual whose norm is about 1."""
+    gain, top = system.space.image_norm(system.tuned.matrix, r), np.finfo(r.dtype).maxexp
+    exponent = math.frexp(gain)[1] if math.isfinite(gain) else top
+    if abs(exponent) > top // _SAFE_POWERS:
+        factor = 2.0 ** -max(2 - top, min(top - 2, exponent))
+        system.tuned.preconditioner = Diagonal(np.full_like(r, factor))
+
+
 class _Run:
     def __init__(self, method: Method, system: System) -> None:
-        self._method, self._system = method, system
-        self._is_optimized, self._first_energy = False, 0.0
+        self._method, self._system, self._progress = method, system, system.progress
+        self._progress.allow(method.iterations * system.unknowns, method.steps_each)
+        self._is_tuned, self._first_energy = False, 0.0
 
     def solve(self) -> tuple[Array, int]:
         """Return `(x, info)`. After a failure, x is the best that was seen, or else the start."""
         system, r = self._system, self._system.space.empty()
         info = self._iterate(r)
-        if not info or not math.isfinite(system.least_residual) or self._was_cut_short(r):
+        if not info or not math.isfinite(system.best.norm) or self._was_cut_short(r):
             return system.solution(), info
-        if system.steps and isinstance(residuals := system.settings.residuals, list):
-            residuals[-1] = system.least_residual
-        return system.best_solution(), info
+        if self._progress.steps and isinstance(residuals := self._progress.residuals, list):
+            residuals[-1] = system.best.norm
+        return system.space.zeros() if system.best.x is None else system.best.x, info
 
     def _was_cut_short(self, r: Array) -> bool:
         """Return whether `maxiter` stopped a method that was gaining in energy, not in residual."""
         system = self._system
-        is_early = system.max_steps <= system.steps < system.unknowns
-        return system.needs.minimises_energy and is_early and self._energy(r) < self._first_energy
+        is_early = self._progress.limit <= self._progress.steps < system.unknowns
+        return self._method.minimises_energy and is_early and self._energy(r) < self._first_energy
 
     def _energy(self, r: Array) -> float:
         """Return `x A x - 2 x b`, given the residual."""
@@ -61,11 +106,11 @@ class _Run:
 
     def _residual(self, r: Array) -> float:
         system = self._system
-        if system.starts_at_zero and not system.steps:
+        if system.starts_at_zero and not self._progress.steps:
             copy_into(r, system.b)
             return system.b_norm
         norm = system.true_residual(r)
-        if system.needs.minimises_energy and not system.steps:
+        if self._method.minimises_energy and not self._progress.steps:
             self._first_energy = self._energy(r)
         return norm
 
@@ -81,40 +126,47 @@ class _Run:
                 break
             fruitless = 0 if norm <= _RESTART_GAIN * best else fruitless + 1
             is_stuck = fruitless > (_FRUITLESS_BREAKDOWNS if info else 0) or not has_moved
-            if is_stuck or info == NOT_FINITE or system.steps >= system.max_steps:
-                return info or max(1, system.iterations())
-            if system.steps:
+            if is_stuck or info == NOT_FINITE or self._progress.steps >= self._progress.limit:
+                return info or max(1, self._progress.iterations())
+            if self._progress.steps:
                 system.aim = min(system.tolerance, _RESTART_AIM * norm)
-            best, before = min(best, norm), system.steps
+            best, before = min(best, norm), self._progress.steps
             info = self._cycle(r, norm)
-            has_moved = system.steps > before
+            has_moved = self._progress.steps > before
         return 0
 
     def _cycle(self, r: Array, first_norm: float) -> int:
         """Run the method until it claims success or must stop; return a breakdown's `info`."""
         system = self._system
         unit = _normalize(system, r, first_norm)
-        if not system.steps and not system.preconditioner:
-            system.balance(r)
+        if not self._progress.steps and not system.tuned.preconditioner:
+            _balance(system, r)
+        shown = functools.partial(self._method.shown, system)
         try:
-            for norm in self._method(system, r, unit):
+            for norm in self._method.steps(system, r, unit):
                 is_last = system.stops_at(norm)
-                system.count_step(norm)
+                self._progress.count(norm, shown)
                 if is_last:
                     break
-                if (
-                    not self._is_optimized
-                    and (left := self._steps_left(first_norm, norm)) >= _OPTIMIZE_FROM_STEPS
-                ):
-                    system.optimize(left)
-                    self._is_optimized = True
+                if not self._is_tuned:
+                    self._tune(self._steps_left(first_norm, norm), r)
         except Breakdown as breakdown:
             return int(breakdown.args[0])
+        finally:
+            system.carried.clear()
         return 0
 
+    def _tune(self, steps: float, r: Array) -> None:
+        if steps >= _TUNED_FROM_STEPS:
+            system, use = self._system, self._method.use
+            shows_x = self._progress.callback is not None and self._method.shown is System.solution
+            use = use._replace(products=steps * use.products, can_renumber=not shows_x)
+            system.tuned.tune(use, itertools.chain([system.x, r], *system.carried))
+            self._is_tuned = True
+
     def _steps_left(self, first_norm: float, norm: float) -> float:
-        steps, tolerance = self._system.steps, self._system.tolerance
-        allowed = self._system.max_steps - steps
+        steps, tolerance = self._progress.steps, self._system.tolerance
+        allowed = self._progress.limit - steps
         if not tolerance:
             return allowed
         if steps < _TRIAL_ITERATIONS or not norm < math.inf:

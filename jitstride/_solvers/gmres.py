@@ -5,57 +5,27 @@ It is preconditioned on the right, so it minimises the residual itself, and M ma
 
 import itertools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jitstride._kernels import Array, vector
+from jitstride._solvers.arnoldi import Arnoldi
 from jitstride._solvers.basis import Basis
-from jitstride._solvers.system import STEP_BREAKDOWN, System, usable
+from jitstride._solvers.driver import (
+    STEP_BREAKDOWN,
+    Method,
+    solve,
+    usable,
+)
+from jitstride._solvers.inputs import agreeing, checked_number
+from jitstride._solvers.progress import Progress
+from jitstride._solvers.system import System
 
-_RECENT = 2  # vectors, which are all that a symmetric matrix would need
-_MAX_PASSES = 4
-
-
-class _Orthogonaliser:
-    """Holds an orthonormal basis Q as stored vectors U = Q R, which need only be well conditioned.
-
-    A new vector loses its parts along the latest ones, and the same pass measures its overlap with
-    all. R takes that up if it is small; only if not does a further pass subtract it.
-    """
-
-    def __init__(self, basis: Basis, system: System) -> None:
-        self._basis, self._eps = basis, float(np.finfo(system.space.dtype).eps)
-        self._r = self._inverse = np.ones((1, 1), system.space.scalar)
-
-    def __call__(self, count: int) -> tuple[list[Any], float]:
-        """Take vector `count` into the basis. Return its former parts along Q, and the rest's norm.
-
-        That norm is 0 if only rounding errors are left.
-        """
-        if count == len(self._r):
-            self._r, self._inverse = (np.pad(m, (0, count)) for m in (self._r, self._inverse))
-        basis, w, first = self._basis, self._basis[count], max(0, count - _RECENT)
-        r, inverse = self._r[:count, :count], self._inverse[:count, :count]
-        taken = np.zeros(count, r.dtype)
-        dots = basis.add_and_project(taken[:0], 0, w, range(first, count + 1))
-        noise = self._eps * math.sqrt(usable(dots[-1].real.item(), STEP_BREAKDOWN))
-        parts = dots[:-1]
-        for _ in range(_MAX_PASSES - 1):
-            taken[first:] += parts
-            dots = basis.add_and_project(-parts, first, w, range(count + 1))
-            overlaps = np.einsum("ij,i", inverse.conj(), dots[:-1])
-            first, parts = 0, np.einsum("ij,j", inverse, overlaps)
-            if (norm := math.sqrt(dots[-1].real)) <= noise:
-                break
-            rest = norm * math.sqrt(max(0, 1 - math.hypot(*abs(overlaps) / norm) ** 2))
-            if max(math.hypot(*abs(parts)), norm / 2) < rest:
-                self._r[: count + 1, count] = *overlaps / norm, rest / norm
-                self._inverse[: count + 1, count] = *parts / -rest, norm / rest
-                basis.scale(count, 1 / norm)
-                return (np.einsum("ij,j", r, taken) + overlaps).tolist(), rest
-        return np.einsum("ij,j", r, taken).tolist(), 0.0
+_RESTART = 20
+_CALLBACK_TYPES = ("x", "pr_norm", "legacy")
 
 
 class _LeastSquares:
@@ -101,29 +71,85 @@ class _LeastSquares:
         return y
 
 
-def generalized_minimal_residual(system: System, r: Array, unit: float) -> Iterator[float]:
-    """Improve `system.x`, whose residual is `unit * r`, and yield each step's residual norm."""
-    space, basis = system.space, Basis(system.space, system.restart + 1)
-    directions = Basis(space, system.restart) if system.preconditioner else basis
-    orthogonalise, start = _Orthogonaliser(basis, system), space.norm(r)
-    while True:
-        space.run(vector.scale_and_add, 1 / start, r, 0.0, basis[0])
-        problem = _LeastSquares(start, float(np.finfo(space.dtype).eps))
-        for j in itertools.count():
-            if M := system.preconditioner:  # like the matrix, it may change between steps
-                M.apply(basis[j], directions[j], 1.0, 0.0)
-            system.matrix.apply(directions[j], basis[j + 1], 1.0, 0.0)
-            column, below = orthogonalise(j + 1)
-            norm = unit * problem.extend(column, below)
-            system.x_lags = bool(below) and j + 1 < system.restart and not system.stops_at(norm)
-            if not system.x_lags:
-                break
+class _Cycles:
+    """x is brought up to date only at the end of each cycle of so many steps."""
+
+    def __init__(self, length: int) -> None:
+        self.length, self._x_lags = length, False
+
+    def solution(self, system: System) -> Array | None:
+        return None if self._x_lags else system.solution()
+
+    def steps(self, system: System, r: Array, unit: float) -> Iterator[float]:
+        space, tuned, arnoldi = system.space, system.tuned, Arnoldi(system.space, self.length)
+        directions = basis = system.carry(arnoldi.basis)
+        if tuned.preconditioner:
+            directions = system.carry(Basis(space, self.length))
+        start = space.norm(r)
+        while True:
+            arnoldi.start(r, start)
+            problem = _LeastSquares(start, float(np.finfo(space.dtype).eps))
+            for j in itertools.count():
+                if tuned.preconditioner:
+                    tuned.preconditioner.apply(basis[j], directions[j], 1.0, 0.0)
+                *column, below = arnoldi.expand(tuned.matrix, directions[j])
+                usable(below or max(map(abs, column)), STEP_BREAKDOWN)
+                norm = unit * problem.extend(column, below)
+                self._x_lags = bool(below) and j + 1 < self.length and not system.stops_at(norm)
+                if not self._x_lags:
+                    break
+                yield norm
+            factors = np.array([unit * item for item in problem.solution()], space.scalar)
+            directions.add_and_project(factors, 0, system.x)
             yield norm
-        factors = np.array([unit * item for item in problem.solution()], space.scalar)
-        directions.add_and_project(factors, 0, system.x)
-        yield norm
-        previous, start = start, system.true_residual(r) / unit
-        if not 0 < start < previous:  # the next cycle would repeat this one
-            return
-        if unit != 1:
-            space.run(vector.scale_and_add, 1 / unit, r, 0.0, r)
+            previous, start = start, system.true_residual(r) / unit
+            if not 0 < start < previous:  # the next cycle would repeat this one
+                return
+            if unit != 1:
+                space.run(vector.scale_and_add, 1 / unit, r, 0.0, r)
+
+
+def _relative_residual(system: System) -> np.float64:
+    return np.float64(system.progress.norm / system.b_norm)
+
+
+def gmres(
+    A: object,
+    b: ArrayLike,
+    x0: ArrayLike | Literal["Mb"] | None = None,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    restart: int | None = None,
+    maxiter: int | None = None,
+    M: object = None,
+    callback: Callable[[Any], object] | None = None,
+    callback_type: Literal["x", "pr_norm", "legacy"] | None = None,
+    residuals: list[float] | None = None,
+) -> tuple[Array, int]:
+    """Solve `A x = b` for a general square `A` by restarted GMRES, whose residual never grows.
+
+    The other arguments, the result and the errors are those of `cg`.
+
+    Args:
+        restart: The steps in a cycle; by default 20. Each keeps one vector, or two with `M`.
+        maxiter: The most cycles; by default 10 n. A positive `info` counts cycles too.
+        M: As for `cg`, but it may change from step to step, as an inner solver does.
+        callback_type: With "x", `callback` gets x after each cycle. With "pr_norm", it gets
+            `norm(r) / norm(b)` after each step. So it does with "legacy", the default, for which
+            a callback also makes `maxiter` count steps.
+
+    >>> x, info = js.linalg.gmres(js.CSRTensor.from_dense([[0, 1], [2, 3]]), [1, 5])
+    >>> x.round(6), info
+    (array([1., 1.]), 0)
+    """
+    with agreeing(A) as shared:
+        if (kind := "legacy" if callback_type is None else callback_type) not in _CALLBACK_TYPES:
+            raise ValueError(f"callback_type must be one of {_CALLBACK_TYPES}, got {kind!r}")
+        length = _RESTART if restart is None else checked_number(restart, "restart", True, least=1)
+        shared += length, (counts_steps := callback is not None and kind == "legacy")
+    system = System(A, b, x0, M, (rtol, atol), Progress(A, maxiter, callback, residuals))
+    cycles = _Cycles(max(1, min(length, system.unknowns)))
+    shown = cycles.solution if kind == "x" else _relative_residual
+    steps_each = 1 if counts_steps else cycles.length
+    return solve(Method(cycles.steps, steps_each=steps_each, shown=shown), system)

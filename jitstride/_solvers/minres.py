@@ -1,13 +1,24 @@
 """MINRES: Paige and Saunders, SIAM J. Numer. Anal. 12 (1975) 617-629."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jitstride._kernels import Array, vector
-from jitstride._solvers.system import RHO_BREAKDOWN, STEP_BREAKDOWN, System, usable
+from jitstride._operator import Use
+from jitstride._solvers.driver import (
+    RHO_BREAKDOWN,
+    STEP_BREAKDOWN,
+    Method,
+    solve,
+    usable,
+)
+from jitstride._solvers.inputs import agreeing, checked_number
+from jitstride._solvers.progress import Progress
+from jitstride._solvers.system import System
 
 _ROUNDING = 16  # times eps, in one step
 
@@ -40,16 +51,13 @@ def _length(squares: Any) -> float:
     return math.sqrt(squares.real and usable(squares.real, RHO_BREAKDOWN))
 
 
-def check_hermitian(system: System) -> None:
+def _check_hermitian(system: System) -> None:
     """Raise a ValueError unless `u @ (A v) == (A u) @ v` for two random vectors; the same for M."""
     space = system.space
     rng = np.random.default_rng(space.partition.first_row)
-    (u, v), au, av = (
-        rng.random((2, space.size)).astype(space.dtype) - 0.5,
-        space.empty(),
-        space.empty(),
-    )
-    for name, operator in ("A", system.matrix), ("M", system.preconditioner):
+    u, v = rng.random((2, space.size)).astype(space.dtype) - 0.5
+    au, av = space.empty(), space.empty()
+    for name, operator in ("A", system.tuned.matrix), ("M", system.tuned.preconditioner):
         if operator:
             operator.apply(u, au, 1.0, 0.0)
             operator.apply(v, av, 1.0, 0.0)
@@ -60,22 +68,18 @@ def check_hermitian(system: System) -> None:
                 )
 
 
-def minimal_residual(system: System, r: Array, unit: float) -> Iterator[float]:
-    """Improve `system.x`, whose residual is `unit * r`, and yield each step's residual norm.
-
-    The Lanczos vectors `v` and `z = M v` are kept as they arise, `beta` times too long.
-    """
-    space, M = system.space, system.preconditioner
-    v, q = space.copy(r) if M else r, space.empty()
-    z = space.empty() if M else v
-    old_v, w, old_w = space.zeros(), space.zeros(), space.zeros()
+def _steps(system: System, r: Array, unit: float) -> Iterator[float]:
+    """The Lanczos vectors `v` and `z = M v` are kept as they arise, `beta` times too long."""
+    space, M = system.space, system.tuned.preconditioner
+    v, z = system.carry([space.copy(r), space.empty()]) if M else (r, r)
+    q, old_v, w, old_w = system.carry([space.empty(), space.zeros(), space.zeros(), space.zeros()])
     beta = usable(_length(space.apply_dot(M, v, z) if M else space.dot(v, v)), RHO_BREAKDOWN)
     old_beta, remainder, condition = beta, beta, _Condition()
     c, s, above, far_above = -1.0, 0.0, 0.0, 0.0
     rounding = _ROUNDING * float(np.finfo(space.dtype).eps)
     while True:
-        M = system.preconditioner  # like the matrix, it may change between steps
-        system.matrix.apply(z, q, 1.0, 0.0)
+        M = system.tuned.preconditioner
+        system.tuned.matrix.apply(z, q, 1.0, 0.0)
         dot = space.reduce(vector.add_and_dot, 1 / beta, q, -beta / old_beta, old_v, z)
         alpha = dot.real / beta
         squares = space.reduce(vector.step_residual, alpha / beta, v, old_v)
@@ -100,3 +104,52 @@ def minimal_residual(system: System, r: Array, unit: float) -> Iterator[float]:
             factor = -remainder * c / beta
             norm = math.sqrt(space.reduce(vector.add_and_dot, factor, v, s * s, r, r).real)
         yield unit * norm
+
+
+def minres(
+    A: object,
+    b: ArrayLike,
+    x0: ArrayLike | Literal["Mb"] | None = None,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    shift: float = 0.0,
+    maxiter: int | None = None,
+    M: object = None,
+    callback: Callable[[Array], object] | None = None,
+    show: bool = False,
+    check: bool = False,
+    residuals: list[float] | None = None,
+) -> tuple[Array, int]:
+    """Solve `(A - shift I) x = b` for a Hermitian `A`, which may be indefinite, by MINRES.
+
+    The other arguments and the result are those of `cg`. So is the goal, which is stricter than
+    that of SciPy's `minres`.
+
+    Args:
+        shift: A real number. "jacobi" and "amg" are built from `A` without it.
+        maxiter: The most iterations; by default 5 n.
+        M: As for `cg`; it must be positive definite. "jacobi" takes the diagonal's absolute values.
+        show: Whether to print how the solve ended.
+        check: Whether to test first, with four products, that `A` and `M` are Hermitian.
+
+    Raises:
+        ValueError: As for `cg`; or `check` fails, or `M` turns out not to be positive definite.
+
+    >>> x, info = js.linalg.minres(js.CSRTensor.from_dense([[2, 1], [1, 0]]), [3, 1])
+    >>> x.round(6), info
+    (array([1., 1.]), 0)
+    """
+    with agreeing(A) as shared:
+        shared += (shift := checked_number(shift, "shift", least=-math.inf)), bool(check)
+    progress = Progress(A, maxiter, callback, residuals)
+    system = System(A, b, x0, M, (rtol, atol), progress, is_definite=True)
+    if shift:
+        system.tuned.shift(shift)
+    if check:
+        _check_hermitian(system)
+    x, info = solve(Method(_steps, Use(1, may_round=True), iterations=5), system)
+    if show:
+        outcome = f"missed (info {info})" if info else "reached"
+        print(f"minres {outcome} a residual of {system.tolerance:.3g} in {progress.steps} steps")
+    return x, info

@@ -1,11 +1,11 @@
-"""Multiples of the identity: alone, and taken from a matrix."""
+"""A matrix less a real multiple of the identity."""
 
 from typing import Any
 
 from jitstride._dtypes import DType
 from jitstride._kernels import Array, vector
 from jitstride._operator import Operator, Use
-from jitstride._solvers.vectors import vector_tasks
+from jitstride._space import vector_tasks
 
 
 class Shifted(Operator):
@@ -20,19 +20,15 @@ class Shifted(Operator):
         self._base.apply(x, y, alpha, beta)
         vector.scale_and_add(vector_tasks(y.size), -alpha * self._shift, x, 1.0, y)
 
+    def adjoint(self) -> Operator:
+        return Shifted(self._base.adjoint(), self._shift)
+
+    def prepared(self, dtype: DType) -> Operator:
+        return Shifted(self._base.prepared(dtype), self._shift)
+
     def optimized(self, use: Use) -> Operator:
         return Shifted(self._base.optimized(use), self._shift)
 
     def renumbered(self) -> tuple[Array, Operator] | None:
         found = self._base.renumbered()
         return found and (found[0], Shifted(found[1], self._shift))
-
-
-class Scaling(Operator):
-    """`factor * I`."""
-
-    def __init__(self, size: int, dtype: DType, factor: float) -> None:
-        self.shape, self.dtype, self._factor = (size, size), dtype, factor
-
-    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        vector.scale_and_add(vector_tasks(y.size), alpha * self._factor, x, beta, y)

@@ -1,7 +1,5 @@
-"""Dot products, norms and scaled sums, with the same bits for every thread count."""
+"""The public dot product, norm and scaled sum."""
 
-import math
-import weakref
 from typing import Any
 
 import numpy as np
@@ -15,11 +13,9 @@ from jitstride._arrays import (
     writable_output,
 )
 from jitstride._copy import arithmetic, copy_into, gathered
-from jitstride._copy.fresh import empty
 from jitstride._copy.moving import overlaps
 from jitstride._copy.plan import may_overlap_itself
 from jitstride._dtypes import (
-    SAFE_SQUARES,
     DType,
     Number,
     accumulator_dtype,
@@ -30,86 +26,10 @@ from jitstride._dtypes import (
     value_dtype,
 )
 from jitstride._kernels import Array, vector
-from jitstride._operator import Operator, Partition
-from jitstride._runtime.jit import kernel
-from jitstride._runtime.scratch import scratch
-from jitstride._runtime.threads import tasks_for
+from jitstride._space import Space, vector_tasks
 from jitstride._strided.compute import reductions
 from jitstride._strided.compute.reductions import ENGINE_FROM_ITEMS
 from jitstride._strided.copying import Out
-
-_ITEMS_PER_WORK = 2
-_RESCALE = 2.0**600
-
-
-def vector_tasks(size: int) -> int:
-    """Return the number of tasks for a pass over vectors."""
-    return tasks_for(size // _ITEMS_PER_WORK)
-
-
-class Space:
-    """Operations on this process's parts of contiguous vectors of one float or complex dtype."""
-
-    def __init__(self, size: int, dtype: DType, partition: Partition = Operator.partition) -> None:
-        self.size, self.dtype, self.partition = size, dtype, partition
-        self.scalar = complex if dtype.kind == "c" else float
-        self._sums = np.empty(-(-size // vector.BLOCK), self.scalar)
-        self._total, self._tasks = np.empty(1, self.scalar), vector_tasks(size)
-        self._made: list[weakref.ref[Array]] = []
-
-    def empty(self) -> Array:
-        """Return a new, uninitialised vector."""
-        return self.tracked(empty(self.size, self.dtype))
-
-    def zeros(self) -> Array:
-        """Return a new vector of zeros."""
-        return self.tracked(np.zeros(self.size, self.dtype))
-
-    def tracked(self, x: Array) -> Array:
-        """Count a vector among those that this space has made, and return it."""
-        self._made = [*(made for made in self._made if made() is not None), weakref.ref(x)]
-        return x
-
-    def vectors(self) -> list[Array]:
-        """Return the vectors that this space has made, and that are still in use."""
-        return [x for made in self._made if (x := made()) is not None]
-
-    def copy(self, x: Array) -> Array:
-        """Return a new vector with the same items."""
-        self.run(vector.scale_and_add, 1.0, x, 0.0, result := self.empty())
-        return result
-
-    def run(self, operation: kernel, *arguments: Any) -> None:
-        """Run a kernel over whole vectors."""
-        operation(self._tasks, *arguments)
-
-    def _add_up(self) -> Any:
-        vector.add_up(self._sums, self._total)
-        return self.partition.sum(self._total).item()
-
-    def reduce(self, operation: kernel, *arguments: Any) -> Any:
-        """Run a kernel that sums something, and return the total."""
-        operation(self._tasks, *arguments, self._sums)
-        return self._add_up()
-
-    def apply_dot(self, operator: Operator, x: Array, y: Array) -> Any:
-        """Set `y = A x`, and return the sum of `conj(x) * y`."""
-        operator.apply_dot(x, y, self._tasks, self._sums)
-        return self._add_up()
-
-    def dot(self, x: Array, y: Array) -> Any:
-        """Return the sum of `conj(x) * y`."""
-        return self.reduce(vector.block_dots, x, y)
-
-    def norm(self, x: Array) -> float:
-        """Return the 2-norm, also where the squares overflow or underflow."""
-        squares = self.dot(x, x).real
-        if SAFE_SQUARES[0] < squares < SAFE_SQUARES[1] or self.dtype.char in "fF":
-            return math.sqrt(squares)
-        scale = _RESCALE if squares < 1 else 1 / _RESCALE
-        rescaled = scratch("rescaled", self.size, self.dtype)
-        self.run(vector.scale_and_add, scale, x, 0.0, rescaled)
-        return math.sqrt(self.dot(rescaled, rescaled).real) / scale
 
 
 def _numeric(data: Any, name: str) -> tuple[Array, DType]:

@@ -8,7 +8,7 @@ import numpy as np
 from jitstride._arrays import as_ndarray, checked_scalar
 from jitstride._copy import converted
 from jitstride._dtypes import DType, is_neutral
-from jitstride._entries import combine, convert, values
+from jitstride._entries import combine, convert, spgemm, values
 from jitstride._entries.dense import to_dense
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import Comparison, keep_nonzero, where_true
@@ -121,7 +121,7 @@ def matrix_product(left: Any, right: Any) -> Entries:
     a, b = (entries_of(operand, "a product") for operand in (left, right))
     if a.shape[1] != b.shape[0]:
         raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
-    return combine.multiply(a, b)
+    return spgemm.multiply(a, b)
 
 
 def mapped(ufunc: np.ufunc, matrix: Entries, *scalar: Any) -> Entries:

@@ -10,8 +10,8 @@ from jitstride._copy import gathered
 from jitstride._dtypes import DType, Number
 from jitstride._entries import combine
 from jitstride._entries.entries import Entries
-from jitstride._entries.product import SparseOperator
 from jitstride._exchange.scipy import from_scipy, is_scipy_sparse
+from jitstride._formats.operators import SparseOperator
 from jitstride._kernels import Array
 from jitstride._operator import HoldsOperator, Operator
 from jitstride._sparse.products import like, product, times_block, times_vector
@@ -50,10 +50,52 @@ def _are_plain_and_apart(x: Array, out: Array) -> bool:
     return x is not out if ours.owndata and theirs.owndata else not np.may_share_memory(x, out)
 
 
-class LinearMap(HoldsOperator, TakesTensors):
-    """A sparse matrix, as far as products need one."""
+class Multiplier(HoldsOperator, TakesTensors):
+    """What SciPy's solvers ask of a matrix or a preconditioner."""
 
     __array_ufunc__: Any = None  # makes `ndarray @ self` defer to `__rmatmul__`
+    _shape: tuple[int, ...]
+    _dtype: DType
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The extent of each dimension."""
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        """The NumPy dtype of the values."""
+        return self._dtype
+
+    @overload
+    def __matmul__(self, x: Tensor) -> Tensor: ...
+    @overload
+    def __matmul__(self, x: ArrayLike) -> Array: ...
+    def __matmul__(self, x: Any) -> Any:
+        return like(x, product(self._for_solver(), as_ndarray(x, "the right operand")))
+
+    @overload
+    def matvec(self, x: Tensor) -> Tensor: ...
+    @overload
+    def matvec(self, x: ArrayLike) -> Array: ...
+    def matvec(self, x: Any) -> Any:
+        """Return `A @ x` for a vector or a block, under the names that SciPy's solvers call."""
+        return self @ x
+
+    @overload
+    def rmatvec(self, x: Tensor) -> Tensor: ...
+    @overload
+    def rmatvec(self, x: ArrayLike) -> Array: ...
+    def rmatvec(self, x: Any) -> Any:
+        """Return `A.H @ x` for a vector or a block, under the names that SciPy's solvers call."""
+        return like(x, product(self._for_solver().adjoint(), as_ndarray(x, "x")))
+
+    matmat, rmatmat = matvec, rmatvec
+
+
+class LinearMap(Multiplier):
+    """A sparse matrix, as far as products need one."""
+
     __hash__ = object.__hash__
 
     def _hold(self, operator: SparseOperator, dense_dims: tuple[int, ...] = ()) -> None:
@@ -73,17 +115,7 @@ class LinearMap(HoldsOperator, TakesTensors):
         return self._operator
 
     def _for_solver(self) -> Operator:
-        return self._matrix_operator("a solver")
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The extent of each dimension."""
-        return self._shape
-
-    @property
-    def dtype(self) -> DType:
-        """The NumPy dtype of the values."""
-        return self._dtype
+        return self._matrix_operator("a product")
 
     @property
     def nnz(self) -> int:
@@ -205,8 +237,7 @@ class LinearMap(HoldsOperator, TakesTensors):
             return y
         if is_sparse(x):
             return self._sparse_product(self, x)
-        operator = self._matrix_operator("a product")
-        return like(x, product(operator, as_ndarray(x, "the right operand")))
+        return super().__matmul__(x)
 
     @overload
     def __rmatmul__(self, x: Tensor) -> Tensor: ...
@@ -223,33 +254,6 @@ class LinearMap(HoldsOperator, TakesTensors):
 
     def _sparse_product(self, left: Any, right: Any) -> Any:
         return NotImplemented
-
-    @overload
-    def matvec(self, x: Tensor) -> Tensor: ...
-    @overload
-    def matvec(self, x: ArrayLike) -> Array: ...
-    def matvec(self, x: Any) -> Any:
-        """Return `A @ x`, under the name that SciPy's solvers call."""
-        return self.mv(x)
-
-    @overload
-    def matmat(self, x: Tensor) -> Tensor: ...
-    @overload
-    def matmat(self, x: ArrayLike) -> Array: ...
-    def matmat(self, x: Any) -> Any:
-        """Return `A @ x` for a block, under the name that SciPy's solvers call."""
-        return self.mm(x)
-
-    @overload
-    def rmatvec(self, x: Tensor) -> Tensor: ...
-    @overload
-    def rmatvec(self, x: ArrayLike) -> Array: ...
-    def rmatvec(self, x: Any) -> Any:
-        """Return `A.H @ x` for a vector or a block, under the names that SciPy's solvers call."""
-        adjoint = self._matrix_operator("a product").adjoint()
-        return like(x, product(adjoint, as_ndarray(x, "x")))
-
-    rmatmat = rmatvec
 
     def _equals(self, other: Any) -> bool:
         both = (entries_of(matrix, "==", may_have_dense_dims=True) for matrix in (self, other))

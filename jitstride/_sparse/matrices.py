@@ -20,17 +20,14 @@ from jitstride._entries.checks import value_array
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import Comparison, without_zeros
 from jitstride._entries.pattern import Pattern
-from jitstride._entries.product import EntriesOperator, SparseOperator
 from jitstride._exchange.scipy import is_scipy_sparse, to_scipy
 from jitstride._exchange.torch import to_torch
-from jitstride._formats.choice import Tunable, choose_format
-from jitstride._formats.format import Format
-from jitstride._formats.plain import Plain
+from jitstride._formats.operators import Plain, SparseOperator
 from jitstride._kernels import Array
-from jitstride._operator import Operator, Use
 from jitstride._runtime.lazy import numba_type
 from jitstride._sparse import arithmetic, indexing, updates
 from jitstride._sparse.linear import LinearMap, entries_of, is_sparse
+from jitstride._sparse.optimized import OptimizedOperator, optimize
 from jitstride._sparse.reductions import Axis, optional_dtype, reduced
 from jitstride._strided.copying import Out, assign
 from jitstride._strided.tensor import Tensor
@@ -65,7 +62,7 @@ class SparseMatrix(LinearMap):
     __hash__ = object.__hash__
 
     def _store(self, entries: Entries) -> None:
-        self._hold(EntriesOperator(entries), entries.values.shape[1:])
+        self._hold(Plain(entries), entries.values.shape[1:])
 
     @property
     def _entries(self) -> Entries:
@@ -81,9 +78,6 @@ class SparseMatrix(LinearMap):
 
     def _matrix(self, operation: str) -> Entries:
         return self._matrix_operator(operation).entries()
-
-    def _for_solver(self) -> Operator:
-        return Tunable(self._matrix("a solver"))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self._shape}, nnz={self.nnz}, dtype={self._dtype})"
@@ -289,10 +283,10 @@ class SparseMatrix(LinearMap):
         """Return a PyTorch sparse CSR or COO tensor; with `copy=False`, sharing what it can."""
         return to_torch(self._entries, copy)
 
-    def optimize(self, symmetric: bool = False) -> "OptimizedOperator":
+    def optimize(self, symmetric: bool = False) -> OptimizedOperator:
         """Return a snapshot in the format that multiplies vectors fastest.
 
-        Later changes to `values` do not show in it. Making it costs 5 to 60 products.
+        Later changes to `values` do not show in it. Making it takes as long as tens of products.
 
         Args:
             symmetric: Whether it may keep just one triangle of a matrix that is symmetric, or
@@ -305,9 +299,7 @@ class SparseMatrix(LinearMap):
         >>> op @ np.ones(2)
         array([1., 1.])
         """
-        entries = convert.canonical_csr(self._matrix("optimize"))
-        chosen = choose_format(entries, Use(is_hermitian=symmetric), symmetric) or Plain(entries)
-        return OptimizedOperator(chosen, chosen)
+        return optimize(self._matrix("optimize"), symmetric, wrap)
 
     # New values on the same pattern
 
@@ -400,9 +392,7 @@ class SparseMatrix(LinearMap):
         self, left: Any, right: Any, subtracts: bool, factors: tuple[Any, Any] = (1, 1)
     ) -> Any:
         a, b = map(arithmetic.scaled, (entries_of(m, "a sum") for m in (left, right)), factors)
-        # The format is that of the left operand. A view has none, and `+` then takes the right's.
-        model = right if isinstance(self, TransposedView) and not subtracts else self
-        return wrap(arithmetic.add(a, b, subtracts, isinstance(model, COOTensor)))
+        return wrap(arithmetic.add(a, b, subtracts, isinstance(self, COOTensor)))
 
     def add(self, b: "Sparse", alpha: ArrayLike = 1, beta: ArrayLike = 1) -> Self:
         """Return the canonical sum `alpha * self + beta * b`.
@@ -894,40 +884,3 @@ class TransposedView(SparseMatrix):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.attrgetter(".".join(self._path())), (self._base,)
-
-
-class OptimizedOperator(LinearMap):
-    """A matrix prepared for many products with vectors. Later changes to the matrix do not show."""
-
-    def __init__(self, chosen: Format | Plain, viewed: SparseOperator) -> None:
-        self._format = chosen
-        self._hold(viewed)
-
-    @property
-    def format(self) -> str:
-        """The name of the format that was chosen, and its bytes for each entry."""
-        per_entry = self._format.own_bytes / max(1, self.nnz)
-        return f"{self._format.name}, {per_entry:.1f} bytes per entry"
-
-    @property
-    def T(self) -> "OptimizedOperator":
-        """The transpose, in the same memory."""
-        return OptimizedOperator(self._format, self._operator.transposed())
-
-    @property
-    def H(self) -> "OptimizedOperator":
-        """The conjugate transpose, in the same memory."""
-        return OptimizedOperator(self._format, self._operator.transposed().conjugated())
-
-    def to_csr(self) -> CSRTensor:
-        """Return the entries as a canonical `CSRTensor` of their own."""
-        entries = self._operator.entries()
-        return wrap(convert.owned(convert.canonical_csr(entries), entries))
-
-    def __repr__(self) -> str:
-        return (
-            f"OptimizedOperator(shape={self._shape}, dtype={self._dtype}, format={self.format!r})"
-        )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return operator.methodcaller("optimize"), (self.to_csr(),)

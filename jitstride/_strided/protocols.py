@@ -1,6 +1,5 @@
 """What makes a tensor look like an array to Python, NumPy and DLPack consumers."""
 
-import ctypes
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 
 _numba_types = Lazy("jitstride._interop.numba_types")
 _DLPACK_CPU = (1, 0)
-_DLPACK_FLAGS_OFFSET, _DLPACK_IS_COPIED = 24, 2  # in a DLManagedTensorVersioned
 
 
 def unwrap(value: Any) -> Any:
@@ -50,14 +48,6 @@ def _holds_tensor(value: Any) -> bool:
 def _checked_destination(out: Any) -> None:
     if isinstance(out, ArrayProtocols):
         refuse_repeated_items(out.numpy())
-
-
-def _mark_as_copied(capsule: Any) -> None:
-    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    address = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(
-        capsule, b"dltensor_versioned"
-    )
-    ctypes.c_uint64.from_address(address + _DLPACK_FLAGS_OFFSET).value |= _DLPACK_IS_COPIED
 
 
 class ArrayProtocols(HoldsArray):
@@ -144,21 +134,20 @@ class ArrayProtocols(HoldsArray):
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         array = self.numpy()
+        if copy:  # only a copy of NumPy's own is marked as one
+            return array.__dlpack__(copy=True, **options)
         # Reversing an axis of one element, or of an empty array, changes only its stride.
         unused: Any = (
             slice(None, None, -1 if stride < 0 and (extent == 1 or not array.size) else 1)
             for extent, stride in zip(array.shape, array.strides, strict=True)
         )
-        array = gathered(array) if copy else array[(*unused, ...)]
+        array = array[(*unused, ...)]
         if array.size and (min(array.strides, default=0) < 0 or not array.flags.aligned):
             raise BufferError(
                 "negative strides and unaligned data crash some DLPack consumers: "
                 "export clone() instead, or pass copy=True"
             )
-        capsule = array.__dlpack__(**options)
-        if copy and (options.get("max_version") or (0,))[0] >= 1:
-            _mark_as_copied(capsule)  # NumPy's own copy=True would copy again
-        return capsule
+        return array.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU

@@ -559,9 +559,7 @@ class Tensor(Pointwise, Reductions):
         if source.ndim:
             refuse_repeated_items(target)
         if is_advanced:
-            target[numpy_key(key)] = converted(
-                source, self._dtype
-            )  # a copy, in case the two overlap
+            target[numpy_key(key)] = converted(source, self._dtype)  # a copy: they may overlap
         else:
             assign(target, source)
 

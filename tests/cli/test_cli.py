@@ -8,8 +8,10 @@ import pytest
 
 import jitstride as js
 from jitstride import _gallery as cases
+from jitstride import _workload
 from jitstride._cli import peers, scaling
 from jitstride._cli.main import main
+from jitstride._runtime.store import writable_folder
 
 
 @pytest.fixture
@@ -25,9 +27,14 @@ def test_info_as_a_module():
     )
 
 
-def test_warmup(capsys):
-    assert main(["warmup", "--index-dtypes", "int32"]) == 0
-    assert "Kernels are ready" in capsys.readouterr().out
+def test_warmup_runs_the_jobs_for_the_dtypes_and_names_the_folder(capsys, monkeypatch):
+    jobs = []
+    monkeypatch.setattr(_workload.Job, "run", lambda job: jobs.append(job))
+    assert main(["warmup", "--dtypes", "complex64", "int8", "--index-dtypes", "int16"]) == 0
+    assert jobs == _workload.jobs([np.dtype("c8"), np.dtype("i1")], [np.dtype("i2")])
+    assert f"Kernels are ready in {writable_folder()} (" in capsys.readouterr().out
+    monkeypatch.setattr("jitstride._cli.main.writable_folder", lambda: None)
+    assert main(["warmup"]) == 1 and "nothing was kept" in capsys.readouterr().err
 
 
 def test_bench_prints_a_table_and_plots(grid_file, tmp_path, capsys):

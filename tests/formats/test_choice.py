@@ -11,9 +11,9 @@ from skfem.models import poisson
 
 import jitstride as js
 from jitstride import _gallery as cases
-from jitstride._entries.pattern import fetch_rates
+from jitstride._entries.locality import fetch_rates
 from jitstride._formats import choice
-from jitstride._formats.model import Matrix, Proposal
+from jitstride._formats.model import Profile, Proposal
 from jitstride._interop.operators import as_operator
 from jitstride._operator import Use
 from jitstride._runtime.threads import forced_tasks
@@ -88,11 +88,15 @@ def test_choice_size_and_results(family):
     x[::97], x[1::301] = np.inf, np.nan
     np.testing.assert_allclose(op @ x, theirs @ x, rtol=0, atol=1e-10)
     y = noise((2, matrix.shape[0]))
-    np.testing.assert_allclose(y @ op, y @ theirs, rtol=0, atol=1e-10)
     np.testing.assert_allclose(op @ y.T, theirs @ y.T, rtol=0, atol=1e-10)
     assert_same(op.diagonal(), theirs.diagonal())
     assert_same_bits(pickle.loads(pickle.dumps(op)).to_csr().values, theirs.data)
     assert op.nbytes == size or name == "csr"
+    np.testing.assert_allclose(y @ op, y @ theirs, rtol=0, atol=1e-10)
+    both = op.nbytes  # one triangle serves both ways
+    assert both == size if "symmetric" in name else size < both <= size + 1.2 * matrix.nbytes
+    np.testing.assert_allclose(op.T @ y[0], theirs.T @ y[0], rtol=0, atol=1e-10)
+    assert op.nbytes == op.T.nbytes == both
 
 
 @pytest.mark.parametrize(("step", "rates"), [(1, (0, 1 / 8)), (8, (0, 1)), (16, (1, 0))])
@@ -104,12 +108,12 @@ def test_fetched_lines_are_told_apart(step, rates):
 def test_a_long_solve_renumbers_an_order_that_reads_x_many_times():
     basis = skfem.Basis(skfem.MeshTri.init_circle(7), skfem.ElementTriP3())
     by_kind = as_operator(js.from_scipy(poisson.laplace.assemble(basis)), "A")  # vertices first
-    use = Use(300, is_hermitian=True, can_renumber=True)
+    use = Use(300, may_round=True, can_renumber=True)
     assert by_kind.optimized(use).renumbered()
     assert not by_kind.optimized(use._replace(products=60)).renumbered()
-    assert Matrix(*by_kind.entries(), use._replace(can_renumber=False)).reread_cost == 0
+    assert Profile(*by_kind.entries(), use._replace(can_renumber=False)).reread_cost == 0
     line = sp.diags_array([1.0, 2.0, 1.0], offsets=[-1, 0, 1], shape=by_kind.shape, format="csr")
-    assert Matrix(*as_operator(line, "A").entries(), use).reread_cost < line.nnz / 100
+    assert Profile(*as_operator(line, "A").entries(), use).reread_cost < line.nnz / 100
 
 
 def test_the_runner_up_wins_if_the_best_is_too_large(monkeypatch):

@@ -11,10 +11,11 @@ import jitstride as js
 from jitstride import _gallery as cases
 from jitstride._formats import blocks, choice, diagonals, parts, slices, tiles
 from jitstride._formats.format import Format
-from jitstride._formats.model import Matrix
-from jitstride._formats.plain import Plain
+from jitstride._formats.model import Profile
+from jitstride._formats.operators import Plain
 from jitstride._formats.table import find_table
 from jitstride._runtime.threads import forced_tasks
+from jitstride._sparse import optimized
 from support import (
     assert_same,
     assert_same_bits,
@@ -33,7 +34,7 @@ def as_parts(matrix, is_coded=False, **options):
 
 
 BUILDERS = {
-    "csr": lambda matrix: Plain(matrix.entries),
+    "csr": lambda matrix: Plain(matrix.entries).copy(),
     "diagonals": lambda matrix: diagonals.Diagonals(matrix, diagonals._inspect(matrix, 1)[1]),
     "slices": lambda matrix: slices.Slices(matrix, *slices.layout(matrix)),
     "blocks": lambda matrix: blocks.Blocks(matrix, 3, blocks._inspect(matrix, 3, 1)[1]),
@@ -82,21 +83,20 @@ def check_products(operator, theirs, x):
 def check_format(name, csr, x_dtype="f8", is_whole=True):
     """Without `is_whole` check only the product: the rest does not depend on the dtypes."""
     csr = suited_to(name, csr)
-    built, theirs = BUILDERS[name](Matrix(*csr._entries)), csr.to_scipy()
-    x, z = (noise(size, x_dtype) for size in csr.shape[::-1])
+    built, theirs = BUILDERS[name](Profile(*csr._entries)), csr.to_scipy()
+    x = noise(csr.shape[1], x_dtype)
     if x.dtype.kind == "f":
-        x[::11], x[5::23], z[3::17] = np.inf, np.nan, -np.inf
+        x[::11], x[5::23] = np.inf, np.nan
     check_products(built, theirs, x)
     if not is_whole:
         return built
     size = built.nbytes
-    check_products(built.transposed(), theirs.T, z)
     pattern, decoded = built.entries()
     np.testing.assert_array_equal(pattern.indptr, csr.indptr)
     np.testing.assert_array_equal(pattern.cols, csr.indices)
     assert_same(decoded, csr.values)
     assert_same(built.diagonal(), theirs.diagonal())
-    assert_same(built.transposed().diagonal(-1), theirs.diagonal(1))
+    assert_same(built.diagonal(1), theirs.diagonal(1))
     assert built.nbytes == size or name == "csr"
     if renumbered := built.renumbered():
         order, twin = renumbered
@@ -106,7 +106,7 @@ def check_format(name, csr, x_dtype="f8", is_whole=True):
 
 
 def test_every_format_is_under_test():
-    matrix = Matrix(*cases.grid_operator(5, True, 3)._entries)
+    matrix = Profile(*cases.grid_operator(5, True, 3)._entries)
     kinds = {type(build(matrix)) for build in BUILDERS.values()} - {Plain}
     assert kinds == {kind for kind in Format.__subclasses__() if "jitstride" in kind.__module__}
     assert {kind.__module__ for kind in kinds} == {p.__module__ for p in choice.REGISTRY}
@@ -128,10 +128,9 @@ def test_large_matrices_and_the_same_bits_for_any_split(name, order):
     built, x, results = check_format(name, csr), noise(33_000), []
     for count in (1, 3, 64):
         with forced_tasks(count):
-            built = BUILDERS[name](Matrix(*csr._entries))
+            built = BUILDERS[name](Profile(*csr._entries))
             built.apply(x, y := np.empty(csr.shape[0]), 1.0, 0.0)
-            built.transposed().apply(y, z := np.empty(33_000), 1.0, 0.0)
-        results.append(np.r_[y, z])
+        results.append(y)
         assert_same_bits(results[-1], results[0])
 
 
@@ -154,7 +153,7 @@ def test_graph_formats_hold_booleans(name):
 def test_parts_promote_exact_and_coded_values(pair):
     dtype, x_dtype = pair.split()
     csr, x = random_entries((900, 900), 9000, dtype).coo().to_csr(), small_numbers(900, x_dtype)
-    as_parts(Matrix(*csr._entries), is_coded=True).apply(x, y := np.empty_like(x), 1.0, 0.0)
+    as_parts(Profile(*csr._entries), is_coded=True).apply(x, y := np.empty_like(x), 1.0, 0.0)
     assert_same(y, csr.to_scipy().toarray() @ x)
 
 
@@ -163,6 +162,21 @@ def test_parts_promote_exact_and_coded_values(pair):
 def test_special_values_do_not_meet_the_padding(name, value):
     grid = cases.grid_operator(9)
     check_format(name, grid.with_values(np.full(grid.nnz, value)))
+
+
+@pytest.mark.parametrize("name", [name for name in BUILDERS if name != "csr"])
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+def test_zeros_keep_their_signs(name, dtype, monkeypatch):
+    grid = cases.grid_operator(5, True, 3)
+    signs = np.where(noise(grid.nnz * (1 + (dtype == "c16"))) < 0, -0.0, 0.0).view(dtype)
+    csr = grid.with_values(signs)
+    if name == "coded parts" and dtype == "c16":
+        csr = csr.astype("c8")
+    monkeypatch.setattr(optimized, "choose_format", lambda a, *_: BUILDERS[name](Profile(*a)))
+    op = csr.optimize()
+    assert_same_bits(op.to_csr().values, csr.values)
+    assert_same_bits(op.T.to_csr().values, csr.T.to_csr().values)
+    assert_same_bits(op.diagonal(1), csr.diagonal(1))
 
 
 def test_a_slice_with_more_diagonals_than_its_table_holds():
@@ -175,6 +189,7 @@ def test_a_table_keeps_every_bit(count):
     values = np.r_[noise(count - 2), -0.0, 5e-324][np.arange(csr.nnz) % count]
     built = check_format("coded parts", csr.with_values(values))
     assert built.name == f"parts with {count + 1} values"
+    built.keep_signs(values)
     assert_same_bits(built.entries().values, values)
 
 
@@ -182,7 +197,7 @@ def test_parts_are_halved_until_their_columns_have_short_numbers():
     wide = random_entries((8192, 3_000_000), 3_000_000).coo().to_csr()
     assert check_format("parts", wide)._parts[1].size - 1 > 32
     one_row = js.CSRTensor.from_dense(np.ones((1, 70_000)))
-    assert as_parts(Matrix(*one_row._entries)) is None
+    assert as_parts(Profile(*one_row._entries)) is None
 
 
 @pytest.mark.parametrize("name", BUILDERS)

@@ -34,7 +34,8 @@ def work(given=None):
 
 def in_pool(method):
     with multiprocessing.get_context(method).Pool(2) as pool:
-        assert pool.map_async(work, [None] * 4).get(300) == [True] * 4
+        assert (results := pool.map_async(work, [None] * 4).get(300)) == [True] * 4
+    return results
 """
 
 
@@ -47,7 +48,7 @@ def library_loads(name):
 
 @pytest.fixture
 def run(request, tmp_path):
-    layer, variables = getattr(request, "param", "omp"), {}
+    layer, variables = getattr(request, "param", "workqueue"), {}
     if layer == "omp" and not library_loads("libgomp.so.1"):
         pytest.skip("OpenMP does not load here")
     if layer == "tbb" and Path(sys.prefix, "lib", "libtbb.so.12").exists():
@@ -64,11 +65,10 @@ def run(request, tmp_path):
 
 
 def test_fork_after_our_parallel_use(run):
-    run("""
-        work()
-        in_pool("fork")
-        work()
+    output = run("""
+        print(work(), in_pool("fork"), work())
     """)
+    assert output == "True [True, True, True, True] True\n"
 
 
 @needs_torch
@@ -138,6 +138,7 @@ def test_torchs_thread_count_is_left_alone(run):
     """)
 
 
+@pytest.mark.parametrize("run", ["omp"], indirect=True)  # which, once started, aborts in a child
 def test_a_forked_child_can_run_its_own_prange(run):
     run("""
         import numba, os

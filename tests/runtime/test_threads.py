@@ -248,7 +248,7 @@ def test_show_config(capsys):
     for expected in (
         numba.__version__,
         "CPU features",
-        "threading layer",
+        "precompiled",
         "threads",
         "cache folder",
     ):

@@ -1,5 +1,7 @@
 """`info` tells the truth about the x that is returned, for any kind of operator."""
 
+import itertools
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -15,16 +17,15 @@ pytestmark = pytest.mark.parametrize(
 @pytest.mark.parametrize(("dtype", "extreme"), [("f4", 1e30), ("f8", 1e300)])
 @pytest.mark.parametrize("M", [None, "jacobi"])
 def test_success_holds_for_the_returned_x(solve, dtype, extreme, M):
-    scales, successes = [extreme**power for power in (-1, -2 / 3, 0, 2 / 3, 1)], 0
-    for a in scales:
-        for size in scales:
-            diagonal, b = (a * np.arange(1, 4)).astype(dtype), np.full(3, size, dtype)
-            x, info = solve(js.sparse.diags_array(diagonal), b, rtol=1e-4, M=M)
-            if info == 0:  # impossible where the solution underflows or overflows
-                np.testing.assert_allclose(diagonal.astype(float) * x, b, rtol=2e-4)
-                successes += 1
-    has_room = dtype == "f4" and solve is not js.linalg.minres  # whose vectors hold A's square
-    assert (17 if M or has_room else 5) <= successes <= 21
+    scales = [extreme**power for power in (-1, -2 / 3, 0, 2 / 3, 1)]
+    for a, size in itertools.product(scales, scales):
+        diagonal, b = (a * np.arange(1, 4)).astype(dtype), np.full(3, size, dtype)
+        x, info = solve(js.sparse.diags_array(diagonal), b, rtol=1e-4, M=M)
+        with np.errstate(all="ignore"):  # the solution may underflow or overflow
+            fits = np.allclose(diagonal.astype(float) * (b / diagonal), b, rtol=1e-4, atol=0)
+        assert (info == 0) == fits, (a, size)
+        if fits:
+            np.testing.assert_allclose(diagonal.astype(float) * x, b, rtol=2e-4)
 
 
 @pytest.mark.parametrize(("dtype", "b", "x0"), [("f4", 1e-39, 10), ("f8", 1e-310, 1e10)])
@@ -58,7 +59,8 @@ def test_operators_without_a_dtype_and_limits_as_arrays(solve):
 def test_functions_as_preconditioners(solve):
     weights, b, steps = np.arange(1.0, 51), noise(50), []
     A = js.sparse.diags_array(weights)
-    assert solve(A, b, M=lambda r: r)[1] == 0
+    x, info = solve(A, b, M=lambda r: r, rtol=1e-10)
+    assert info == 0 and np.allclose(x, b / weights)
     x, info = solve(A, b, M=lambda r: np.divide(r, weights, out=r), callback=steps.append)
     assert (info, len(steps)) == (0, 1) and np.allclose(x, b / weights)
     with pytest.raises(ValueError, match="product of M has shape"):

@@ -70,6 +70,12 @@ def test_large_sums_and_products_match_scipy(order, tasks):
     assert_matches_scipy(a.csr().T @ b.coo(), (a.scipy().T @ b.scipy()).tocsr().sorted_indices())
 
 
+def test_a_sum_is_coo_only_if_its_left_operand_is():
+    coo = (csr := js.CSRTensor.from_dense([[1, 2], [0, 3]])).to_coo()
+    for left, kind in (coo, js.COOTensor), (csr, js.CSRTensor), (coo.T, js.CSRTensor):
+        assert type(left + coo) is type(left - coo) is type(left + csr) is kind
+
+
 def test_product_with_a_very_wide_matrix():
     wide = js.CSRTensor([0, 1, 2], [2**50, 7], [2.0, 3.0], (2, 2**60))
     product = js.CSRTensor.from_dense([[1.0, 10.0]]) @ wide

@@ -1,4 +1,7 @@
-"""Run a copy plan whose source and target are contiguous along different axes."""
+"""Run a copy plan whose source and target are contiguous along different axes.
+
+Tiles turn in registers; far rows go through a buffer in cache, from which stores may stream.
+"""
 
 import functools
 from collections.abc import Callable
@@ -13,7 +16,7 @@ from jitstride._kernels.copy.walk import (
     BLOCKS,
     INNER,
     INNER_FROM,
-    MAX_GROUP,
+    MAX_EDGE,
     REGISTER_BYTES,
     TILE_BLOCK_BYTES,
     block_addresses,
@@ -30,7 +33,7 @@ from jitstride._runtime.atomics import fence
 from jitstride._runtime.jit import inline, kernel
 from jitstride._runtime.machine import LINE_BYTES
 
-_STAGE_BYTES = TILE_BLOCK_BYTES + 2 * LINE_BYTES * MAX_GROUP
+_STAGE_BYTES = TILE_BLOCK_BYTES + 2 * LINE_BYTES * MAX_EDGE
 
 
 def _block_transposer(size: int, side: int) -> Callable[..., None]:
@@ -87,7 +90,7 @@ def tiles_kernel(size: int, side: int, streamed: bool) -> kernel:
         inner, across = get(plan, INNER), get(plan, ACROSS)
         memory = heap_array(_STAGE_BYTES, np.uint8)
         stage = address_of(memory)
-        rows = stack_array(MAX_GROUP, np.intp)
+        rows = stack_array(MAX_EDGE, np.intp)
         pitch = ((inner * size + LINE_BYTES - 1) // LINE_BYTES | 1) * LINE_BYTES  # odd in lines
         for j in range(across):
             put(rows, j, j * pitch)

@@ -1,6 +1,6 @@
 """How a strided copy is described to its kernels: equal blocks of the index space.
 
-A block spans a group of *inner* axes, close together in the target, and a group of *across* axes,
+A block spans an edge of *inner* axes, close together in the target, and an edge of *across* axes,
 close together in the source. Item (i, j) of a block lies at `inner[i] + across[j]` on each side,
 so any number of short axes tile as well as two long ones. Where an extent does not divide evenly,
 the last block steps back and overlaps its neighbour: no kernel needs a remainder loop.
@@ -17,11 +17,11 @@ from jitstride._runtime.jit import subroutine
 
 DATA_FIELD = object.__basicsize__  # an ndarray's first field, in NumPy's ABI
 REGISTER_BYTES = 32
-MAX_GROUP = 256  # items in a group that has offset tables
+MAX_EDGE = 256  # items in an edge that has offset tables
 TILE_BLOCK_BYTES = 64 * 1024  # rows long enough to stream from memory, in a block that fits L2
 
 TARGET_START, SOURCE_START, ITEMSIZE, BLOCKS, INNER, ACROSS, INNER_TO = range(7)
-INNER_FROM, ACROSS_TO, ACROSS_FROM, OUTER_AXES = (INNER_TO + MAX_GROUP * k for k in range(1, 5))
+INNER_FROM, ACROSS_TO, ACROSS_FROM, OUTER_AXES = (INNER_TO + MAX_EDGE * k for k in range(1, 5))
 # Each outer axis is (pieces, chunk, last start, target stride, source stride).
 _AXIS_FIELDS = 5
 

@@ -1,4 +1,4 @@
-"""Listed groups of `size` rows that are made of full `size` x `size` blocks.
+"""BSR: listed block rows, which are made of full `size` x `size` blocks.
 
 A block has one index, its distance `column - row`, and its values in column-major order. With a
 size of 1 these are plain rows.
@@ -8,8 +8,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from jitstride._kernels import Array
-from jitstride._kernels.formats.slices import SCRATCH, WINDOW
+from jitstride._kernels import Array, Csr
+from jitstride._kernels.formats.slices import SCRATCH, SIGMA
 from jitstride._kernels.formats.walks import Walk
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array
 from jitstride._kernels.simd.vectors import vget, vmadd, vput, vsplat, vzero
@@ -40,21 +40,21 @@ def _is_made_of_blocks(indptr: Array, cols: Array, top: int, size: int) -> bool:
 def find_blocks(
     task: int, tasks: int, indptr: Array, cols: Array, size: int, stride: int, is_regular: Array
 ) -> None:
-    """Say of every `stride`th group whether it is made of blocks."""
+    """Say of every `stride`th block row whether it is made of blocks."""
     first, stop = even_share(task, tasks, is_regular.size)
     for i in range(first, stop):
         put(is_regular, i, _is_made_of_blocks(indptr, cols, i * stride * size, size))
 
 
 @kernel
-def order_groups(
+def order_block_rows(
     task: int, tasks: int, indptr: Array, size: int, chosen: Array, tops: Array, counts: Array
 ) -> None:
     """List top rows and, from position 1 on, blocks: by length, so that loops end predictably."""
     keys, unsorted = stack_array(SCRATCH, counts), stack_array(SCRATCH, tops)
-    first, stop = even_share(task, tasks, -(-chosen.size // WINDOW))
-    for at in range(first * WINDOW, stop * WINDOW, WINDOW):
-        height = min(WINDOW, chosen.size - at)
+    first, stop = even_share(task, tasks, -(-chosen.size // SIGMA))
+    for at in range(first * SIGMA, stop * SIGMA, SIGMA):
+        height = min(SIGMA, chosen.size - at)
         for i in range(height):
             top = offset(chosen, at + i) * size
             put(keys, i, (offset(indptr, top + 1) - offset(indptr, top)) // size)
@@ -67,7 +67,7 @@ def fill_blocks(
     task: int,
     tasks: int,
     size: int,
-    matrix: tuple[Array, Array, Array],
+    matrix: Csr,
     blocked: tuple[Array, Array, Array, Array],
 ) -> None:
     """Fill distances and values from a CSR matrix."""
@@ -90,17 +90,9 @@ def blocked_product_kernel(size: int) -> kernel:
 
     @kernel
     def blocked_product(
-        task: int,
-        tasks: int,
-        tops: Array,
-        indptr: Array,
-        distances: Array,
-        values: Array,
-        x: Array,
-        y: Array,
-        alpha: Any,
-        beta: Any,
+        task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any
     ) -> None:
+        tops, indptr, distances, values = arrays
         totals = stack_array(size, y.dtype)
         first, stop = row_share(task, tasks, indptr, ROW_COST)
         for i in range(first, stop):
@@ -125,19 +117,19 @@ def blocked_product_kernel(size: int) -> kernel:
 
 @functools.cache
 def blocks_walk(size: int) -> Walk:
-    """Return the walk whose units are groups."""
+    """Return the walk whose units are block rows."""
 
     def walk_with(visit: Callable[..., int]) -> Callable[..., int]:
         @inline
-        def walk_group(arrays: Any, group: int, state: Any, count: int) -> int:
+        def walk_block_row(arrays: Any, number: int, state: Any, count: int) -> int:
             tops, indptr, distances, values = arrays
-            top = offset(tops, group)
-            for k in range(offset(indptr, group), offset(indptr, group + 1)):
+            top = offset(tops, number)
+            for k in range(offset(indptr, number), offset(indptr, number + 1)):
                 for item in range(size * size):
                     row, col = top + item % size, top + offset(distances, k) + item // size
                     count = visit(state, count, row, col, get(values, k * size * size + item))
             return count
 
-        return walk_group
+        return walk_block_row
 
     return walk_with

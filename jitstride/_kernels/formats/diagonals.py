@@ -1,4 +1,4 @@
-"""Slices of SLICE rows, each stored as the diagonals that cross it: no column indices, no gathers.
+"""DIA in slices of SLICE rows, each stored as the diagonals that cross it: no column indices.
 
 A diagonal is its distance `column - row`, a mask of the rows that have an entry on it, and either
 SLICE values or, if those are all equal, one. x is not read under a clear mask bit, so padding never
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.memory import prefetch_stream
 from jitstride._kernels.simd.scalars import (
     count_ones,
@@ -66,7 +66,7 @@ def _kind(lanes: Array, start: int, mask: int) -> int:
 def slice_matrix(
     task: int,
     tasks: int,
-    matrix: tuple[Array, Array, Array],
+    matrix: Csr,
     stride: int,
     starts: Array,
     sliced: Any,
@@ -150,19 +150,11 @@ def _along(x: Array, start: int, mask: int) -> Any:
 
 
 @kernel
-def sliced_product(
-    task: int,
-    tasks: int,
-    starts: Array,
-    distances: Array,
-    masks: Array,
-    values: Array,
-    x: Array,
-    y: Array,
-    alpha: Any,
-    beta: Any,
+def dia_product(
+    task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any
 ) -> None:
     """y = alpha A x + beta y."""
+    starts, distances, masks, values = arrays
     totals = stack_array(SLICE, y.dtype)
     first, stop = even_share(task, tasks, starts.shape[0] - 1)
     for i in range(first, stop):

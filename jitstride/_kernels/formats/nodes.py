@@ -1,4 +1,4 @@
-"""Group a CSR matrix's rows and columns `size` at a time. A block's absent entries become gaps."""
+"""CSR to BSR, whose blocks join nodes of `size` unknowns."""
 
 import math
 from typing import Any
@@ -11,6 +11,7 @@ from jitstride._runtime.jit import inline, kernel
 
 MAX_SIZE = 6
 _END = 1 << 31  # beyond any column
+COUNTS, PATTERN, VALUES = range(3)
 GAP = -0.0  # stands for an absent entry; a stored one becomes a positive zero
 
 
@@ -20,13 +21,15 @@ def is_gap(value: Any) -> bool:
 
 
 @kernel
-def group_nodes(task: int, tasks: int, matrix: Any, size: int, stride: int, out: Any) -> None:
-    """Count the blocks of every `stride`th node; or, fill what `out` has room for."""
+def to_blocks(
+    task: int, tasks: int, matrix: Any, size: int, stride: int, mode: int, out: Any
+) -> None:
+    """Count the blocks of every `stride`th node; or write their columns, or also their values."""
     (indptr, cols, values), (node_indptr, node_cols, blocks) = matrix, out
     cursors = stack_array(MAX_SIZE, np.intp)
     first, stop = even_share(task, tasks, node_indptr.size - 1)
     for node in range(first, stop):
-        top, at = node * stride * size, offset(node_indptr, node) if node_cols.size else 0
+        top, at = node * stride * size, offset(node_indptr, node) if mode != COUNTS else 0
         least = _END
         for row in range(size):
             k = offset(indptr, top + row)
@@ -35,19 +38,19 @@ def group_nodes(task: int, tasks: int, matrix: Any, size: int, stride: int, out:
         while least < _END:
             node_col, least = np.intp(np.uint32(least) // np.uint32(size)), _END
             corner = node_col * size
-            for item in range(size * size if blocks.size else 0):
+            for item in range(size * size if mode == VALUES else 0):
                 put(blocks, at * size * size + item, as_item(values, GAP))
             for row in range(size):
                 k, end = get(cursors, row), offset(indptr, top + row + 1)
                 while k < end and offset(cols, k) < corner + size:
-                    if blocks.size:
+                    if mode == VALUES:
                         value = zero(values) if is_gap(get(values, k)) else get(values, k)
                         put(blocks, (at * size + offset(cols, k) - corner) * size + row, value)
                     k += 1
                 put(cursors, row, k)
                 least = min(least, offset(cols, k)) if k < end else least
-            if node_cols.size:
+            if mode != COUNTS:
                 put(node_cols, at, node_col)
             at += 1
-        if not node_cols.size:
+        if mode == COUNTS:
             put(node_indptr, node + 1, at)

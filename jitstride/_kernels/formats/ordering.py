@@ -1,6 +1,6 @@
 """Number a graph's nodes so that consecutive ones form compact parts, each grown breadth-first."""
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Pair
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, offset, put
 from jitstride._kernels.sparse.build import row_range
@@ -12,7 +12,7 @@ _AHEAD = 6
 
 @inline
 def _take_neighbours(
-    cols: Array, k: int, end: int, out: tuple[Array, Array], count: int, limit: int
+    cols: Array, k: int, end: int, out: Pair, count: int, limit: int
 ) -> tuple[int, int]:
     """Number the new nodes in `cols[k:end]`, up to a limit. Return the count, and the next k."""
     order, places = out
@@ -28,7 +28,7 @@ def _take_neighbours(
 
 @serial
 def grow_parts(
-    graph: tuple[Array, Array], height: int, seed: int, order: Array, places: Array, rim: Array
+    graph: Pair, height: int, seed: int, order: Array, places: Array, rim: Array
 ) -> None:
     """Fill `order` with parts of `height` nodes, and set their `places`, which start negative.
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._kernels import Array
-from jitstride._kernels.formats.slices import SCRATCH, WINDOW
+from jitstride._kernels import Array, Csr, Pair
+from jitstride._kernels.formats.slices import SCRATCH, SIGMA
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array
 from jitstride._kernels.sparse.sort import sort_row
@@ -69,11 +69,11 @@ def _row_ahead(indptr: Array, cols: Array, order: Array, i: int) -> int:
 def survey_parts(
     task: int,
     tasks: int,
-    graph: tuple[Array, Array],
+    graph: Pair,
     ordering: tuple[Array, Array, Array],
     lanes: int,
     is_triangle: bool,
-    table: tuple[Array, Array],
+    table: Pair,
     out: tuple[Array, Array, Array],
 ) -> None:
     """Sort the nodes by length, and find each slice's entries and each part's columns.
@@ -88,21 +88,21 @@ def survey_parts(
     for part in range(first, stop):
         top, bottom = offset(bounds, 2 * part), offset(bounds, 2 * part + 1)
         count = _start_numbering(keys, numbers, places, order[top : bottom if is_triangle else top])
-        for window in range(top, bottom, WINDOW):
-            height = min(WINDOW, bottom - window)
-            for i in range(window, window + height):
+        for scope in range(top, bottom, SIGMA):
+            height = min(SIGMA, bottom - scope)
+            for i in range(scope, scope + height):
                 _row_ahead(indptr, cols, order, i)
                 node, length = offset(order, i), int(is_triangle)
                 for k in range(offset(indptr, node), offset(indptr, node + 1)):
                     place = offset(places, offset(cols, k))
                     length += (place < i) | (place >= bottom) | (not is_triangle)
                     count = max(count, _number(keys, numbers, place, count))
-                put(lengths, i - window, length)
-                put(unsorted, i - window, node)
-            sort_row(lengths, unsorted, 0, height, ranked, nodes[window:], 0)
+                put(lengths, i - scope, length)
+                put(unsorted, i - scope, node)
+            sort_row(lengths, unsorted, 0, height, ranked, nodes[scope:], 0)
             for i in range(0, height, lanes):
                 longest = offset(ranked, min(i + lanes, height) - 1)
-                put(slice_sizes, (window + i) // lanes + 1, longest * lanes)
+                put(slice_sizes, (scope + i) // lanes + 1, longest * lanes)
         put(col_counts, part + 1, count)
 
 
@@ -110,10 +110,10 @@ def survey_parts(
 def fill_parts(
     task: int,
     tasks: int,
-    matrix: tuple[Array, Array, Array],
+    matrix: Csr,
     places: Array,
     shape: tuple[int, int, bool],
-    table: tuple[Array, Array],
+    table: Pair,
     parts: Any,
 ) -> None:
     """Fill the columns, and the indices and values, which must be zeros."""

@@ -83,17 +83,9 @@ def _rows_kernel(is_coded: bool) -> kernel:
 
     @kernel
     def rows_product(
-        task: int,
-        tasks: int,
-        parts: Any,
-        table: Array,
-        x: Array,
-        y: Array,
-        alpha: Any,
-        beta: Any,
-        workspace: Array,
+        task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any
     ) -> None:
-        nodes, tops, columns, col_starts, starts, indices, values = parts
+        (nodes, tops, columns, col_starts, starts, indices, values), table, workspace = arrays
         local, totals = workspace[task], stack_array(LANES, y)
         first, stop = even_share(task, tasks, tops.size - 1)
         for part in range(first, stop):
@@ -148,17 +140,9 @@ def parts_product_kernel(size: int, is_triangle: bool, is_coded: bool) -> kernel
 
     @kernel
     def parts_product(
-        task: int,
-        tasks: int,
-        parts: Any,
-        table: Array,
-        x: Array,
-        y: Array,
-        alpha: Any,
-        beta: Any,
-        workspace: Array,
+        task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any
     ) -> None:
-        nodes, tops, columns, col_starts, starts, indices, values = parts
+        (nodes, tops, columns, col_starts, starts, indices, values), _, workspace = arrays
         local, totals, own = workspace[task], stack_array(width, y), stack_array(width, y)
         entries, registers = (indices, values), (stack_array(lanes, np.intp), own, totals)
         first, stop = even_share(task, tasks, tops.size - 1)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.memory import prefetch_stream
 from jitstride._kernels.simd.scalars import get, madd, offset, put, stack_array, zero
 from jitstride._kernels.simd.vectors import vget, vmadd, vput, vsum, vtake, vzero
@@ -20,20 +20,20 @@ from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel, subroutine
 
 LANES = 8
-WINDOW = 192  # rows; within it they run by length, so that slices need little padding
-SCRATCH = WINDOW + KEY_PADDING
+SIGMA = 192  # rows in a sorting scope; they run by length, so that slices need little padding
+SCRATCH = SIGMA + KEY_PADDING
 SORT_WORK = 16  # for each row
 _SLICE_COST = LANES * ROW_COST
 
 
 @kernel
-def sort_windows(task: int, tasks: int, indptr: Array, out: tuple[Array, Array, Array]) -> None:
+def sort_scopes(task: int, tasks: int, indptr: Array, out: tuple[Array, Array, Array]) -> None:
     """Order the rows, and set the size of each slice, from position 1 on."""
     rows, lengths, sizes = out
     keys, unsorted = stack_array(SCRATCH, np.int32), stack_array(SCRATCH, np.int32)
-    first, stop = even_share(task, tasks, -(-rows.size // WINDOW))
-    for top in range(first * WINDOW, stop * WINDOW, WINDOW):
-        height = min(WINDOW, rows.size - top)
+    first, stop = even_share(task, tasks, -(-rows.size // SIGMA))
+    for top in range(first * SIGMA, stop * SIGMA, SIGMA):
+        height = min(SIGMA, rows.size - top)
         for i in range(height):
             put(keys, i, offset(indptr, top + i + 1) - offset(indptr, top + i))
             put(unsorted, i, top + i)
@@ -43,7 +43,7 @@ def sort_windows(task: int, tasks: int, indptr: Array, out: tuple[Array, Array, 
 
 
 @kernel
-def fill_slices(task: int, tasks: int, matrix: tuple[Array, Array, Array], sliced: Any) -> None:
+def fill_slices(task: int, tasks: int, matrix: Csr, sliced: Any) -> None:
     """Fill the columns and values, which must be zeros."""
     (indptr, cols, values), (rows, lengths, starts, own_cols, packed) = matrix, sliced
     first, stop = row_share(task, tasks, starts, _SLICE_COST)
@@ -79,7 +79,7 @@ def _sum_without_padding(
 
 
 @kernel
-def slices_product(
+def sell_product(
     task: int, tasks: int, sliced: Any, x: Array, y: Array, alpha: Any, beta: Any
 ) -> None:
     """y = alpha A x + beta y, for floats or complex numbers."""

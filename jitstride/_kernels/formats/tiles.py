@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.scalars import free, get, heap_array, madd, offset, put, zero
 from jitstride._kernels.sparse.spmv import store_scaled
 from jitstride._kernels.split import even_share, row_share
@@ -33,7 +33,7 @@ def cut_rows(indptr: Array, row_cost: int, cuts: Array) -> None:
 def fill_tiles(
     task: int,
     tasks: int,
-    matrix: tuple[Array, Array, Array],
+    matrix: Csr,
     tops: Array,
     bucket_bits: int,
     tiled: tuple[Array, Array, Array],
@@ -76,18 +76,9 @@ def tiled_product_kernel(is_weighted: bool) -> kernel:
 
     @kernel
     def tiled_product(
-        task: int,
-        tasks: int,
-        tops: Array,
-        starts: Array,
-        positions: Array,
-        values: Array,
-        x: Array,
-        y: Array,
-        alpha: Any,
-        beta: Any,
-        workspace: Array,
+        task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any
     ) -> None:
+        tops, starts, positions, values, workspace = arrays
         panels, sums, only_value = tops.size - 1, workspace[task], get(values, 0)
         tiles = (starts.size - 1) // panels
         first, stop = even_share(task, tasks, panels)
@@ -129,15 +120,12 @@ def tiles_walk(visit: Callable[..., int]) -> Callable[..., int]:
 
 @kernel
 def match_columns(
-    task: int, tasks: int, cols: Array, bits: Array, factors: Array, differs: Array
+    task: int, tasks: int, cols: Array, bits: Array, factors: Array, changed: Array
 ) -> None:
-    """Set each column's factor to one of its values; or, if `differs` has room, test them all."""
-    first, stop = even_share(task, tasks, cols.size)
-    is_different = False
+    """Set each column's factor to one of its values. A second call changes none if all agree."""
+    (first, stop), has_changed = even_share(task, tasks, cols.size), False
     for k in range(first, stop):
         if get(factors, offset(cols, k)) != get(bits, k):  # most lines then stay shared
-            is_different = True
-            if not differs.size:
-                put(factors, offset(cols, k), get(bits, k))
-    if differs.size:
-        put(differs, task, is_different)
+            put(factors, offset(cols, k), get(bits, k))
+            has_changed = True
+    put(changed, task, has_changed)

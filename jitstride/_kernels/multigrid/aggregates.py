@@ -12,26 +12,26 @@ from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime import atomics
 from jitstride._runtime.jit import inline, kernel
 
-Graph = tuple[Array, Array, Array, Array]  # CSR, and the grips of `strength`
+Graph = tuple[Array, Array, Array, Array]  # CSR, and the strengths of `strength.py`
 
 FREE = -1
-_STIFFER = 2.0  # in grip; a soft root must not tie stiff neighbours to each other
+_STIFFER = 2.0  # in strength; a soft root must not tie stiff neighbours to each other
 RANK_BITS = 48
 _MIXER = 0x9E3779B97F4B  # odd, so that no two nodes get the same rank
 
 
 @inline
 def _can_be_root(graph: Graph, owners: Array, node: int, low: int, high: int) -> bool:
-    indptr, cols, _, grips = graph
+    indptr, cols, _, strengths = graph
     if get(owners, node) != FREE:
         return False
     start, stop = offset(indptr, node), offset(indptr, node + 1)
     if start == stop or offset(cols, start) < low or offset(cols, stop - 1) >= high:
         return False
-    stiffest = _STIFFER * get(grips, node)
+    stiffest = _STIFFER * get(strengths, node)
     while start < stop:
         other = offset(cols, start)
-        if get(owners, other) != FREE or get(grips, other) > stiffest:
+        if get(owners, other) != FREE or get(strengths, other) > stiffest:
             break
         start += 1
     return start == stop
@@ -113,7 +113,7 @@ def join_roots(
 
     If all those are free too, it follows them to ever stiffer nodes, which ends at an aggregate.
     """
-    indptr, cols, values, grips = graph
+    indptr, cols, values, strengths = graph
     first, stop = row_share(task, tasks, indptr, ROW_COST)
     for node in range(first, stop):
         root, guide, last = offset(owners, node), node, -1
@@ -123,5 +123,5 @@ def join_roots(
                 other = offset(cols, k)
                 if (get(owners, other) != FREE) & (abs(get(values, k)) > strongest):
                     root, strongest = offset(owners, other), abs(get(values, k))
-                guide = other if get(grips, other) > get(grips, guide) else guide
+                guide = other if get(strengths, other) > get(strengths, guide) else guide
         put(out, node, FREE if root == FREE else get(numbers, root))

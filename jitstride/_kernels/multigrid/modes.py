@@ -10,42 +10,43 @@ from jitstride._runtime.jit import inline, kernel
 
 
 @inline
-def _dot(rows: Array, places: Array, masses: Array, q: Array, a: int, b: int) -> Any:
+def _dot(rows: Array, places: Array, scaling: Array, q: Array, a: int, b: int) -> Any:
     total = 0.0
     for row in rows:
         at = offset(places, row) * q.shape[1]
-        total += get(q, at + a).conjugate() * (get(masses, row) * get(q, at + b))
+        total += get(q, at + a).conjugate() * (get(scaling, row) * get(q, at + b))
     return total
 
 
 @kernel
 def factor_modes(
-    task: int, tasks: int, members: Any, modes: Array, masses: Array, noise: float, out: Any
+    task: int, tasks: int, members: Any, modes: Array, scaling: Array, noise: float, out: Any
 ) -> None:
-    """Q is orthonormal when rows are weighted by `masses`. It has zeros for a row without mass,
+    """Q is orthonormal when rows are weighted by `scaling`. It has zeros for a row scaled by 0,
     and for a mode that depends on the others.
 
     `members` is each aggregate's rows, as CSR, and each row's place in Q.
     """
     (indptr, listed, places), (q, r), width = members, out, modes.shape[1]
     first, stop = row_share(task, tasks, indptr, ROW_COST)
-    for group in range(first, stop):
-        rows, corner = listed[get(indptr, group) : get(indptr, group + 1)], group * width * width
+    for aggregate in range(first, stop):
+        rows = listed[get(indptr, aggregate) : get(indptr, aggregate + 1)]
+        corner = aggregate * width * width
         for item in range(width * width):
             put(r, corner + item, 0)
         for b in range(width):
             for row in rows:
-                given = get(modes, row * width + b) * (get(masses, row) > 0)
+                given = get(modes, row * width + b) * (get(scaling, row) > 0)
                 put(q, offset(places, row) * width + b, given)
-            before = _dot(rows, places, masses, q, b, b).real
+            before = _dot(rows, places, scaling, q, b, b).real
             for repeat in range(2 * b):  # once is not enough for modes that are nearly parallel
                 a = repeat % b
-                part = _dot(rows, places, masses, q, a, b)
+                part = _dot(rows, places, scaling, q, a, b)
                 put(r, corner + a * width + b, get(r, corner + a * width + b) + part)
                 for row in rows:
                     at = offset(places, row) * width
                     put(q, at + b, get(q, at + b) - part * get(q, at + a))
-            after = _dot(rows, places, masses, q, b, b).real if b else before
+            after = _dot(rows, places, scaling, q, b, b).real if b else before
             length = math.sqrt(after) if after > noise * noise * before else 0.0
             put(r, corner + b * width + b, length)
             for row in rows:

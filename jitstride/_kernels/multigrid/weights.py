@@ -6,16 +6,16 @@ matrix scaled to a unit diagonal. So no eigenvalue has to be estimated.
 
 import math
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.scalars import get, offset, put
-from jitstride._kernels.sparse.build import Matrix, row_range
+from jitstride._kernels.sparse.build import row_range
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import kernel
 
 
 @kernel
 def find_scales(
-    task: int, tasks: int, matrix: Matrix, diagonal: Array, floor: float, out: Array
+    task: int, tasks: int, matrix: Csr, diagonal: Array, floor: float, out: Array
 ) -> None:
     """Set `1 / sqrt(|diagonal|)`, or 0 for an identity row, whose column moves no eigenvalue.
 
@@ -35,7 +35,7 @@ def find_scales(
 
 @kernel
 def bounding_weights(
-    task: int, tasks: int, matrix: Matrix, diagonal: Array, scales: Array, out: Array, faults: Array
+    task: int, tasks: int, matrix: Csr, diagonal: Array, scales: Array, out: Array, faults: Array
 ) -> None:
     """Set the inverse of a diagonal matrix that bounds A; and each task's first row without one."""
     (indptr, cols, values), fault = matrix, out.size

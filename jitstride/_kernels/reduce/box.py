@@ -1,8 +1,9 @@
 """The loop of a reduction: take one box of items into the states of its outputs.
 
-A box is *groups* of *rows*, and each row is an evenly stepped *run*. A group's rows are reduced
+A box is *slabs* of *rows*, and each row is an evenly stepped *run*. A slab's rows are reduced
 together. If the run lies along kept axes, each of its items has a slot of its own, and the loop is
-*vertical*. If not, a group has one slot, and its lanes are combined at the end.
+*vertical*. If not, a slab has one slot, and its lanes are combined at the end. The layout alone
+fixes the boxes and lanes, and so the bits. The next box is prefetched meanwhile.
 """
 
 import functools
@@ -30,8 +31,8 @@ from jitstride._runtime.loader import address_of
 from jitstride._runtime.machine import LINE_BYTES
 
 # A box is described by this header; then by the offsets of each row in x, in y and in the index;
-# and then by those of each group. Along a run, y either advances or is spread.
-IS_VERTICAL, RUN, ROWS, GROUPS, IS_SPREAD, INDEX_STEP, X_STEP, HEADER = range(8)
+# and then by those of each slab. Along a run, y either advances or is spread.
+IS_VERTICAL, RUN, ROWS, SLABS, IS_SPREAD, INDEX_STEP, X_STEP, HEADER = range(8)
 X, Y, INDEX, OFFSETS = range(4)
 _AHEAD_BYTES = 2048
 _STEPPED_AHEAD, _ITEMS_IN_HINT = 1024, 4  # for prefetching a run with small gaps
@@ -179,13 +180,13 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
         `shift` is how far off it lies, if it has gaps and is not staged; or else 0.
         """
         option, rows = load(at, option_dtype, 1), nth_word(box, ROWS)
-        for group in range(nth_word(box, GROUPS)):
-            first, second = x + _offset(box, rows + group, X), y + _offset(box, rows + group, Y)
+        for slab in range(nth_word(box, SLABS)):
+            first, second = x + _offset(box, rows + slab, X), y + _offset(box, rows + slab, Y)
             if nth_word(box, IS_VERTICAL):
-                place = states, group * nth_word(box, RUN)
+                place = states, slab * nth_word(box, RUN)
                 ahead = vertical(box, first, second, place, seen, index, option, (ahead, shift))
             else:
-                ahead = horizontal(box, first, second, (states, group), seen, index, option, ahead)
+                ahead = horizontal(box, first, second, (states, slab), seen, index, option, ahead)
 
     return reduce_box
 

@@ -27,9 +27,8 @@ _WORKSPACE_ITEMS = (_STAGE_AT + 2 * _STAGE_BYTES) // 8
 # A table has this header, and then the fields of each kept and each reduced axis between boxes.
 # The last box along an axis may be short: the sum of those axes' TAILs says where the position of
 # such a box's fields is found.
-KEPT_BOXES, REDUCED_BOXES, PARTS, KEPT_AXES, REDUCED_AXES, LOOP, KINDS_AT, OUTPUTS, HEADER = range(
-    9
-)
+KEPT_BOXES, REDUCED_BOXES, PARTS, KEPT_AXES, REDUCED_AXES = range(5)
+LOOP, KINDS_AT, OUTPUTS, HEADER = range(5, 9)
 PIECES, TAIL, X_STEP, Y_STEP, OUT_STEP, AXIS_FIELDS = range(6)  # a reduced axis steps the index
 # A mover takes three words. The outputs' fields come next, and then the box as its loop reads it.
 SLOTS, ITEMS, IS_DENSE, X_MOVER, Y_MOVER, BOX_FIELDS = 0, 1, 2, 3, 6, 9

@@ -7,12 +7,10 @@ chunks out by those counts, and writes the columns, the values and `indptr`.
 from collections.abc import Callable
 from typing import Any
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.scalars import get, offset, put
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel, rare
-
-Matrix = tuple[Array, Array, Array]  # indptr, columns, values
 
 
 @rare
@@ -37,7 +35,7 @@ def chunk_builder(walk_rows: Callable[..., Any]) -> kernel:
         balance: Array,
         ends: Array,
         chunk_cost: int,
-        out: Matrix,
+        out: Csr,
     ) -> None:
         """`ends` is the chunks' `indptr`. While `chunk_cost` is 0, it gets their counts instead."""
         chunks = ends.size - 1
@@ -64,7 +62,7 @@ def row_builder(count_row: Callable[..., Any], fill_row: Callable[..., Any]) -> 
     """
 
     @inline
-    def each_row(source: Any, top: int, bottom: int, out: Matrix, at: int, limit: int) -> int:
+    def each_row(source: Any, top: int, bottom: int, out: Csr, at: int, limit: int) -> int:
         if at == limit:
             for row in range(top, bottom):
                 at += count_row(source, row)
@@ -85,7 +83,7 @@ def row_range(indptr: Array, row: int) -> tuple[int, int]:
 
 
 @inline
-def put_entry(out: Matrix, at: int, col: int, value: Any) -> None:
+def put_entry(out: Csr, at: int, col: int, value: Any) -> None:
     """Write one entry."""
     put(out[1], at, col)
     put(out[2], at, value)

@@ -6,30 +6,55 @@ group, each *owner* takes a range of columns and skips the spans that cannot tou
 
 import numpy as np
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array
-from jitstride._kernels.sparse.build import Matrix, put_entry, row_builder
-from jitstride._kernels.sparse.owners import is_banded, pick_owned
+from jitstride._kernels.sparse.build import put_entry, row_builder
+from jitstride._kernels.sparse.owners import (
+    NONE,
+    SCATTERED,
+    is_owned,
+    pick_owned,
+    span_kind,
+    span_reach,
+)
 from jitstride._kernels.sparse.validate import SPAN
-from jitstride._kernels.split import even_share, first_row_reaching
+from jitstride._kernels.split import even_share, row_of
 from jitstride._runtime.jit import inline, kernel
 
 _CACHED_COLS = 1 << 14  # a span that reaches further misses L2, and prefetches
 _AHEAD = 24
 
 
+@kernel
+def count_columns(
+    task: int, tasks: int, cols: Array, bounds: Array, cuts: Array, counts: Array
+) -> None:
+    """Set each group's number of entries in each column."""
+    groups, picked = counts.shape[0], stack_array(SPAN, np.intp)
+    group, owner = task % groups, task // groups
+    low, high, count = get(cuts, owner), get(cuts, owner + 1), counts[group]
+    for col in range(low, high):
+        put(count, col, 0)
+    first, last = even_share(group, groups, bounds.shape[0])
+    for span in range(first, last):
+        kind = span_kind(bounds, span, low, high, groups)
+        if kind == SCATTERED:
+            for k in picked[: pick_owned(cols, span, low, high, (cols, cols), picked)]:
+                put(count, offset(cols, k), get(count, offset(cols, k)) + 1)
+        elif kind != NONE:
+            for k in range(span * SPAN, min((span + 1) * SPAN, cols.size)):
+                if is_owned(offset(cols, k), low, high):
+                    put(count, offset(cols, k), get(count, offset(cols, k)) + 1)
+
+
 @inline
-def _visit_picked(matrix: Matrix, picked: Array, cursor: Array, out: Matrix) -> None:
+def _place_picked(matrix: Csr, picked: Array, cursor: Array, out: Csr) -> None:
     indptr, cols, values = matrix
-    if not (out[0].size and picked.size):
-        for k in picked:
-            put(cursor, offset(cols, k), get(cursor, offset(cols, k)) + 1)
-        return
     for k in picked:
         prefetch(cursor, offset(cols, k))
         prefetch(values, k)
-    row = first_row_reaching(indptr, 0, get(picked, 0) + 1) - 1
+    row = row_of(indptr, get(picked, 0))
     for i in range(picked.size):
         later = offset(cursor, offset(cols, get(picked, min(i + _AHEAD, picked.size - 1))))
         prefetch(out[1], later)
@@ -43,37 +68,24 @@ def _visit_picked(matrix: Matrix, picked: Array, cursor: Array, out: Matrix) -> 
 
 
 @kernel
-def visit_columns(
-    task: int, tasks: int, matrix: Matrix, bounds: Array, cuts: Array, cursors: Array, out: Matrix
+def place_entries(
+    task: int, tasks: int, matrix: Csr, bounds: Array, cuts: Array, cursors: Array, out: Csr
 ) -> None:
-    """Count into `cursors` if `out` has no `indptr`; else write each entry at its cursor."""
+    """Write each entry at its cursor."""
     (indptr, cols, values), groups = matrix, cursors.shape[0]
     group, owner = task % groups, task // groups
     low, high, cursor = get(cuts, owner), get(cuts, owner + 1), cursors[group]
-    if not out[0].size:
-        for col in range(low, high):
-            put(cursor, col, 0)
-    picked = stack_array(SPAN, np.intp)
-    first, last = even_share(group, groups, bounds.shape[0])
+    picked, (first, last) = stack_array(SPAN, np.intp), even_share(group, groups, bounds.shape[0])
     for span in range(first, last):
-        least, greatest = get(bounds, 2 * span), get(bounds, 2 * span + 1)
-        if (greatest < low) | (least >= high):
+        kind = span_kind(bounds, span, low, high, groups)
+        count = pick_owned(cols, span, low, high, (cols, cols), picked) if kind == SCATTERED else 0
+        if count:
+            _place_picked(matrix, picked[:count], cursor, out)
+        if (kind == NONE) | (kind == SCATTERED):
             continue
         start, stop = span * SPAN, min((span + 1) * SPAN, cols.size)
-        if ((least < low) | (greatest >= high)) & (
-            not is_banded(least, greatest, low, high, groups)
-        ):
-            count = pick_owned(cols, span, low, high, (cols, cols), picked)
-            _visit_picked(matrix, picked[:count], cursor, out)
-            continue
-        if not out[0].size:
-            for k in range(start, stop):
-                col = offset(cols, k)
-                if (col >= low) & (col < high):
-                    put(cursor, col, get(cursor, col) + 1)
-            continue
-        prefetches = (greatest - least > _CACHED_COLS) & (stop + 2 * _AHEAD <= cols.size)
-        row = first_row_reaching(indptr, 0, start + 1) - 1
+        prefetches = (span_reach(bounds, span) > _CACHED_COLS) & (stop + 2 * _AHEAD <= cols.size)
+        row = row_of(indptr, start)
         while start < stop:
             end = min(offset(indptr, row + 1), stop)
             for k in range(start, end):
@@ -83,7 +95,7 @@ def visit_columns(
                     prefetch(out[1], later)
                     prefetch(out[2], later)
                 col = offset(cols, k)
-                if (col >= low) & (col < high):
+                if is_owned(col, low, high):
                     at = offset(cursor, col)
                     put_entry(out, at, row, get(values, k))
                     put(cursor, col, at + 1)
@@ -100,7 +112,7 @@ def _column_length(cursors: Array, col: int) -> int:
 
 
 @inline
-def _place_cursors(cursors: Array, col: int, _out: Matrix, at: int, _limit: int) -> int:
+def _place_cursors(cursors: Array, col: int, _out: Csr, at: int, _limit: int) -> int:
     for slot in range(col, cursors.size, cursors.shape[1]):
         count = offset(cursors, slot)
         put(cursors, slot, at)

@@ -1,10 +1,11 @@
 """Triplets to CSR, stably and without atomics.
 
 Entries are first dealt into bins of `2 ** shift` rows, few enough to be written as streams. Each
-bin is then small enough to be put in order of row and column within the cache.
+bin is then small enough to be put in order of row and column within the cache: short rows by SIMD
+ranking, long ones by radix. A bin beyond one thread's share gets a radix sort on all threads.
 """
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Pair
 from jitstride._kernels.simd.scalars import get, offset, put
 from jitstride._kernels.sparse.sort import sort_row
 from jitstride._kernels.split import even_share
@@ -66,7 +67,7 @@ def sort_bins(
     sizes: tuple[int, int],
     bin_starts: Array,
     shares: Array,
-    scratch: tuple[Array, Array],
+    scratch: Pair,
     indptr: Array,
 ) -> None:
     """Sort the columns and payload in place, and set `indptr[1:]`.

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.scalars import get, madd, offset, put, zero
-from jitstride._kernels.sparse.build import Matrix, put_entry, row_builder, row_range
+from jitstride._kernels.sparse.build import put_entry, row_builder, row_range
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
 
@@ -18,7 +18,7 @@ def _count_nonzero(dense: Array, row: int) -> int:
 
 
 @inline
-def _fill_nonzero(dense: Array, row: int, out: Matrix, at: int, limit: int) -> int:
+def _fill_nonzero(dense: Array, row: int, out: Csr, at: int, limit: int) -> int:
     line, col = dense[row], 0
     while (col < line.size) & (at < limit):
         put_entry(out, at, col, get(line, col))
@@ -49,7 +49,7 @@ def _count_diagonals(source: Any, row: int) -> int:
 
 
 @inline
-def _fill_diagonals(source: Any, row: int, out: Matrix, at: int, _limit: int) -> int:
+def _fill_diagonals(source: Any, row: int, out: Csr, at: int, _limit: int) -> int:
     for number in range(source[0].size):
         value = _diagonal_item(source, number, row)
         if value != 0:
@@ -62,13 +62,13 @@ from_diagonals = row_builder(_count_diagonals, _fill_diagonals)
 
 
 @inline
-def _count_blocks(blocks: Matrix, row: int) -> int:
+def _count_blocks(blocks: Csr, row: int) -> int:
     start, stop = row_range(blocks[0], row // blocks[2].shape[1])
     return (stop - start) * blocks[2].shape[2]
 
 
 @inline
-def _fill_blocks(blocks: Matrix, row: int, out: Matrix, at: int, _limit: int) -> int:
+def _fill_blocks(blocks: Csr, row: int, out: Csr, at: int, _limit: int) -> int:
     indptr, cols, values = blocks
     _, height, width = values.shape
     start, stop = row_range(indptr, row // height)
@@ -97,7 +97,7 @@ def _count_kronecker(source: Any, row: int) -> int:
 
 
 @inline
-def _fill_kronecker(source: Any, row: int, out: Matrix, at: int, _limit: int) -> int:
+def _fill_kronecker(source: Any, row: int, out: Csr, at: int, _limit: int) -> int:
     (_, a_cols, a_values), (_, b_cols, b_values), b_width = source
     (i_start, i_end), (j_start, j_end) = _factor_rows(source, row)
     for i in range(i_start, i_end):
@@ -123,7 +123,7 @@ def add_row_starts(task: int, tasks: int, indptr: Array, cursors: Array, base: i
 
 
 @kernel
-def append_rows(task: int, tasks: int, piece: Matrix, left: int, out: Matrix) -> None:
+def append_rows(task: int, tasks: int, piece: Csr, left: int, out: Csr) -> None:
     """Write each row, `left` columns further on, at its cursor in `out[0]`, and advance that."""
     indptr, cols, values = piece
     first, stop = row_share(task, tasks, indptr, ROW_COST)
@@ -135,7 +135,7 @@ def append_rows(task: int, tasks: int, piece: Matrix, left: int, out: Matrix) ->
 
 
 @kernel
-def append_matrix(task: int, tasks: int, piece: Matrix, at: int, out: Matrix) -> None:
+def append_matrix(task: int, tasks: int, piece: Csr, at: int, out: Csr) -> None:
     """Write all entries from `at` on, and the ends of their rows."""
     indptr, cols, values = piece
     first, stop = even_share(task, tasks, out[0].size)

@@ -4,11 +4,13 @@
 is read: a page that is read before it is written faults twice.
 """
 
+from typing import Any
+
 import numpy as np
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.scalars import get, offset, plus, put, stack_array, zero
-from jitstride._kernels.sparse.owners import pick_owned
+from jitstride._kernels.sparse.owners import NONE, WHOLE, pick_owned, span_kind
 from jitstride._kernels.sparse.validate import SPAN
 from jitstride._kernels.split import even_share, row_share
 from jitstride._runtime.jit import inline, kernel
@@ -28,17 +30,9 @@ def _add(dense: Array, at: int, values: Array, k: int, is_fresh: bool) -> None:
 
 
 @kernel
-def densify_compressed(
-    task: int,
-    tasks: int,
-    indptr: Array,
-    cols: Array,
-    values: Array,
-    dense: Array,
-    is_fresh: bool,
-) -> None:
+def densify_compressed(task: int, tasks: int, matrix: Csr, dense: Array, is_fresh: bool) -> None:
     """`dense` is (rows, columns, depth), where each entry has `depth` values."""
-    _, width, depth = dense.shape
+    (indptr, cols, values), (_, width, depth) = matrix, dense.shape
     first, stop = row_share(task, tasks, indptr, 1 + width // _CLEARED_PER_ENTRY)
     for row in range(first, stop):
         start = row * width * depth
@@ -54,30 +48,23 @@ def densify_compressed(
 
 @kernel
 def densify_triplets(
-    task: int,
-    tasks: int,
-    rows: Array,
-    cols: Array,
-    values: Array,
-    bounds: Array,
-    dense: Array,
-    is_fresh: bool,
+    task: int, tasks: int, triplets: Any, bounds: Array, dense: Array, is_fresh: bool
 ) -> None:
     """Each task owns some rows, and skips the spans whose `bounds` lie outside them."""
-    height, width = dense.shape
+    (rows, cols, values), (height, width) = triplets, dense.shape
     low, high = even_share(task, tasks, height)
     cleared = high if is_fresh else low
     picked = stack_array(SPAN, np.intp)
     for span in range(bounds.shape[0]):
-        least, greatest = get(bounds, 2 * span), get(bounds, 2 * span + 1)
-        if (greatest < low) | (least >= high):
+        kind = span_kind(bounds, span, low, high, 1)
+        if kind == NONE:
             continue
         # Clearing rows just before their first entry leaves them in cache for it.
-        needed = max(cleared, min(greatest + 1, high))
+        needed = max(cleared, min(get(bounds, 2 * span + 1) + 1, high))
         _clear(dense, cleared * width, needed * width)
         cleared = needed
         start, stop = span * SPAN, min((span + 1) * SPAN, rows.size)
-        if (least >= low) & (greatest < high):
+        if kind == WHOLE:
             for k in range(start, stop):
                 _add(dense, get(rows, k) * width + get(cols, k), values, k, is_fresh)
         else:

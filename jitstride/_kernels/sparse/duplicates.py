@@ -1,6 +1,6 @@
 """Merge the duplicates of CSR rows whose columns ascend, summing them in order."""
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, offset, plus, put
 from jitstride._kernels.split import ROW_COST, row_share
@@ -25,7 +25,7 @@ def count_distinct(task: int, tasks: int, indptr: Array, cols: Array, lengths: A
 def merge_duplicates(
     task: int,
     tasks: int,
-    matrix: tuple[Array, Array, Array],
+    matrix: Csr,
     merged: tuple[Array, Array, Array],
 ) -> None:
     """Fill the columns and values of `merged`, whose `indptr` is given."""

@@ -1,6 +1,7 @@
 """The one filter: keep the entries that a rule accepts, in their order.
 
-A rule is `rule(settings, row, col, tested, k)`. It returns the entry's new column, or -1.
+A rule is `rule(settings, row, col, tested, k)`. It returns the entry's new column, or -1. The
+verdicts on 32 entries make a bit mask, and those that are set are then copied.
 """
 
 import functools
@@ -9,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.scalars import count_ones, get, lowest_bit, offset, put, stack_array
-from jitstride._kernels.sparse.build import Matrix, chunk_builder, put_entry
+from jitstride._kernels.sparse.build import chunk_builder, put_entry
 from jitstride._kernels.sparse.order import is_less, magnitude
 from jitstride._runtime.jit import inline, kernel
 
@@ -49,7 +50,7 @@ def filter_kernel(rule: Rule, is_compressed: bool) -> kernel:
         return mask
 
     @inline
-    def walk_kept(source: Any, row: int, bottom: int, out: Matrix, at: int, limit: int) -> int:
+    def walk_kept(source: Any, row: int, bottom: int, out: Csr, at: int, limit: int) -> int:
         indptr, payload, is_filling = source[0], source[4], at < limit
         new_cols, last = stack_array(_BATCH, np.intp), offset(indptr, bottom)
         for start in range(offset(indptr, row), last, _BATCH):

@@ -6,17 +6,17 @@ branches are fastest; elsewhere arithmetic on the outcomes is.
 
 import functools
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.scalars import as_item, get, madd, offset, plus, put, zero
-from jitstride._kernels.sparse.build import Matrix, put_entry, row_builder, row_range
+from jitstride._kernels.sparse.build import put_entry, row_builder, row_range
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
 
-Pair = tuple[Matrix, Matrix]
+Operands = tuple[Csr, Csr]
 
 
 @inline
-def _count_shared(pair: Pair, row: int) -> int:
+def _count_shared(pair: Operands, row: int) -> int:
     (a_indptr, a_cols, _), (b_indptr, b_cols, _) = pair
     (i, i_end), (j, j_end) = row_range(a_indptr, row), row_range(b_indptr, row)
     shared = 0
@@ -29,7 +29,7 @@ def _count_shared(pair: Pair, row: int) -> int:
 
 
 @inline
-def _count_shared_by_branches(pair: Pair, row: int) -> int:
+def _count_shared_by_branches(pair: Operands, row: int) -> int:
     (a_indptr, a_cols, _), (b_indptr, b_cols, _) = pair
     (i, i_end), (j, j_end) = row_range(a_indptr, row), row_range(b_indptr, row)
     shared = 0
@@ -48,13 +48,13 @@ def union_kernel(is_predictable: bool) -> kernel:
     count_shared = _count_shared_by_branches if is_predictable else _count_shared
 
     @inline
-    def count_union(source: tuple[Pair, bool], row: int) -> int:
+    def count_union(source: tuple[Operands, bool], row: int) -> int:
         pair = source[0]
         (i, i_end), (j, j_end) = row_range(pair[0][0], row), row_range(pair[1][0], row)
         return i_end - i + j_end - j - count_shared(pair, row)
 
     @inline
-    def fill_union(source: tuple[Pair, bool], row: int, out: Matrix, at: int, _limit: int) -> int:
+    def fill_union(source: tuple[Operands, bool], row: int, out: Csr, at: int, _limit: int) -> int:
         ((a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values)), subtracts = source
         (i, i_end), (j, j_end) = row_range(a_indptr, row), row_range(b_indptr, row)
         values = out[2]
@@ -92,7 +92,7 @@ def union_kernel(is_predictable: bool) -> kernel:
 
 
 @inline
-def _are_apart(pair: Pair, row: int) -> bool:
+def _are_apart(pair: Operands, row: int) -> bool:
     """Return whether a row is empty in one matrix, or ends there before it starts in the other."""
     (a_indptr, a_cols, _), (b_indptr, b_cols, _) = pair
     (i, i_end), (j, j_end) = row_range(a_indptr, row), row_range(b_indptr, row)
@@ -102,12 +102,12 @@ def _are_apart(pair: Pair, row: int) -> bool:
 
 
 @inline
-def _count_intersection(pair: Pair, row: int) -> int:
+def _count_intersection(pair: Operands, row: int) -> int:
     return 0 if _are_apart(pair, row) else _count_shared(pair, row)
 
 
 @inline
-def _fill_intersection(pair: Pair, row: int, out: Matrix, at: int, _limit: int) -> int:
+def _fill_intersection(pair: Operands, row: int, out: Csr, at: int, _limit: int) -> int:
     if _are_apart(pair, row):
         return at
     (a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values) = pair
@@ -126,7 +126,7 @@ intersection = row_builder(_count_intersection, _fill_intersection)
 
 
 @kernel
-def compare_values(task: int, tasks: int, pair: Pair, like: Array, differs: Array) -> None:
+def compare_values(task: int, tasks: int, pair: Operands, like: Array, differs: Array) -> None:
     """Set `differs[task]` if two values differ in the dtype of `like`. An absent one is 0."""
     (a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values) = pair
     first, stop = row_share(task, tasks, a_indptr, ROW_COST)

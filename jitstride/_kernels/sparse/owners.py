@@ -4,13 +4,14 @@ from typing import Any
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import prefetch
-from jitstride._kernels.simd.scalars import lowest_bit, offset, put
+from jitstride._kernels.simd.scalars import get, lowest_bit, offset, put
 from jitstride._kernels.simd.vectors import bits_within
 from jitstride._kernels.sparse.validate import SPAN
 from jitstride._runtime.jit import inline, rare
 
 WORD, RUNS_WORD = 64, 63
-_BAND_OWNERS = 4
+NONE, WHOLE, RUNS, SCATTERED = range(4)
+_BAND_OWNERS = 4  # so few owners of an ordered span each have runs of entries in it
 
 
 @inline
@@ -20,9 +21,20 @@ def is_owned(target: int, low: int, high: int) -> bool:
 
 
 @inline
-def is_banded(least: int, greatest: int, low: int, high: int, groups: int) -> bool:
-    """Return whether few owners share an ordered span, so that each has runs of entries in it."""
-    return (groups == 1) & (greatest - least < _BAND_OWNERS * (high - low))
+def span_kind(bounds: Array, span: int, low: int, high: int, groups: int) -> int:
+    """Return how much of a span is owned. `bounds[span]` is its least and greatest target."""
+    least, greatest = get(bounds, 2 * span), get(bounds, 2 * span + 1)
+    if (greatest < low) | (least >= high):
+        return NONE
+    if (least >= low) & (greatest < high):
+        return WHOLE
+    return RUNS if (groups == 1) & (greatest - least < _BAND_OWNERS * (high - low)) else SCATTERED
+
+
+@inline
+def span_reach(bounds: Array, span: int) -> int:
+    """Return how far apart a span's targets lie."""
+    return get(bounds, 2 * span + 1) - get(bounds, 2 * span)
 
 
 @rare

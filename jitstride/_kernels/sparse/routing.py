@@ -23,7 +23,7 @@ from jitstride._kernels.simd.scalars import (
 from jitstride._kernels.sparse.owners import WORD, owned_bits
 from jitstride._kernels.sparse.scatter import SPANS_IN_A_TURN
 from jitstride._kernels.sparse.validate import SPAN
-from jitstride._kernels.split import even_share, first_row_reaching
+from jitstride._kernels.split import even_share, row_of
 from jitstride._runtime.jit import inline, kernel
 
 _PARCELS_IN_A_TURN = 4
@@ -34,7 +34,7 @@ _AHEAD = 64
 @inline
 def _terms_by_rows(entries: Any, x: Array, top: int, bottom: int, terms: Array) -> None:
     _, indptr, values = entries
-    start, row = top, first_row_reaching(indptr, 0, top + 1) - 1
+    start, row = top, row_of(indptr, top)
     while start < bottom:
         end, item = min(offset(indptr, row + 1), bottom), get(x, row)
         for k in range(start, end):

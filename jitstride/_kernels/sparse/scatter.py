@@ -11,12 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Pair
 from jitstride._kernels.simd.memory import prefetch, prefetch_stream
 from jitstride._kernels.simd.scalars import get, madd, offset, plus, put, stack_array, zero
-from jitstride._kernels.sparse.owners import RUNS_WORD, is_banded, owned_bits, owned_run, pick_owned
+from jitstride._kernels.sparse.owners import (
+    RUNS,
+    RUNS_WORD,
+    SCATTERED,
+    WHOLE,
+    owned_bits,
+    owned_run,
+    pick_owned,
+    span_kind,
+    span_reach,
+)
 from jitstride._kernels.sparse.validate import SPAN
-from jitstride._kernels.split import first_row_reaching
+from jitstride._kernels.split import row_of
 from jitstride._runtime.jit import inline, kernel
 
 SPANS_IN_A_TURN = 16  # dealt to one group together, to keep its reads sequential
@@ -85,7 +95,7 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
         targets, sources, values = entries
         start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
         is_spread &= stop + _PREFETCH_DISTANCE <= targets.size
-        source = first_row_reaching(sources, 0, start + 1) - 1 if is_compressed else 0
+        source = row_of(sources, start) if is_compressed else 0
         while is_spread & (start < stop):
             end = min(offset(sources, source + 1), stop) if is_compressed else stop
             add_spread_run(entries, x, y, source, start, end)
@@ -105,7 +115,7 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
     def add_some(entries: Any, x: Array, y: Array, span: int, low: int, high: int) -> None:
         targets, sources, _ = entries
         start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
-        source = first_row_reaching(sources, 0, start + 1) - 1 if is_compressed else 0
+        source = row_of(sources, start) if is_compressed else 0
         while start < stop:
             row_end = offset(sources, source + 1) if is_compressed else stop
             end = min(row_end, stop, start + RUNS_WORD)
@@ -119,7 +129,7 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
     def add_picked(entries: Any, x: Array, y: Array, picked: Array, count: int) -> None:
         targets, sources, values = entries
         width = x.shape[-1] if is_block else 1
-        source = first_row_reaching(sources, 0, get(picked, 0) + 1) - 1 if is_compressed else 0
+        source = row_of(sources, get(picked, 0)) if is_compressed else 0
         for i in range(-_PICKED_AHEAD, count):
             later = get(picked, min(i + _PICKED_AHEAD, count - 1))
             prefetch(y, get(targets, later) * width)
@@ -134,18 +144,10 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
 
     @kernel
     def scatter_product(
-        task: int,
-        tasks: int,
-        targets: Array,
-        sources: Array,
-        values: Array,
-        x: Array,
-        first_y: Array,
-        other_ys: Array,
-        bounds: Array,
-        cuts: Array,
+        task: int, tasks: int, entries: Any, x: Array, ys: Pair, shares: Pair
     ) -> None:
-        """`bounds[span]` is its least and greatest target; owner i has `cuts[i]:cuts[i + 1]`."""
+        """Owner i has the targets `cuts[i]:cuts[i + 1]`."""
+        (targets, sources, values), (first_y, other_ys), (bounds, cuts) = entries, ys, shares
         groups = other_ys.shape[0] + 1
         group, owner = task % groups, task // groups
         low, high = get(cuts, owner), get(cuts, owner + 1)
@@ -153,17 +155,15 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
         width = x.shape[-1] if is_block else 1
         for i in range(low * width, high * width):
             put(y, i, zero(y))
-        picked, entries = stack_array(SPAN, np.intp), (targets, sources, values)
+        picked = stack_array(SPAN, np.intp)
         for turn in range(group * SPANS_IN_A_TURN, bounds.shape[0], groups * SPANS_IN_A_TURN):
             for span in range(turn, min(turn + SPANS_IN_A_TURN, bounds.shape[0])):
-                least, greatest = get(bounds, 2 * span), get(bounds, 2 * span + 1)
-                if (greatest < low) | (least >= high):
-                    continue
-                if (least >= low) & (greatest < high):
-                    add_span(entries, x, y, span, (greatest - least) * width > _CACHED_ITEMS)
-                elif is_banded(least, greatest, low, high, groups):
+                kind = span_kind(bounds, span, low, high, groups)
+                if kind == WHOLE:
+                    add_span(entries, x, y, span, span_reach(bounds, span) * width > _CACHED_ITEMS)
+                elif kind == RUNS:
                     add_some(entries, x, y, span, low, high)
-                else:
+                elif kind == SCATTERED:
                     others = values, values if is_compressed else sources
                     count = pick_owned(targets, span, low, high, others, picked)
                     if count:

@@ -7,7 +7,7 @@ never cleared, so a task touches only the pages of its own columns.
 import functools
 from typing import Any
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr, Pair
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, madd, offset, put, zero
 from jitstride._kernels.simd.vectors import vget, vmadd, vput
@@ -17,8 +17,7 @@ from jitstride._runtime.jit import inline, kernel
 
 _AHEAD = 12
 
-Structure = tuple[Array, Array]
-Matrix = tuple[Array, Array, Array]
+Shared = tuple[Array, Array, bool]  # the rows' accumulated terms; `marks`; whether to prefetch
 
 
 @inline
@@ -31,7 +30,7 @@ def _prefetch_rows(a_cols: Array, k: int, b_indptr: Array, b_cols: Array) -> int
 
 
 @kernel
-def count_terms(task: int, tasks: int, a: Structure, b_indptr: Array, terms: Array) -> None:
+def count_terms(task: int, tasks: int, a: Pair, b_indptr: Array, terms: Array) -> None:
     """Set `terms[row + 1]` to the number of multiplications in the row."""
     indptr, cols = a
     first, stop = row_share(task, tasks, indptr, ROW_COST)
@@ -43,17 +42,9 @@ def count_terms(task: int, tasks: int, a: Structure, b_indptr: Array, terms: Arr
 
 
 @kernel
-def count_product(
-    task: int,
-    tasks: int,
-    a: Structure,
-    b: Structure,
-    work: Array,
-    marks: Array,
-    is_scattered: bool,
-    lengths: Array,
-) -> None:
-    """Set `lengths[row + 1]`. `work` accumulates the rows' terms."""
+def count_product(task: int, tasks: int, a: Pair, b: Pair, shared: Shared, lengths: Array) -> None:
+    """Set `lengths[row + 1]`."""
+    work, marks, is_scattered = shared
     (a_indptr, a_cols), (b_indptr, b_cols) = a, b
     last_row_with = marks[task]
     first, stop = row_share(task, tasks, work, ROW_COST)
@@ -72,17 +63,10 @@ def count_product(
 
 @kernel
 def fill_product(
-    task: int,
-    tasks: int,
-    a: Matrix,
-    b: Matrix,
-    work: Array,
-    marks: Array,
-    is_scattered: bool,
-    scratch: tuple[Array, Array],
-    c: Matrix,
+    task: int, tasks: int, a: Csr, b: Csr, shared: Shared, scratch: Any, c: Csr
 ) -> None:
     """Fill the columns and values of `c`. A task's row of `scratch` holds any row of C."""
+    work, marks, is_scattered = shared
     (a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values), (indptr, cols, values) = a, b, c
     row_cols, row_values = scratch[0][task], scratch[1][task]
     place_of = marks[task]  # from 1; one before the row's start was left by earlier work
@@ -114,24 +98,12 @@ def fill_runs_kernel(width: int) -> kernel:
 
     @kernel
     def fill_runs(
-        task: int,
-        tasks: int,
-        a: Matrix,
-        b: Matrix,
-        work: Array,
-        marks: Array,
-        is_scattered: bool,
-        scratch: Any,
-        c: Matrix,
+        task: int, tasks: int, a: Csr, b: Csr, shared: Shared, scratch: Any, c: Csr
     ) -> None:
+        work, marks, is_scattered = shared
         (a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values), (indptr, cols, values) = a, b, c
-        row_cols, sums, slots, order = (
-            scratch[0][task],
-            scratch[1][task],
-            scratch[2][task],
-            scratch[3][task],
-        )
-        place_of = marks[task]
+        row_cols, sums, place_of = scratch[0][task], scratch[1][task], marks[task]
+        slots, order = scratch[2][task], scratch[3][task]
         first, stop = row_share(task, tasks, work, ROW_COST)
         for row in range(first, stop):
             start, length = offset(indptr, row), 0

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr, Pair
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array, zero
 from jitstride._kernels.simd.vectors import vcount_above, vget_masked
-from jitstride._kernels.sparse.build import Matrix
 from jitstride._kernels.sparse.order import magnitude
 from jitstride._kernels.split import ROW_COST, row_share
 from jitstride._runtime.jit import inline, kernel, subroutine
@@ -21,7 +20,7 @@ _ENTRY, _ROW, _MIRROR, _SCRATCH = range(0, 4 * _BATCH, _BATCH)
 
 
 @kernel
-def row_scales(task: int, tasks: int, matrix: Matrix, scales: Array) -> None:
+def row_scales(task: int, tasks: int, matrix: Csr, scales: Array) -> None:
     """Set each row's largest finite magnitude."""
     indptr, _, values = matrix
     first, stop = row_share(task, tasks, indptr, ROW_COST)
@@ -45,7 +44,7 @@ def find_entry(indptr: Array, cols: Array, row: int, col: int) -> int:
 
 
 @inline
-def _locate_mirrors(matrix: Matrix, scales: Array, batch: Array, count: int) -> None:
+def _locate_mirrors(matrix: Csr, scales: Array, batch: Array, count: int) -> None:
     """Each step asks for the next one's memory, so that a whole batch's misses overlap."""
     indptr, cols, values = matrix
     for i in range(count):
@@ -65,9 +64,7 @@ def _locate_mirrors(matrix: Matrix, scales: Array, batch: Array, count: int) -> 
 
 
 @subroutine
-def _judge(
-    matrix: Matrix, scales: Array, batch: Array, count: int, report: Array, out: Any
-) -> None:
+def _judge(matrix: Csr, scales: Array, batch: Array, count: int, report: Array, out: Any) -> None:
     (_, cols, values), (mirrored, is_matched) = matrix, out
     _locate_mirrors(matrix, scales, batch, count)
     for i in range(count):
@@ -93,11 +90,11 @@ def _judge(
 def compare_mirrors(
     task: int,
     tasks: int,
-    matrix: Matrix,
+    matrix: Csr,
     scales: Array,
     sides: tuple[int, bool],
     reports: Array,
-    out: tuple[Array, Array],
+    out: Pair,
 ) -> None:
     """Look up the mirrors of the upper triangle, or of the lower, in every `stride`th row.
 

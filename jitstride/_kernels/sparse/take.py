@@ -1,11 +1,11 @@
-"""Rows and columns in any order, with repeats."""
+"""Rows and columns in any order, with repeats; and a diagonal."""
 
 from typing import Any
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.memory import prefetch
-from jitstride._kernels.simd.scalars import get, offset, put, zero
-from jitstride._kernels.sparse.build import Matrix, put_entry, row_builder, row_range
+from jitstride._kernels.simd.scalars import get, offset, plus, put, zero
+from jitstride._kernels.sparse.build import put_entry, row_builder, row_range
 from jitstride._kernels.sparse.symmetry import find_entry
 from jitstride._kernels.split import even_share, first_row_reaching
 from jitstride._runtime.jit import inline, kernel
@@ -28,7 +28,7 @@ def _count_row(source: Any, i: int) -> int:
 
 
 @inline
-def _copy_row(source: Any, i: int, out: Matrix, at: int, _limit: int) -> int:
+def _copy_row(source: Any, i: int, out: Csr, at: int, _limit: int) -> int:
     (indptr, cols, values), picks = source
     if picks[0].size:
         prefetch(indptr, _picked(picks, i + 2 * _ROWS_AHEAD))
@@ -91,7 +91,7 @@ def _count_repeats(source: Any, row: int) -> int:
 
 
 @inline
-def _fill_repeats(source: Any, row: int, out: Matrix, at: int, _limit: int) -> int:
+def _fill_repeats(source: Any, row: int, out: Csr, at: int, _limit: int) -> int:
     (indptr, _, values), _, _, links = source
     start, stop = row_range(indptr, row)
     for k in range(start, stop):
@@ -107,9 +107,7 @@ take_linked_cols = row_builder(_count_repeats, _fill_repeats)
 
 
 @kernel
-def take_elements(
-    task: int, tasks: int, matrix: Matrix, rows: Array, cols: Array, out: Array
-) -> None:
+def take_elements(task: int, tasks: int, matrix: Csr, rows: Array, cols: Array, out: Array) -> None:
     """Set `out[i] = A[rows[i], cols[i]]`, for canonical CSR."""
     indptr, stored, values = matrix
     first, stop = even_share(task, tasks, out.size)
@@ -118,3 +116,16 @@ def take_elements(
         prefetch(stored, offset(indptr, get(rows, min(i + _ROWS_AHEAD, stop - 1))))
         at = find_entry(indptr, stored, get(rows, i), get(cols, i))
         put(out, i, get(values, at) if at >= 0 else zero(out))
+
+
+@kernel
+def sum_diagonal(task: int, tasks: int, matrix: Csr, corner: tuple[int, int], out: Array) -> None:
+    """Set `out` to the diagonal that starts at `corner`, adding duplicates in their order."""
+    indptr, cols, values = matrix
+    first, stop = even_share(task, tasks, out.size)
+    for i in range(first, stop):
+        put(out, i, 0)
+        start, end = row_range(indptr, corner[0] + i)
+        for k in range(start, end):
+            if offset(cols, k) == corner[1] + i:
+                put(out, i, plus(get(out, i), get(values, k)))

@@ -11,7 +11,7 @@ from typing import Any
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import address_of
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array
-from jitstride._kernels.split import even_share, first_row_reaching
+from jitstride._kernels.split import even_share, row_of
 from jitstride._runtime.calls import call, on_stack
 from jitstride._runtime.jit import inline, kernel
 
@@ -43,7 +43,7 @@ def fetch_by_triplets(operand: Any, start: int, stop: int, staged: Array) -> Non
 def fetch_by_rows(operand: Any, start: int, stop: int, staged: Array) -> None:
     """As `fetch_by_triplets`, for compressed rows."""
     indptr, cols, dense, (down, across) = operand
-    k, row = start, first_row_reaching(indptr, 0, start + 1) - 1
+    k, row = start, row_of(indptr, start)
     while k < stop:
         end = min(offset(indptr, row + 1), stop) if down else stop
         while k < end:

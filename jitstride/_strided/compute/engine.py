@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitstride._copy.axes import Axis
 from jitstride._copy.boxes import Boxes, Output
 from jitstride._copy.casting import chain
 from jitstride._copy.fresh import new_array
 from jitstride._copy.passes import BYTES_PER_WORK
-from jitstride._copy.tiling import Axis
 from jitstride._dtypes import DType
 from jitstride._kernels import Array
 from jitstride._kernels.copy import loops

@@ -1,7 +1,8 @@
 """Contract two arrays by a batch of matrix products, with as little copying as pays.
 
 Some labels are fused into the rows, the inner dimension and the columns of the matrices. Every
-other label is an axis of the batch, which is summed afterwards if the result lacks it.
+other label is an axis of the batch, which is summed afterwards if the result lacks it. Small
+products, and strips of narrow ones, run on our threads; matrix-vector and tiny ones are reductions.
 """
 
 import functools
@@ -12,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jitstride._copy import converted, gathered
+from jitstride._copy.axes import Axis, broadcast_strides, fused
 from jitstride._copy.fresh import new_array
 from jitstride._copy.moving import address
-from jitstride._copy.tiling import Axis, broadcast_strides, fused
 from jitstride._copy.ufuncs import find_loop
 from jitstride._dtypes import DType
 from jitstride._kernels import Array

@@ -87,8 +87,8 @@ class Operators(ArrayProtocols):
     __slots__ = ()
     __hash__ = object.__hash__
 
-    __eq__: Any = _binary("eq", np.equal)
-    __ne__: Any = _binary("ne", np.not_equal)
+    __eq__ = _binary("eq", np.equal)  # type: ignore[assignment]
+    __ne__ = _binary("ne", np.not_equal)  # type: ignore[assignment]
     __lt__, __le__ = _binary("lt", np.less), _binary("le", np.less_equal)
     __gt__, __ge__ = _binary("gt", np.greater), _binary("ge", np.greater_equal)
     __add__, __radd__, __iadd__ = _arithmetic("add", np.add)

@@ -1,18 +1,20 @@
-"""How small an entry of a canonical CSR matrix must be to count as a rounding residue."""
+"""How small an entry of a canonical CSR matrix must be to be negligible.
 
-from jitstride._kernels import Array
+The diagonal decides, since a row's largest entry would change with the scale of other unknowns.
+"""
+
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.scalars import get, offset, put
-from jitstride._kernels.sparse.build import Matrix
 from jitstride._kernels.sparse.order import magnitude
 from jitstride._kernels.split import ROW_COST, row_share
 from jitstride._runtime.jit import kernel
 
-_RESIDUE = 16 * 2.0**-52  # for float32 too, which may be multiplied in double precision
+_NEGLIGIBLE = 16 * 2.0**-52  # for float32 too, which may be multiplied in double precision
 
 
 @kernel
-def residue_limits(
-    task: int, tasks: int, matrix: Matrix, stride: int, limits: Array, counts: Array
+def negligible_limits(
+    task: int, tasks: int, matrix: Csr, stride: int, limits: Array, counts: Array
 ) -> None:
     """Set the limit of every `stride`th row; count its entries, and those within the limit.
 
@@ -25,7 +27,7 @@ def residue_limits(
         for k in range(start, end):
             size = magnitude(get(values, k))
             largest, diagonal = max(largest, size), size if offset(cols, k) == row else diagonal
-        limit = _RESIDUE * (diagonal if diagonal else largest)
+        limit = _NEGLIGIBLE * (diagonal if diagonal else largest)
         put(limits, row // stride, limit)
         for k in range(start, end):
             small += magnitude(get(values, k)) < limit

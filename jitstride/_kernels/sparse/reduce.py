@@ -1,42 +1,51 @@
-"""Reductions of each row or column: `total = merge(total, term(value, extra, line))`.
+"""Reductions of each row or column: `total = combine(total, mapper(value, extra, line))`.
 
 `extra` is an array of double precision, real or complex as the values are.
 """
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Pair
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import as_item, get, offset, plus, put, stack_array
-from jitstride._kernels.sparse.build import Matrix, row_range
-from jitstride._kernels.sparse.owners import RUNS_WORD, is_banded, owned_bits, owned_run, pick_owned
+from jitstride._kernels.sparse.build import row_range
+from jitstride._kernels.sparse.owners import (
+    RUNS,
+    RUNS_WORD,
+    SCATTERED,
+    WHOLE,
+    owned_bits,
+    owned_run,
+    pick_owned,
+    span_kind,
+)
 from jitstride._kernels.sparse.validate import SPAN
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
 
+Inputs = tuple[Array, Array, Array]  # the values, `extra`, and the total of no values
 _LEAST_SQUARE = 1e-300
 
 
 @inline
 def itself(value: Any, _extra: Array, _line: int) -> Any:
-    """The term of sums, maxima and minima."""
+    """The map of sums, maxima and minima."""
     return value
 
 
 @inline
 def one(_value: Any, _extra: Array, _line: int) -> int:
-    """The term that counts entries."""
+    """The map that counts entries."""
     return 1
 
 
 @inline
 def is_nonzero(value: Any, _extra: Array, _line: int) -> bool:
-    """The term that counts values other than 0."""
+    """The map that counts values other than 0."""
     return value != 0
 
 
@@ -74,57 +83,50 @@ def squared_distance(value: Any, centres: Array, line: int) -> float:
 
 
 @inline
-def add(total: Any, term: Any) -> Any:
-    """The merge of sums."""
-    return plus(total, term)
+def add(total: Any, item: Any) -> Any:
+    """How sums combine."""
+    return plus(total, item)
 
 
-class Fold(NamedTuple):
-    """The kernels of one reduction. `start` holds the total of no terms."""
+class Reduction(NamedTuple):
+    """The kernels of one reduction."""
 
     segments: kernel
     scattered: kernel
-    merge_groups: kernel
+    combine_groups: kernel
 
 
 @functools.cache
-def fold_kernels(term: Callable[..., Any], merge: Callable[..., Any]) -> Fold:
-    """Return the kernels for a term from this module, and `add`, `larger` or `smaller`."""
+def reducing_kernels(mapper: Callable[..., Any], combine: Callable[..., Any]) -> Reduction:
+    """Return the kernels for a map from this module, and `add`, `larger` or `smaller`."""
 
     @kernel
-    def fold_segments(
-        task: int, tasks: int, indptr: Array, inputs: tuple[Array, Array, Array], totals: Array
+    def reduce_segments(
+        task: int, tasks: int, indptr: Array, inputs: Inputs, totals: Array
     ) -> None:
         values, extra, start = inputs
         first, stop = row_share(task, tasks, indptr, ROW_COST)
         for line in range(first, stop):
             k, end = row_range(indptr, line)
-            even = odd = get(start, 0)  # two chains hide the latency of a merge
+            even = odd = get(start, 0)  # two chains hide the latency of one
             while k + 1 < end:
-                even = merge(even, as_item(totals, term(get(values, k), extra, line)))
-                odd = merge(odd, as_item(totals, term(get(values, k + 1), extra, line)))
+                even = combine(even, as_item(totals, mapper(get(values, k), extra, line)))
+                odd = combine(odd, as_item(totals, mapper(get(values, k + 1), extra, line)))
                 k += 2
             if k < end:
-                even = merge(even, as_item(totals, term(get(values, k), extra, line)))
-            put(totals, line, merge(even, odd))
+                even = combine(even, as_item(totals, mapper(get(values, k), extra, line)))
+            put(totals, line, combine(even, odd))
 
     @inline
     def take_in(totals: Array, line: int, value: Any, extra: Array) -> None:
-        put(totals, line, merge(get(totals, line), as_item(totals, term(value, extra, line))))
+        put(totals, line, combine(get(totals, line), as_item(totals, mapper(value, extra, line))))
 
     @kernel
-    def fold_scattered(
-        task: int,
-        tasks: int,
-        lines: Array,
-        inputs: tuple[Array, Array, Array],
-        bounds: Array,
-        cuts: Array,
-        first_totals: Array,
-        other_totals: Array,
+    def reduce_scattered(
+        task: int, tasks: int, lines: Array, inputs: Inputs, out: Pair, shares: Pair
     ) -> None:
-        """Groups and owners are those of a scattered product, but a group's spans are adjacent."""
-        values, extra, start = inputs
+        """Groups and owners are a scattered product's, but a group's spans are adjacent."""
+        (values, extra, start), (first_totals, other_totals), (bounds, cuts) = inputs, out, shares
         groups = other_totals.shape[0] + 1
         group, owner = task % groups, task // groups
         low, high = get(cuts, owner), get(cuts, owner + 1)
@@ -133,72 +135,38 @@ def fold_kernels(term: Callable[..., Any], merge: Callable[..., Any]) -> Fold:
             put(totals, line, get(start, 0))
         picked, (first, stop) = stack_array(SPAN, np.intp), even_share(group, groups, len(bounds))
         for span in range(first, stop):
-            least, greatest = get(bounds, 2 * span), get(bounds, 2 * span + 1)
-            if (greatest < low) | (least >= high):
-                continue
+            kind = span_kind(bounds, span, low, high, groups)
             top, bottom = span * SPAN, min((span + 1) * SPAN, lines.size)
-            if (least >= low) & (greatest < high):
+            if kind == WHOLE:
                 for k in range(top, bottom):
                     take_in(totals, offset(lines, k), get(values, k), extra)
-            elif is_banded(least, greatest, low, high, groups):
+            elif kind == RUNS:
                 for at in range(top, bottom, RUNS_WORD):
                     bits = owned_bits(lines, at, low, high) & ~(-1 << min(RUNS_WORD, bottom - at))
                     while bits:
                         begin, end, bits = owned_run(bits)
                         for k in range(at + begin, at + end):
                             take_in(totals, offset(lines, k), get(values, k), extra)
-            else:
+            elif kind == SCATTERED:
                 owned = picked[: pick_owned(lines, span, low, high, (values, values), picked)]
                 for k in owned:
                     prefetch(totals, offset(lines, k))
                 for k in owned:
                     take_in(totals, offset(lines, k), get(values, k), extra)
 
-    return Fold(fold_segments, fold_scattered, merging_kernel(merge))
+    return Reduction(reduce_segments, reduce_scattered, combining_kernel(combine))
 
 
 @functools.cache
-def merging_kernel(merge: Callable[..., Any]) -> kernel:
-    """Return the kernel that merges the other groups' totals into the first's, in order."""
+def combining_kernel(combine: Callable[..., Any]) -> kernel:
+    """Return the kernel that combines the other groups' totals into the first's, in order."""
 
     @kernel
-    def merge_groups(task: int, tasks: int, totals: Array, others: Array) -> None:
+    def combine_groups(task: int, tasks: int, totals: Array, others: Array) -> None:
         first, stop = even_share(task, tasks, totals.size)
         for start in range(first, stop, SPAN):
             for group in range(others.shape[0]):
                 for i in range(start, min(start + SPAN, stop)):
-                    put(totals, i, merge(get(totals, i), get(others, group * totals.size + i)))
+                    put(totals, i, combine(get(totals, i), get(others, group * totals.size + i)))
 
-    return merge_groups
-
-
-@kernel
-def sum_diagonal(
-    task: int, tasks: int, matrix: Matrix, corner: tuple[int, int], out: Array
-) -> None:
-    """Set `out` to the diagonal that starts at `corner`, adding duplicates in their order."""
-    indptr, cols, values = matrix
-    first, stop = even_share(task, tasks, out.size)
-    for i in range(first, stop):
-        put(out, i, 0)
-        start, end = row_range(indptr, corner[0] + i)
-        for k in range(start, end):
-            if offset(cols, k) == corner[1] + i:
-                put(out, i, plus(get(out, i), get(values, k)))
-
-
-@kernel
-def softmax_rows(task: int, tasks: int, indptr: Array, values: Array, out: Array) -> None:
-    """Set `out` to the softmax of each row's real values, worked out in double precision."""
-    first, stop = row_share(task, tasks, indptr, ROW_COST)
-    for row in range(first, stop):
-        start, end = row_range(indptr, row)
-        largest, total = -math.inf, 0.0
-        for k in range(start, end):
-            largest = max(largest, 1.0 * get(values, k))
-        for k in range(start, end):
-            weight = math.exp(get(values, k) - largest)
-            total += weight
-            put(out, k, weight)
-        for k in range(start, end):
-            put(out, k, get(out, k) / total)
+    return combine_groups

@@ -19,11 +19,11 @@ def filled(size: int, value: Array) -> Array:
     return gathered(np.broadcast_to(value, (size, *value.shape)))
 
 
-class Problem:
+class Level:
     """`matrix` is canonical CSR, whose unknowns come in nodes of `block`.
 
-    `masses` is the size of the finest diagonal, as this level sees it. Coarse bases are orthonormal
-    in it, so there it is 1, and rounding errors have a known size however A is scaled.
+    `scaling` is the size of the finest diagonal, as this level sees it. Coarse bases are
+    orthonormal in it, so there it is 1, and rounding errors have a known size however A is scaled.
     """
 
     def __init__(self, matrix: Entries, modes: Array, block: int, is_finest: bool = False) -> None:
@@ -31,7 +31,7 @@ class Problem:
         self.rows, self.eps = matrix.shape[0], float(np.finfo(matrix.dtype).eps)
         self.diagonal = diagonal_of(matrix, 0)
         sizes, tasks = values.apply(np.absolute, self.diagonal), tasks_for(matrix.nnz + self.rows)
-        self.masses = sizes if is_finest else filled(self.rows, np.ones((), sizes.dtype))
+        self.scaling = sizes if is_finest else filled(self.rows, np.ones((), sizes.dtype))
         self.scales, self.weights = empty(self.rows, sizes.dtype), empty(self.rows, matrix.dtype)
         floor = 0.0 if is_finest else _DEAD_DIAGONAL * self.eps
         find_scales(tasks_for(self.rows), matrix.arrays(), self.diagonal, floor, self.scales)

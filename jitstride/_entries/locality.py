@@ -1,0 +1,39 @@
+"""What a sample of a pattern says of mispredicted branches and cache misses."""
+
+import numpy as np
+
+from jitstride._kernels import Array
+from jitstride._runtime.machine import LINE_BYTES
+
+_SAMPLED_ROWS = 256
+CACHED_BYTES = 512 * 1024  # of a vector, in a typical L2
+_SAMPLE_ENTRIES = 8192  # about as many as the lines that L2 remembers
+_SAMPLES = 4
+
+
+def irregularity(indptr: Array) -> float:
+    """Return the share of rows, in a sample, whose length differs from the next one's."""
+    if indptr.size < 3:
+        return 0.0
+    step = (indptr.size - 1) // _SAMPLED_ROWS | 1
+    starts, middles, ends = indptr[:-2:step], indptr[1:-1:step], indptr[2::step]
+    return np.count_nonzero(middles - starts != ends - middles) / starts.size
+
+
+def fetch_rates(cols: Array, extent: int, itemsize: int) -> tuple[float, float]:
+    """Return the shares of entries, in a sample, that fetch a new line when they index a vector.
+
+    The first share misses the cache. The second follows another line, and so is prefetched.
+    """
+    if extent * itemsize <= CACHED_BYTES or not cols.size:
+        return 0.0, 0.0
+    starts = (2 * np.arange(_SAMPLES) + 1) * max(0, cols.size - _SAMPLE_ENTRIES) // (2 * _SAMPLES)
+    per_line = LINE_BYTES // itemsize
+    lines = [np.sort(cols[start : start + _SAMPLE_ENTRIES] // per_line) for start in starts]
+    gaps, size = np.diff(lines), sum(map(len, lines))
+    return np.count_nonzero(gaps > 1) / size, np.count_nonzero(gaps == 1) / size
+
+
+def miss_rate(cols: Array, extent: int, itemsize: int) -> float:
+    """Return the share of entries, in a sample, that miss the cache when they index a vector."""
+    return fetch_rates(cols, extent, itemsize)[0]

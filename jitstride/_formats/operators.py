@@ -1,0 +1,196 @@
+"""Sparse matrices as operators."""
+
+import abc
+from typing import Any
+
+import numpy as np
+
+from jitstride._arrays import owner_of
+from jitstride._copy import converted, gathered
+from jitstride._dtypes import DType, real_dtype
+from jitstride._entries import convert, values
+from jitstride._entries.convert import canonical_csr
+from jitstride._entries.diagonal import diagonal_of
+from jitstride._entries.entries import Entries
+from jitstride._entries.negligible import without_negligible
+from jitstride._entries.product import multiply
+from jitstride._formats.choice import choose_format
+from jitstride._formats.format import Format
+from jitstride._kernels import Array
+from jitstride._operator import OPEN_ENDED, Operator, Use
+from jitstride._runtime.scratch import scratch
+
+_TUNED_FROM_ENTRIES = 100_000  # in a solver; a smaller matrix stays in cache
+
+
+class SparseOperator(Operator):
+    """An operator whose entries can be listed."""
+
+    nnz: int
+
+    @property
+    @abc.abstractmethod
+    def nbytes(self) -> int:
+        """The bytes that it holds."""
+
+    @abc.abstractmethod
+    def entries(self) -> Entries:
+        """Return the entries, which may be its own memory."""
+
+    @abc.abstractmethod
+    def transposed(self) -> "SparseOperator":
+        """Return the transpose, without copying anything yet."""
+
+    def conjugated(self) -> "SparseOperator":
+        """Return the complex conjugate, which shares this operator's memory."""
+        return _Conjugate(self) if self.dtype.kind == "c" else self
+
+    def adjoint(self) -> "SparseOperator":
+        return self.transposed().conjugated()
+
+    def diagonal(self, shift: int = 0) -> Array:
+        return diagonal_of(self.entries(), shift)
+
+
+class Plain(SparseOperator):
+    """Multiplies by the entries as they are stored, so it sees later writes to their values."""
+
+    name, is_hermitian = "csr", False
+
+    def __init__(self, entries: Entries) -> None:
+        self._entries, (self._pattern, self._values) = entries, entries
+        self.shape, self.dtype, self.nnz = entries.shape, entries.dtype, entries.nnz
+        self._owner = owner_of(self._values)
+
+    @property
+    def nbytes(self) -> int:
+        return self._pattern.nbytes + self._values.nbytes
+
+    def entries(self) -> Entries:
+        return self._entries
+
+    def transposed(self) -> SparseOperator:
+        return Plain(self._entries.transposed())
+
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        if y.dtype is self.dtype:
+            multiply(self._pattern, self._values, x, y, alpha, beta)
+        else:
+            multiply(*convert.ready_to_promote(self._entries, y.dtype), x, y, alpha, beta)
+
+    apply_block = apply
+
+    def prepared(self, dtype: DType) -> "Plain":
+        if (summed := canonical_csr(given := self._entries)) is given:
+            return self
+        # A product takes each duplicate as a term, in the precision of the vector.
+        wide = np.promote_types(given.dtype, real_dtype(dtype))
+        if summed.nnz < given.nnz and given.dtype.kind in "fc" and wide != given.dtype:
+            summed = canonical_csr(given.with_values(converted(given.values, wide)))
+        return Plain(summed)
+
+    def optimized(self, use: Use) -> SparseOperator:
+        is_brief = self.nnz < _TUNED_FROM_ENTRIES and use.products < OPEN_ENDED.products
+        if is_brief or use.columns > 1:  # the formats take a block a column at a time
+            return self
+        entries = canonical_csr(self._entries)
+        kept = without_negligible(entries, use.products) if use.may_round else entries
+        if chosen := choose_format(kept, use):
+            return Snapshot({False: chosen})
+        return self if kept is entries else Plain(kept)
+
+    def copy(self) -> "Plain":
+        """Return the same matrix, which no later write reaches."""
+        return Plain(Entries(self._pattern.owned(), gathered(self._values)))
+
+    def reads(self, array: Array) -> bool:
+        if self._owner is not None and array.flags.owndata:  # quicker than comparing addresses
+            if array is self._owner:
+                return True
+        elif np.may_share_memory(array, self._values):
+            return True
+        # Only an integer array can be an index array that was shared with copy=False.
+        return array.dtype.kind == "i" and any(
+            np.may_share_memory(array, indices) for indices in self._pattern.arrays
+        )
+
+
+class Snapshot(SparseOperator):
+    """A matrix that never changes, so that its transpose can get a format at its first product.
+
+    All views share `forms`, which holds the matrix under False, and its transpose under True.
+    """
+
+    def __init__(self, forms: dict[bool, Format | Plain], is_transposed: bool = False) -> None:
+        self._forms, self._is_transposed, first = forms, is_transposed, forms[False]
+        self.shape = first.shape[::-1] if is_transposed else first.shape
+        self.dtype, self.nnz = first.dtype, first.nnz
+
+    @property
+    def nbytes(self) -> int:
+        return sum(form.nbytes for form in self._forms.copy().values())
+
+    def entries(self) -> Entries:
+        entries = self._forms[False].entries()
+        return entries.transposed() if self._is_transposed else entries
+
+    def diagonal(self, shift: int = 0) -> Array:
+        return self._forms[False].diagonal(-shift if self._is_transposed else shift)
+
+    def transposed(self) -> SparseOperator:
+        return Snapshot(self._forms, not self._is_transposed)
+
+    def adjoint(self) -> SparseOperator:
+        return self if self._forms[False].is_hermitian else super().adjoint()
+
+    def _form(self) -> Operator:
+        if self._is_transposed not in self._forms:  # threads that race build equal ones
+            if self._forms[False].is_hermitian:
+                return Snapshot(self._forms).conjugated()
+            entries = canonical_csr(self.entries())
+            self._forms[True] = choose_format(entries, OPEN_ENDED) or Plain(entries)
+        return self._forms[self._is_transposed]
+
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        self._form().apply(x, y, alpha, beta)
+
+    def apply_block(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        self._form().apply_block(x, y, alpha, beta)
+
+    def renumbered(self) -> tuple[Array, Operator] | None:
+        return self._form().renumbered()
+
+
+class _Conjugate(SparseOperator):
+    def __init__(self, base: SparseOperator) -> None:
+        self._base = base
+        self.shape, self.dtype, self.nnz = base.shape, base.dtype, base.nnz
+
+    @property
+    def nbytes(self) -> int:
+        return self._base.nbytes
+
+    def entries(self) -> Entries:
+        return values.conjugated(self._base.entries())
+
+    def transposed(self) -> SparseOperator:
+        return _Conjugate(self._base.transposed())
+
+    def conjugated(self) -> SparseOperator:
+        return self._base
+
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        if beta != 0:
+            values.apply(np.conjugate, y, out=y)
+        x = values.apply(np.conjugate, x, out=scratch(self, x.shape, x.dtype))
+        apply = self._base.apply if x.ndim == 1 else self._base.apply_block
+        apply(x, y, alpha.conjugate(), beta.conjugate())
+        values.apply(np.conjugate, y, out=y)
+
+    apply_block = apply
+
+    def prepared(self, dtype: DType) -> Operator:
+        return Plain(self.entries()).prepared(dtype) if isinstance(self._base, Plain) else self
+
+    def reads(self, array: Array) -> bool:
+        return self._base.reads(array)

@@ -1,0 +1,71 @@
+"""A solver's matrix, adjoint and preconditioner, in their fastest formats and order."""
+
+from collections.abc import Iterable
+
+from jitstride._copy import copy_into
+from jitstride._dtypes import DType
+from jitstride._formats.renumbering import Permutation, Reordered
+from jitstride._kernels import Array
+from jitstride._multigrid.hierarchy import Hierarchy
+from jitstride._operator import Operator, Use
+from jitstride._solvers.inputs import Preconditioner
+from jitstride._solvers.jacobi import Diagonal, jacobi
+from jitstride._solvers.shifted import Shifted
+from jitstride._space import Space
+
+
+class Tuned:
+    """`matrix` maps `domain` to `space`. `given` stays the caller's own, to check results with.
+
+    A method that is always long calls `tune` before it allocates. With `is_definite`, "jacobi" is
+    positive definite even for a matrix that is not.
+    """
+
+    adjoint: Operator  # once `tune` has heard of its products
+
+    def __init__(
+        self, given: Operator, dtype: DType, M: Preconditioner = None, is_definite: bool = False
+    ) -> None:
+        self.space, self.domain = (Space(size, dtype, given.partition) for size in given.shape)
+        self.order: Permutation | None = None
+        with given.partition.together():
+            self.given, self.matrix = given, given.prepared(dtype)
+            if isinstance(M, str):
+                M = (
+                    Hierarchy(self.matrix)
+                    if M == "amg"
+                    else jacobi(self.matrix, dtype, is_definite)
+                )
+            self.preconditioner: Operator | None = M and M.prepared(dtype)
+
+    def shift(self, number: float) -> None:
+        """Subtract a multiple of the identity from the matrix, but not from its preconditioner."""
+        self.given, self.matrix = Shifted(self.given, number), Shifted(self.matrix, number)
+
+    def tune(self, use: Use, vectors: Iterable[Array] = ()) -> None:
+        """Tune once, for a use. If that renumbers the unknowns, move these vectors along."""
+        if use.adjoint_products:  # the two would not agree on an order
+            with self.space.partition.together():
+                adjoint = self.matrix.adjoint().prepared(self.space.dtype)
+            use = use._replace(can_renumber=False)
+            self.adjoint = adjoint.optimized(use._replace(products=use.adjoint_products))
+        M = self.preconditioner
+        use = use._replace(can_renumber=use.can_renumber and isinstance(M, Diagonal | None))
+        self.matrix = self.matrix.optimized(use)
+        if not use.adjoint_products and (renumbered := self.matrix.renumbered()):
+            picks, self.matrix = renumbered
+            self.order, spare = Permutation(picks), self.space.empty()
+            for vector in vectors:
+                copy_into(vector, self.inward(vector, spare))
+            if isinstance(M, Diagonal):
+                self.preconditioner = Diagonal(self.inward(M.weights, spare))
+            elif M:
+                self.preconditioner = Reordered(M, self.order)
+
+    def inward(self, x: Array, spare: Array) -> Array:
+        """Return a caller's vector or block in the tuned order: itself, or else in `spare`."""
+        return self.order.inward(x, spare) if self.order else x
+
+    def outward(self, x: Array, spare: Array) -> Array:
+        """Return a vector or block in the caller's order: itself, or else in `spare`."""
+        return self.order.outward(x, spare) if self.order else x

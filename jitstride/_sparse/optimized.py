@@ -1,0 +1,65 @@
+"""What `optimize()` returns."""
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from jitstride._entries import convert
+from jitstride._entries.entries import Entries
+from jitstride._formats.choice import choose_format
+from jitstride._formats.operators import Plain, Snapshot, SparseOperator
+from jitstride._operator import Use
+from jitstride._sparse.linear import LinearMap
+
+if TYPE_CHECKING:
+    from jitstride._sparse.matrices import CSRTensor
+
+Wrap = Callable[[Entries], "CSRTensor"]
+
+
+class OptimizedOperator(LinearMap):
+    """A matrix prepared for many products with vectors. Later changes to the matrix do not show."""
+
+    def __init__(self, viewed: SparseOperator, format: str, wrap: Wrap) -> None:
+        self._format, self._wrap = format, wrap
+        self._hold(viewed)
+
+    @property
+    def format(self) -> str:
+        """The name of the format that was chosen, and its bytes for each entry."""
+        return self._format
+
+    @property
+    def T(self) -> "OptimizedOperator":
+        """The transpose. Its first product may build a format of its own, which `nbytes` counts."""
+        return OptimizedOperator(self._operator.transposed(), self._format, self._wrap)
+
+    @property
+    def H(self) -> "OptimizedOperator":
+        """The conjugate transpose, in the same memory as `T`."""
+        return OptimizedOperator(self._operator.adjoint(), self._format, self._wrap)
+
+    def to_csr(self) -> "CSRTensor":
+        """Return the entries as a canonical `CSRTensor` of their own."""
+        entries = self._operator.entries()
+        return self._wrap(convert.owned(convert.canonical_csr(entries), entries))
+
+    def __repr__(self) -> str:
+        return (
+            f"OptimizedOperator(shape={self._shape}, dtype={self._dtype}, format={self.format!r})"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.methodcaller("optimize"), (self.to_csr(),)
+
+
+def optimize(matrix: Entries, is_hermitian: bool, wrap: Wrap) -> OptimizedOperator:
+    """Return a snapshot in the best format. `wrap` makes a `CSRTensor`, whose class needs ours."""
+    matrix = convert.canonical_csr(matrix)
+    chosen = choose_format(matrix, Use(may_round=is_hermitian), is_hermitian)
+    if chosen and not is_hermitian:
+        chosen.keep_signs(matrix.values)
+    form = chosen or Plain(matrix).copy()
+    nbytes = chosen.nbytes if chosen else sum(array.nbytes for array in matrix.arrays())
+    format = f"{form.name}, {nbytes / max(1, form.nnz):.1f} bytes per entry"
+    return OptimizedOperator(Snapshot({False: form}), format, wrap)
