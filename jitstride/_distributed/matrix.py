@@ -115,7 +115,9 @@ class DistributedCSR(HoldsOperator):
     def mv(self, x: Tensor, *, alpha: Number = 1) -> Tensor: ...
     @overload
     def mv(self, x: ArrayLike, *, alpha: Number = 1) -> Array: ...
-    def mv(self, x: Any, *, out: Any = None, alpha: Number = 1, beta: Number = 0) -> Any:
+    def mv(
+        self, x: Any, *, out: Out | None = None, alpha: Number = 1, beta: Number = 0
+    ) -> Out | Tensor | Array:
         """Return this rank's slice of `alpha * A @ x + beta * out`, given its slices of those.
 
         Bad input raises on this rank alone: launch with `python -m mpi4py` to end the job then.

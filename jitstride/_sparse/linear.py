@@ -78,7 +78,7 @@ class Multiplier(HoldsOperator, TakesTensors):
     def matvec(self, x: Tensor) -> Tensor: ...
     @overload
     def matvec(self, x: ArrayLike) -> Array: ...
-    def matvec(self, x: Any) -> Any:
+    def matvec(self, x: Any) -> Tensor | Array:
         """Return `A @ x` for a vector or a block, under the names that SciPy's solvers call."""
         return self @ x
 
@@ -86,7 +86,7 @@ class Multiplier(HoldsOperator, TakesTensors):
     def rmatvec(self, x: Tensor) -> Tensor: ...
     @overload
     def rmatvec(self, x: ArrayLike) -> Array: ...
-    def rmatvec(self, x: Any) -> Any:
+    def rmatvec(self, x: Any) -> Tensor | Array:
         """Return `A.H @ x` for a vector or a block, under the names that SciPy's solvers call."""
         return like(x, product(self._for_solver().adjoint(), as_ndarray(x, "x")))
 
@@ -147,11 +147,11 @@ class LinearMap(Multiplier):
         self,
         x: Any = None,
         *,
-        out: Any = None,
+        out: Out | None = None,
         alpha: Number = 1,
         beta: Number = 0,
         dense_vector: Any = None,
-    ) -> Any:
+    ) -> Out | Tensor | Array:
         """Return `alpha * A @ x + beta * out`.
 
         Args:
@@ -200,11 +200,11 @@ class LinearMap(Multiplier):
         self,
         x: Any = None,
         *,
-        out: Any = None,
+        out: Out | None = None,
         alpha: Number = 1,
         beta: Number = 0,
         matrix: Any = None,
-    ) -> Any:
+    ) -> "Out | Tensor | Array | LinearMap":
         """Return `alpha * A @ x + beta * out` for `x`, or `matrix`, of shape (n, k).
 
         The other arguments, the result and the errors are those of `mv`. For a sparse `x` the

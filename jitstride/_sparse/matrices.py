@@ -257,7 +257,7 @@ class SparseMatrix(LinearMap):
     def to_dense(self, out: None = None) -> Tensor: ...
     @overload
     def to_dense(self, out: Out) -> Out: ...
-    def to_dense(self, out: Any = None) -> Any:
+    def to_dense(self, out: Out | None = None) -> Tensor | Out:
         """Return the dense `Tensor`, or write it to `out` and return that."""
         if out is None:
             return wrap_dense(self.toarray())
@@ -451,7 +451,7 @@ class SparseMatrix(LinearMap):
     def multiply(self, other: "SparseMatrix") -> "CSRTensor": ...
     @overload
     def multiply(self, other: ArrayLike) -> Self: ...
-    def multiply(self, other: Any) -> Any:
+    def multiply(self, other: Any) -> "SparseMatrix":
         """Return the element-wise product, as `A * other` does.
 
         Args:
@@ -511,7 +511,7 @@ class SparseMatrix(LinearMap):
     def dot(self, other: Tensor) -> Tensor: ...
     @overload
     def dot(self, other: ArrayLike) -> Array: ...
-    def dot(self, other: Any) -> Any:
+    def dot(self, other: Any) -> "SparseMatrix | Tensor | Array":
         """Return `A @ other`, or `A * other` for a scalar, as SciPy spells them."""
         return self * other if np.isscalar(other) else self @ other
 

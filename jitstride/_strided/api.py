@@ -27,7 +27,7 @@ def _delivered(result: Array, out: Any) -> Any:
 def matmul(input: ArrayLike, other: ArrayLike, *, out: None = None) -> Tensor: ...
 @overload
 def matmul(input: ArrayLike, other: ArrayLike, *, out: Out) -> Out: ...
-def matmul(input: Any, other: Any, *, out: Any = None) -> Any:
+def matmul(input: Any, other: Any, *, out: Out | None = None) -> Out | Tensor:
     """Return `input @ other`: products of vectors, of matrices, or of broadcast batches of them.
 
     Raises:
@@ -49,7 +49,9 @@ def tensordot(
 def tensordot(
     a: ArrayLike, b: ArrayLike, dims: Any = None, *, axes: Any = None, out: Out
 ) -> Out: ...
-def tensordot(a: Any, b: Any, dims: Any = None, *, axes: Any = None, out: Any = None) -> Any:
+def tensordot(
+    a: Any, b: Any, dims: Any = None, *, axes: Any = None, out: Out | None = None
+) -> Out | Tensor:
     """Return the sums of products over pairs of dimensions.
 
     Args:
@@ -75,7 +77,7 @@ def tensordot(a: Any, b: Any, dims: Any = None, *, axes: Any = None, out: Any = 
 def einsum(equation: str | ArrayLike, /, *operands: Any, out: None = None) -> Tensor: ...
 @overload
 def einsum(equation: str | ArrayLike, /, *operands: Any, out: Out) -> Out: ...
-def einsum(equation: Any, /, *operands: Any, out: Any = None) -> Any:
+def einsum(equation: Any, /, *operands: Any, out: Out | None = None) -> Out | Tensor:
     """Return a sum of products in Einstein's notation, contracting pairs in the cheapest order.
 
     The result is contiguous; that of one operand is a view, if nothing is summed.

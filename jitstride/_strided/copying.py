@@ -80,7 +80,7 @@ def ascontiguousarray(
 ) -> Array: ...
 @overload
 def ascontiguousarray(a: ArrayLike, dtype: DTypeLike | None = None, *, out: Out) -> Out: ...
-def ascontiguousarray(a: Any, dtype: Any = None, *, out: Any = None) -> Any:
+def ascontiguousarray(a: Any, dtype: Any = None, *, out: Out | None = None) -> Out | Array:
     """Return a C-contiguous ndarray as `numpy.ascontiguousarray` does, copying on all threads.
 
     With `out`, the values are written there and `out` is returned.

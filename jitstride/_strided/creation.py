@@ -176,7 +176,7 @@ def view_as_complex(input: ArrayLike) -> Tensor:
 def cat(tensors: Iterable[ArrayLike], dim: int = 0, *, out: None = None) -> Tensor: ...
 @overload
 def cat(tensors: Iterable[ArrayLike], dim: int = 0, *, out: Out) -> Out: ...
-def cat(tensors: Any, dim: int = 0, *, out: Any = None) -> Any:
+def cat(tensors: Any, dim: int = 0, *, out: Out | None = None) -> Out | Tensor:
     """Join arrays of any layouts along a dimension, into a contiguous tensor or into `out`.
 
     Raises:
@@ -193,7 +193,7 @@ def cat(tensors: Any, dim: int = 0, *, out: Any = None) -> Any:
 def stack(tensors: Iterable[ArrayLike], dim: int = 0, *, out: None = None) -> Tensor: ...
 @overload
 def stack(tensors: Iterable[ArrayLike], dim: int = 0, *, out: Out) -> Out: ...
-def stack(tensors: Any, dim: int = 0, *, out: Any = None) -> Any:
+def stack(tensors: Any, dim: int = 0, *, out: Out | None = None) -> Out | Tensor:
     """Join arrays of one shape along a new dimension, into a contiguous tensor or into `out`.
 
     Raises:

@@ -64,7 +64,9 @@ def elementwise(
 def elementwise(
     f: Callable[..., Any], *operands: ArrayLike, out: Out, dtype: DTypeLike | None = None
 ) -> Out: ...
-def elementwise(f: Any, *operands: Any, out: Any = None, dtype: Any = None) -> Any:
+def elementwise(
+    f: Any, *operands: Any, out: Out | None = None, dtype: Any = None
+) -> Out | Tensor | Array:
     """Apply a function of scalars to broadcast operands, in one threaded pass.
 
     Args:

@@ -232,7 +232,9 @@ class Reductions(ArrayProtocols):
     @overload
     def max(self, other: ArrayLike | None = None, **numpys: Any) -> "Tensor": ...
     @_or_as_numpy_does
-    def max(self, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
+    def max(
+        self, dim: Any = None, keepdim: bool = False, *, other: Any = None
+    ) -> "Extremes | Tensor":
         """Return the maximum; `(values, indices)` along `dim`; or the larger of each pair.
 
         >>> values, indices = js.tensor([[1, 5], [7, 7]]).max(1)
@@ -246,7 +248,9 @@ class Reductions(ArrayProtocols):
     @overload
     def min(self, other: ArrayLike | None = None, **numpys: Any) -> "Tensor": ...
     @_or_as_numpy_does
-    def min(self, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
+    def min(
+        self, dim: Any = None, keepdim: bool = False, *, other: Any = None
+    ) -> "Extremes | Tensor":
         """Return the minimum; `(values, indices)` along `dim`; or the smaller of each pair."""
         return self._extremes(dim, keepdim, other, is_least=True)
 
