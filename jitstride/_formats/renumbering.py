@@ -1,6 +1,5 @@
 """Working in a matrix's faster order, while all that the caller sees keeps the caller's."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,11 @@ from jitstride._space import scale_into, unscaled_room
 
 
 class Permutation:
-    """Item i of a vector in the new order is item `picks[i]` in the caller's."""
+    """Item i of a vector in the new order is item `picks[i]` in the caller's, or the reverse."""
 
-    def __init__(self, picks: Array) -> None:
-        self._picks, self._places = picks, np.empty_like(picks)
-        invert(tasks_for(picks.size), picks, self._places)
-
-    def inverse(self) -> "Permutation":
-        """Return the order that leads back."""
-        result = copy.copy(self)
-        result._picks, result._places = self._places, self._picks
-        return result
+    def __init__(self, picks: Array, leads_back: bool = False) -> None:
+        invert(tasks_for(picks.size), picks, places := np.empty_like(picks))
+        self._picks, self._places = (places, picks) if leads_back else (picks, places)
 
     def inward(self, x: Array, out: Array) -> Array:
         """Write a vector or a block in the new order, and return it."""

@@ -111,7 +111,7 @@ class Hierarchy(Operator):
             as_given = Level(matrix, modes, block, is_finest=True)
             raise _refusal(as_given, operator.partition.first_row)
         finest = self._build(level, _policy(level), is_borrowed=picks is None)
-        self._cycle = finest if picks is None else Reordered(finest, Permutation(picks).inverse())
+        self._cycle = finest if picks is None else Reordered(finest, Permutation(picks, True))
 
     def _build(
         self, level: Level, policy: Policy, is_borrowed: bool = False
