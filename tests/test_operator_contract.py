@@ -17,6 +17,7 @@ from jitstride._formats.renumbering import Permutation, Reordered
 from jitstride._interop.operators import as_operator
 from jitstride._multigrid.hierarchy import Hierarchy
 from jitstride._operator import Operator, Partition, Use
+from jitstride._runtime import scratch
 from jitstride._solvers.jacobi import Diagonal
 from jitstride._solvers.shifted import Shifted
 from support import assert_same_bits, guarded, noise
@@ -106,6 +107,19 @@ def test_vectors_blocks_and_adjoints(name):
     else:
         check_products(operator.adjoint(), dense.conj().T)
         check_products(operator.adjoint().adjoint(), dense)
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_repeated_products_reuse_their_workspaces(name):
+    operator = OPERATORS[name]()[0]
+    views = [operator.transposed()] if isinstance(operator, operators.SparseOperator) else []
+    for each in (operator, *views):
+        y, x = (noise(size, "c16") for size in each.shape)
+        with scratch.keeping_scratch():
+            each.apply(x, y, 1.0, 0.0)
+            kept = len(scratch._kept.arrays)
+            each.apply(x, y, 1.0, 0.0)
+            assert len(scratch._kept.arrays) == kept
 
 
 def test_every_kind_is_under_test():

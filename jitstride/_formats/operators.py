@@ -125,6 +125,8 @@ class Snapshot(SparseOperator):
         self._forms, self._is_transposed, first = forms, is_transposed, forms[False]
         self.shape = first.shape[::-1] if is_transposed else first.shape
         self.dtype, self.nnz = first.dtype, first.nnz
+        # Made once, since a solver keeps a workspace for each operator that it meets.
+        self._mirror = is_transposed and first.is_hermitian and Snapshot(forms).conjugated()
 
     @property
     def nbytes(self) -> int:
@@ -144,9 +146,9 @@ class Snapshot(SparseOperator):
         return self if self._forms[False].is_hermitian else super().adjoint()
 
     def _form(self) -> Operator:
+        if self._mirror:
+            return self._mirror
         if self._is_transposed not in self._forms:  # threads that race build equal ones
-            if self._forms[False].is_hermitian:
-                return Snapshot(self._forms).conjugated()
             entries = canonical_csr(self.entries())
             self._forms[True] = choose_format(entries, OPEN_ENDED) or Plain(entries)
         return self._forms[self._is_transposed]
