@@ -47,7 +47,7 @@ def quadratic_heat(entries):
 
 
 def regular_quadratic_heat(entries):
-    """Right triangles, on which nearly half the entries are rounding residues."""
+    """Right triangles, on which nearly half the entries are negligible."""
     mesh = skfem.MeshTri.init_tensor(*[np.linspace(0, 1, round((entries / 44) ** 0.5))] * 2)
     return _clamped(poisson.laplace, skfem.Basis(mesh, skfem.ElementTriP2()))
 

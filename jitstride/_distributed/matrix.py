@@ -19,7 +19,7 @@ from jitstride._operator import OPEN_ENDED, HoldsOperator, Operator, Partition
 from jitstride._optional import require
 from jitstride._sparse.linear import entries_of
 from jitstride._sparse.matrices import Sparse, wrap
-from jitstride._sparse.products import times
+from jitstride._sparse.products import times_vector
 from jitstride._strided.copying import Out
 from jitstride._strided.tensor import Tensor
 
@@ -122,7 +122,7 @@ class DistributedCSR(HoldsOperator):
 
         Bad input raises on this rank alone: launch with `python -m mpi4py` to end the job then.
         """
-        return times(self._rows, x, out, alpha, beta, is_block=False)
+        return times_vector(self._rows, x, out, alpha, beta)
 
     @overload
     def __matmul__(self, x: Tensor) -> Tensor: ...

@@ -3,7 +3,7 @@
 Importing it would set `KMP_DUPLICATE_LIB_OK` for the whole process, so we wait until others do.
 """
 
-import importlib
+import importlib.util
 import sys
 from typing import Any
 
@@ -51,11 +51,16 @@ def _register(threadpoolctl: Any) -> None:
 class _ImportWatcher:
     """Registers when threadpoolctl is imported: its first limit may precede any call of ours."""
 
-    def find_spec(self, name: str, *arguments: Any) -> Any:
-        if name != "threadpoolctl":
+    _is_searching = False
+
+    def find_spec(self, name: str, *_: Any) -> Any:
+        if name != "threadpoolctl" or self._is_searching:
             return None
-        others = (each for each in sys.meta_path if each is not self)
-        spec: Any = next(filter(None, (each.find_spec(name, *arguments) for each in others)), None)
+        self._is_searching = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._is_searching = False
         if spec is not None:
             spec.loader = _RegisteringLoader(spec.loader)
         return spec

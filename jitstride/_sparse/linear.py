@@ -14,7 +14,7 @@ from jitstride._exchange.scipy import from_scipy, is_scipy_sparse
 from jitstride._formats.operators import SparseOperator
 from jitstride._kernels import Array
 from jitstride._operator import HoldsOperator, Operator
-from jitstride._sparse.products import like, product, times
+from jitstride._sparse.products import like, product, times_block, times_vector
 from jitstride._strided.copying import Out
 from jitstride._strided.methods.operators import TakesTensors
 from jitstride._strided.tensor import Tensor
@@ -186,7 +186,7 @@ class LinearMap(Multiplier):
             self._operator.apply(x, out, 1.0, 0.0)
             return out
         x = either("x", x, "dense_vector", dense_vector)
-        return times(self._matrix_operator("a product"), x, out, alpha, beta, is_block=False)
+        return times_vector(self._matrix_operator("a product"), x, out, alpha, beta)
 
     @overload
     def mm(self, x: ArrayLike, *, out: Out, alpha: Number = 1, beta: Number = 0) -> Out: ...
@@ -216,7 +216,7 @@ class LinearMap(Multiplier):
         """
         x = either("x", x, "matrix", matrix)
         if not is_sparse(x):
-            return times(self._matrix_operator("a product"), x, out, alpha, beta, is_block=True)
+            return times_block(self._matrix_operator("a product"), x, out, alpha, beta)
         if out is not None or beta != 0:
             raise TypeError("the product of two sparse matrices is new, so it takes no out or beta")
         return (self @ x)._scaled_by(alpha)

@@ -68,12 +68,19 @@ def product(operator: Operator, x: Array, out: Any = None, alpha: Any = 1, beta:
     return target
 
 
-def times(operator: Operator, x: Any, out: Any, alpha: Any, beta: Any, is_block: bool) -> Any:
-    """Return what `mv` does, or `mm` for a dense operand."""
+def times_vector(operator: Operator, x: Any, out: Any, alpha: Any, beta: Any) -> Any:
+    """Return what `mv` does."""
     array = as_ndarray(x, "x")
-    if is_block and array.ndim != 2:
-        raise ValueError(f"x has shape {array.shape}, expected (n, k): use mv for vectors")
-    if not is_block and array.ndim == 2 and array.shape[1] != 1:
+    if array.ndim == 2 and array.shape[1] != 1:
         raise ValueError(f"x has shape {array.shape}, expected (n,) or (n, 1): use mm for blocks")
+    result = product(operator, array, out, alpha, beta)
+    return like(x, result) if out is None else out
+
+
+def times_block(operator: Operator, x: Any, out: Any, alpha: Any, beta: Any) -> Any:
+    """Return what `mm` does for a dense operand."""
+    array = as_ndarray(x, "x")
+    if array.ndim != 2:
+        raise ValueError(f"x has shape {array.shape}, expected (n, k): use mv for vectors")
     result = product(operator, array, out, alpha, beta)
     return like(x, result) if out is None else out

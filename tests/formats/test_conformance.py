@@ -12,7 +12,7 @@ from jitstride import _gallery as cases
 from jitstride._formats import blocks, choice, diagonals, parts, slices, tiles
 from jitstride._formats.format import Format
 from jitstride._formats.model import Profile
-from jitstride._formats.operators import Plain
+from jitstride._formats.operators import Plain, Snapshot
 from jitstride._formats.table import find_table
 from jitstride._runtime.threads import forced_tasks
 from jitstride._sparse import optimized
@@ -84,19 +84,20 @@ def check_format(name, csr, x_dtype="f8", is_whole=True):
     """Without `is_whole` check only the product: the rest does not depend on the dtypes."""
     csr = suited_to(name, csr)
     built, theirs = BUILDERS[name](Profile(*csr._entries)), csr.to_scipy()
-    x = noise(csr.shape[1], x_dtype)
+    x, z = (noise(size, x_dtype) for size in csr.shape[::-1])
     if x.dtype.kind == "f":
-        x[::11], x[5::23] = np.inf, np.nan
+        x[::11], x[5::23], z[3::17] = np.inf, np.nan, -np.inf
     check_products(built, theirs, x)
     if not is_whole:
         return built
-    size = built.nbytes
+    size, transposed = built.nbytes, Snapshot({False: built}).transposed()
+    check_products(transposed, theirs.T, z)
     pattern, decoded = built.entries()
     np.testing.assert_array_equal(pattern.indptr, csr.indptr)
     np.testing.assert_array_equal(pattern.cols, csr.indices)
     assert_same(decoded, csr.values)
     assert_same(built.diagonal(), theirs.diagonal())
-    assert_same(built.diagonal(1), theirs.diagonal(1))
+    assert_same(transposed.diagonal(-1), theirs.diagonal(1))
     assert built.nbytes == size or name == "csr"
     if renumbered := built.renumbered():
         order, twin = renumbered
@@ -130,7 +131,8 @@ def test_large_matrices_and_the_same_bits_for_any_split(name, order):
         with forced_tasks(count):
             built = BUILDERS[name](Profile(*csr._entries))
             built.apply(x, y := np.empty(csr.shape[0]), 1.0, 0.0)
-        results.append(y)
+            Snapshot({False: built}).transposed().apply(y, z := np.empty(33_000), 1.0, 0.0)
+        results.append(np.r_[y, z])
         assert_same_bits(results[-1], results[0])
 
 
