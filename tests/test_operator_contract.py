@@ -34,7 +34,7 @@ def ours(matrix):
 
 
 def in_format(build, matrix=WIDE):
-    return Snapshot({False: build(Profile(*matrix._entries))}), matrix.toarray()
+    return Snapshot.of(build(Profile(*matrix._entries))), matrix.toarray()
 
 
 def own_rows():
@@ -127,7 +127,7 @@ def test_every_kind_is_under_test():
         return {kind for child in base.__subclasses__() for kind in (child, *kinds(child))}
 
     built = [make()[0] for make in OPERATORS.values()]
-    built += [part._forms[False] for part in built if isinstance(part, Snapshot)]
+    built += [part._forms[False, False] for part in built if isinstance(part, Snapshot)]
     built += [part._cycle for part in built if isinstance(part, Hierarchy)]
     expected = {kind for kind in kinds(Operator) if kind.__module__.startswith("jitstride")}
     assert set(map(type, built)) == expected - {Format, operators.SparseOperator}

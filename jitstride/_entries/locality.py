@@ -9,6 +9,7 @@ _SAMPLED_ROWS = 256
 CACHED_BYTES = 512 * 1024  # of a vector, in a typical L2
 _SAMPLE_ENTRIES = 8192  # about as many as the lines that L2 remembers
 _SAMPLES = 4
+_FORESEEN_MISS_RATE = 0.01
 
 
 def irregularity(indptr: Array) -> float:
@@ -32,6 +33,11 @@ def fetch_rates(cols: Array, extent: int, itemsize: int) -> tuple[float, float]:
     lines = [np.sort(cols[start : start + _SAMPLE_ENTRIES] // per_line) for start in starts]
     gaps, size = np.diff(lines), sum(map(len, lines))
     return np.count_nonzero(gaps > 1) / size, np.count_nonzero(gaps == 1) / size
+
+
+def scatters_rows(cols: Array, extent: int) -> bool:
+    """Return whether the rows of a block are read in an order that the hardware cannot foresee."""
+    return miss_rate(cols, extent, LINE_BYTES) > _FORESEEN_MISS_RATE
 
 
 def miss_rate(cols: Array, extent: int, itemsize: int) -> float:

@@ -5,6 +5,7 @@ threads that race to fill one store equal values.
 """
 
 import abc
+import functools
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from jitstride._arrays import is_borrowed
 from jitstride._copy import gathered
 from jitstride._dtypes import index_dtype
 from jitstride._entries.checks import out_of_range
+from jitstride._entries.locality import scatters_rows
 from jitstride._entries.scatter import Scatter, Segments, span_count
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import validate
@@ -172,6 +174,11 @@ class CsrPattern(Pattern):
         rows = np.empty(self.nnz, index_dtype(self.shape[0] - 1, self.cols.dtype))
         number_segments(tasks_for(self.work), self.indptr, rows)
         return CooPattern(rows, self.cols, self.shape)
+
+    @functools.cached_property
+    def is_scattered(self) -> bool:
+        """Whether a product with a block should prefetch its rows."""
+        return scatters_rows(self.cols, self.shape[1])
 
     def hub_chunks(self) -> Array:
         """Return the chunks of entries that lie within a single row."""

@@ -5,25 +5,16 @@ from typing import Any
 import numpy as np
 
 from jitstride._dtypes import kernel_view
+from jitstride._entries.panels import BlockProduct
 from jitstride._entries.pattern import CooPattern, CsrPattern, Pattern
 from jitstride._kernels import Array
-from jitstride._kernels.sparse.spmm import PANEL_BYTES, block_product_kernel
+from jitstride._kernels.sparse.spmm import csr_block_kernel
 from jitstride._kernels.sparse.spmv import CHUNK, csr_product, sum_chunks
 from jitstride._runtime.threads import tasks_for
-from jitstride._space import scale_into, unscaled_room
 
 _TASKS_AROUND_HUBS = 4  # times the usual number, since those that hold a hub have little left to do
 _FEW_CHUNKS = 16 * CHUNK  # entries; sharing so few would not repay a second launch
 _NO_CHUNKS = {np.dtype(code): np.empty(0, code) for code in "?bhiqBHIQfdFD"}
-
-
-def _multiply_block(pattern: CsrPattern, values: Array, x: Array, y: Array) -> None:
-    if y.dtype.kind == "c" and values.dtype.kind != "c":
-        x, y = x.view(y.real.dtype), y.view(y.real.dtype)
-    width = y.shape[1]
-    panel = min(1 << (width.bit_length() - 1), PANEL_BYTES // max(y.itemsize, 4))
-    tasks = tasks_for(pattern.work * (1 + width // 4))
-    block_product_kernel(panel)(tasks, *pattern.arrays, kernel_view(values), x, y)
 
 
 def multiply(pattern: Pattern, values: Array, x: Array, y: Array, alpha: Any, beta: Any) -> None:
@@ -34,8 +25,9 @@ def multiply(pattern: Pattern, values: Array, x: Array, y: Array, alpha: Any, be
         is_compressed = pattern.transposed().is_compressed
         pattern.by_col.multiply(pattern.arrays[0], is_compressed, values, x, y, alpha, beta)
     elif x.ndim == 2:
-        _multiply_block(pattern, values, x, product := unscaled_room(y, beta))
-        scale_into(y, product, alpha, beta)
+        matrix, size = (*pattern.arrays, kernel_view(values)), (pattern.work, len(y))
+        product = BlockProduct(csr_block_kernel, matrix, values.dtype, *size, pattern.is_scattered)
+        product.run(x, y, alpha, beta)
     else:
         tasks, chunk_sums = tasks_for(pattern.work), _NO_CHUNKS[y.dtype]
         values = kernel_view(values)

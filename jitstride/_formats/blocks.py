@@ -7,6 +7,8 @@ import numpy as np
 
 from jitstride._dtypes import INT32, index_dtype
 from jitstride._entries.checks import new_indptr
+from jitstride._entries.locality import scatters_rows
+from jitstride._entries.panels import BlockProduct
 from jitstride._formats.format import Format
 from jitstride._formats.model import SAMPLES, Profile, Proposal
 from jitstride._formats.piece import Piece
@@ -14,6 +16,7 @@ from jitstride._kernels import Array
 from jitstride._kernels.formats.blocks import (
     blocked_product_kernel,
     blocks_walk,
+    bsr_block_kernel,
     fill_blocks,
     find_blocks,
     order_block_rows,
@@ -40,7 +43,8 @@ class BlockRows:
         values = np.empty(blocks * size * size, matrix[2].dtype)
         self._arrays = tops, indptr, np.empty(blocks, INT32), values
         self._work = values.size + tops.size
-        self._product = blocked_product_kernel(size)
+        self._size, self._product = size, blocked_product_kernel(size)
+        self._block_product: BlockProduct | None = None
         self.nbytes = sum(array.nbytes for array in self._arrays)
         self.piece = Piece(blocks_walk(size), self._arrays, tops.size, values.size)
         fill_blocks(tasks_for(self._work), size, matrix, self._arrays)
@@ -48,9 +52,19 @@ class BlockRows:
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         self._product(tasks_for(self._work), self._arrays, x, y, alpha, beta)
 
+    def apply_block(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        if self._block_product is None:
+            tops, _, distances, values = self._arrays
+            traits = values.dtype, self._work, tops.size, scatters_rows(distances, len(x))
+            kernel_for = functools.partial(bsr_block_kernel, self._size)
+            self._block_product = BlockProduct(kernel_for, self._arrays, *traits)
+        self._block_product.run(x, y, alpha, beta)
+
 
 class Blocks(Format):
     """Each row is in one of two parts: regular block rows, or the other rows."""
+
+    block_bytes = np.inf
 
     def __init__(self, matrix: Profile, size: int, is_regular: Array) -> None:
         super().__init__(matrix.pattern, matrix.values)
@@ -65,6 +79,10 @@ class Blocks(Format):
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         for part in self._parts:
             part.apply(x, y, alpha, beta)
+
+    def apply_block(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        for part in self._parts:
+            part.apply_block(x, y, alpha, beta)
 
 
 def _inspect(matrix: Profile, size: int, stride: int) -> tuple[float, Array]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from jitstride._copy.fresh import empty
 from jitstride._dtypes import INT32, index_dtype
+from jitstride._entries.panels import BlockProduct
 from jitstride._formats.blocks import BlockRows
 from jitstride._formats.format import Format
 from jitstride._formats.model import SAMPLES, Profile, Proposal
@@ -14,12 +15,14 @@ from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
 from jitstride._kernels.formats import diagonals as kernels
 from jitstride._kernels.formats.diagonals import FIELDS, SLICE, VARYING
+from jitstride._runtime.machine import LINE_BYTES
 from jitstride._runtime.threads import tasks_for
 
 _SETUP = 150  # for each entry
 _SAMPLE_ERROR = 1.2
 _LEAST_COST = 96  # of a diagonal: SLICE lanes are multiplied, however few are used
 _HEADER_BYTES = 8
+_MOST_GAPS, _LEFT_OVER_GAPS = 0.15, 4  # for each entry; what a left-over one counts as
 
 
 def _new_arrays(matrix: Profile, diagonals: int, values: int, left_over: int) -> tuple[Any, ...]:
@@ -27,6 +30,13 @@ def _new_arrays(matrix: Profile, diagonals: int, values: int, left_over: int) ->
     rest_indptr = np.zeros(indptr.size if left_over else 0, indptr.dtype)
     rest = rest_indptr, np.empty(left_over, cols.dtype), np.empty(left_over, dtype)
     return np.empty(diagonals, INT32), np.empty(diagonals, np.uint32), empty(values, dtype), rest
+
+
+def _suit_blocks(matrix: Profile, starts: Array) -> bool:
+    """With blocks, gaps cost mispredicted branches, and left-over entries a second pass over y."""
+    diagonals, _, left_over = starts[-1, :VARYING].tolist()
+    gaps = diagonals * SLICE - (matrix.nnz - left_over)
+    return bool(gaps + _LEFT_OVER_GAPS * left_over < _MOST_GAPS * matrix.nnz)
 
 
 class Diagonals(Format):
@@ -42,7 +52,7 @@ class Diagonals(Format):
         self.name = "diagonals" if 2 * arrays[2].size > matrix.nnz else "constant diagonals"
         self.nbytes = sum(array.nbytes for array in self._arrays)
         self.pieces = [Piece(kernels.diagonals_walk, self._arrays, len(starts) - 1, self.nnz)]
-        self._rest = None
+        self._rest, self.block_bytes = None, np.inf if _suit_blocks(matrix, starts) else 0
         if rest[1].size:
             self._rest = BlockRows(rest, 1, rest[0][1:] > rest[0][:-1])
             self.nbytes += self._rest.nbytes
@@ -52,6 +62,13 @@ class Diagonals(Format):
         kernels.dia_product(tasks_for(self._work), self._arrays, x, y, alpha, beta)
         if self._rest:
             self._rest.apply(x, y, alpha, type(alpha)(1))
+
+    def apply_block(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        is_wide = x.shape[1] * x.itemsize >= LINE_BYTES  # the hardware keeps up with narrower rows
+        traits = self.dtype, self._work, len(y) // SLICE, is_wide
+        BlockProduct(kernels.dia_block_kernel, self._arrays, *traits).run(x, y, alpha, beta)
+        if self._rest:
+            self._rest.apply_block(x, y, alpha, type(alpha)(1))
 
 
 def _inspect(matrix: Profile, stride: int) -> tuple[float, Array]:
@@ -74,6 +91,8 @@ def propose(matrix: Profile, to_beat: float) -> Proposal | None:
     if _inspect(matrix, matrix.rows // SLICE // SAMPLES | 1)[0] >= _SAMPLE_ERROR * to_beat:
         return None
     cost, starts = _inspect(matrix, 1)
+    if matrix.columns > 1 and not _suit_blocks(matrix, starts):
+        return None
     return Proposal(
         cost + matrix.nnz * _SETUP / matrix.products, functools.partial(Diagonals, matrix, starts)
     )

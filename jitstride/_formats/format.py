@@ -1,4 +1,4 @@
-"""What every tuned format shares. A format itself only multiplies vectors and walks its entries."""
+"""What every tuned format shares. A format itself only multiplies and walks its entries."""
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Format(Operator):
     nbytes: int
     pieces: list[Piece]
     is_hermitian = False  # as far as it knows
+    block_bytes: float = 0  # in a row of a block, up to which `apply_block` keeps up with CSR
     _negative_zeros: Array | None = None  # a bit for each real or imaginary part, in CSR's order
 
     def __init__(self, pattern: Pattern, values: Array) -> None:

@@ -43,7 +43,7 @@ class Profile:
 
     def __init__(self, pattern: Pattern, values: Array, use: Use = OPEN_ENDED) -> None:
         self.pattern, self.values, self.entries = pattern, values, Entries(pattern, values)
-        self.products, self.can_renumber = use.products, use.can_renumber
+        self.products, self.columns, self.can_renumber = use.products, use.columns, use.can_renumber
         self.symmetry = Symmetry(self.entries, use.may_round)
         self.arrays = *pattern.arrays, values
         self.rows, self.cols = pattern.shape

@@ -21,6 +21,7 @@ from jitstride._operator import OPEN_ENDED, Operator, Use
 from jitstride._runtime.scratch import scratch
 
 _TUNED_FROM_ENTRIES = 100_000  # in a solver; a smaller matrix stays in cache
+_FIRST = False, False
 
 
 class SparseOperator(Operator):
@@ -55,7 +56,7 @@ class SparseOperator(Operator):
 class Plain(SparseOperator):
     """Multiplies by the entries as they are stored, so it sees later writes to their values."""
 
-    name, is_hermitian = "csr", False
+    name, is_hermitian, block_bytes = "csr", False, np.inf
 
     def __init__(self, entries: Entries) -> None:
         self._entries, (self._pattern, self._values) = entries, entries
@@ -90,13 +91,12 @@ class Plain(SparseOperator):
         return Plain(summed)
 
     def optimized(self, use: Use) -> SparseOperator:
-        is_brief = self.nnz < _TUNED_FROM_ENTRIES and use.products < OPEN_ENDED.products
-        if is_brief or use.columns > 1:  # the formats take a block a column at a time
+        if self.nnz < _TUNED_FROM_ENTRIES and use.products < OPEN_ENDED.products:
             return self
         entries = canonical_csr(self._entries)
         kept = without_negligible(entries, use.products) if use.may_round else entries
         if chosen := choose_format(kept, use):
-            return Snapshot({False: chosen})
+            return Snapshot.of(chosen)
         return self if kept is entries else Plain(kept)
 
     def copy(self) -> "Plain":
@@ -116,48 +116,60 @@ class Plain(SparseOperator):
 
 
 class Snapshot(SparseOperator):
-    """A matrix that never changes, so that its transpose can get a format at its first product.
+    """A matrix that never changes, so that other forms of it can be built when first needed.
 
-    All views share `forms`, which holds the matrix under False, and its transpose under True.
+    All views share `forms`, by whether they are transposed, and whether they only serve blocks.
     """
 
-    def __init__(self, forms: dict[bool, Format | Plain], is_transposed: bool = False) -> None:
-        self._forms, self._is_transposed, first = forms, is_transposed, forms[False]
+    def __init__(
+        self, forms: dict[tuple[bool, bool], Format | Plain], is_transposed: bool = False
+    ) -> None:
+        self._forms, self._is_transposed, first = forms, is_transposed, forms[_FIRST]
         self.shape = first.shape[::-1] if is_transposed else first.shape
         self.dtype, self.nnz = first.dtype, first.nnz
         # Made once, since a solver keeps a workspace for each operator that it meets.
         self._mirror = is_transposed and first.is_hermitian and Snapshot(forms).conjugated()
+
+    @classmethod
+    def of(cls, form: Format | Plain) -> "Snapshot":
+        """Return the snapshot of a form that nothing else can change."""
+        return cls({_FIRST: form})
 
     @property
     def nbytes(self) -> int:
         return sum(form.nbytes for form in self._forms.copy().values())
 
     def entries(self) -> Entries:
-        entries = self._forms[False].entries()
+        entries = self._forms[_FIRST].entries()
         return entries.transposed() if self._is_transposed else entries
 
     def diagonal(self, shift: int = 0) -> Array:
-        return self._forms[False].diagonal(-shift if self._is_transposed else shift)
+        return self._forms[_FIRST].diagonal(-shift if self._is_transposed else shift)
 
     def transposed(self) -> SparseOperator:
         return Snapshot(self._forms, not self._is_transposed)
 
     def adjoint(self) -> SparseOperator:
-        return self if self._forms[False].is_hermitian else super().adjoint()
+        return self if self._forms[_FIRST].is_hermitian else super().adjoint()
 
-    def _form(self) -> Operator:
+    def _form(self, row_bytes: int = 0) -> Operator:
+        """Threads that race build equal forms. Which is used never depends on earlier products."""
         if self._mirror:
             return self._mirror
-        if self._is_transposed not in self._forms:  # threads that race build equal ones
+        if (form := self._forms.get(key := (self._is_transposed, False))) is None:
             entries = canonical_csr(self.entries())
-            self._forms[True] = choose_format(entries, OPEN_ENDED) or Plain(entries)
-        return self._forms[self._is_transposed]
+            form = self._forms[key] = choose_format(entries, OPEN_ENDED) or Plain(entries)
+        if row_bytes > form.block_bytes:
+            if (key := (self._is_transposed, True)) not in self._forms:
+                self._forms[key] = Plain(canonical_csr(self.entries()))
+            return self._forms[key]
+        return form
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         self._form().apply(x, y, alpha, beta)
 
     def apply_block(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        self._form().apply_block(x, y, alpha, beta)
+        self._form(x.shape[1] * x.itemsize).apply_block(x, y, alpha, beta)
 
     def renumbered(self) -> tuple[Array, Operator] | None:
         return self._form().renumbered()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitstride._dtypes import INT32, raw_items
+from jitstride._entries.panels import BlockProduct
 from jitstride._entries.product import multiply
 from jitstride._formats.format import Format
 from jitstride._formats.graph import Graph, Survey, block_size, unknowns_of
@@ -18,6 +19,7 @@ from jitstride._formats.table import Table, find_table
 from jitstride._kernels import Array
 from jitstride._kernels.formats.ordering import invert, take
 from jitstride._kernels.formats.parts import MAX_COLUMNS, fill_parts
+from jitstride._kernels.formats.parts_block import parts_block_kernel
 from jitstride._kernels.formats.parts_product import lanes_for, parts_product_kernel, parts_walk
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._operator import Operator
@@ -27,6 +29,7 @@ from jitstride._space import Space
 
 _TASKS_PER_THREAD = 4
 _INDEX_BYTES = 2
+_PANEL_BYTES, _CACHED_COLUMNS = 128, 16 * 1024  # so many rows of a panel stay near the core
 # Costs in the model's bytes. The least for a value is the time of its loads and arithmetic.
 _LEAST_COST, _LEAST_MIRRORED_COST, _LEAST_BLOCK_COST = 7.0, 16.5, 9.0
 _CODED_COST = 8.0
@@ -55,7 +58,10 @@ class Parts(Format):
         self._table = table.values if table else graph.values[:0].copy()
         values = table.encoded(graph.values) if table else graph.values
         heights, widths = np.diff(survey.tops), survey.col_counts[1:]
-        self._room = (int((heights + widths).max()) + int(widths.max()) + 8) * size
+        self._widest = int(widths.max())
+        is_cached = options.is_renumbered or size > 1 or self._widest <= _CACHED_COLUMNS
+        self.block_bytes = np.inf if is_cached else _PANEL_BYTES
+        self._room = (int((heights + widths).max()) + self._widest + 8) * size
         stored, listed = accumulate(survey.slice_sizes), accumulate(survey.col_counts)
         self._parts: tuple[Array, ...] = (
             *(survey.nodes, survey.tops, np.empty(listed, INT32), survey.col_counts),
@@ -77,14 +83,29 @@ class Parts(Format):
         arrays, parts = (self._parts, self._table), self._parts[1].size - 1
         return [Piece(parts_walk(*self._variant), arrays, parts, self.nnz)]
 
+    def _spoils_gaps(self, x: Array) -> bool:
+        """A gap times infinity would be NaN."""
+        if not self._has_gaps:
+            return False
+        return not cmath.isfinite(Space(x.size, x.dtype).dot(flat := x.reshape(-1), flat))
+
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        if self._has_gaps and not cmath.isfinite(Space(x.size, x.dtype).dot(x, x)):
-            multiply(*self.triplets(), x, y, alpha, beta)  # a gap times infinity would be NaN
+        if self._spoils_gaps(x):
+            multiply(*self.triplets(), x, y, alpha, beta)
             return
         tasks = min(tasks_for(self._work, _TASKS_PER_THREAD), self._parts[1].size - 1)
         workspace = scratch("parts", (tasks, self._room), y.dtype)
         run = parts_product_kernel(*self._variant)
         run(tasks, (self._parts, self._table, workspace), x, y, alpha, beta)
+
+    def apply_block(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        if self._spoils_gaps(x):
+            multiply(*self.triplets(), x, y, alpha, beta)
+            return
+        kernel_for = functools.partial(parts_block_kernel, *self._variant)
+        arrays, parts = (self._parts, self._table, self._widest), self._parts[1].size - 1
+        traits = self.dtype, self._work, parts, True, _PANEL_BYTES
+        BlockProduct(kernel_for, arrays, *traits).run(x, y, alpha, beta)
 
     def renumbered(self) -> tuple[Array, Operator] | None:
         if not self._options.is_renumbered:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from jitstride._dtypes import INT32, index_dtype, raw_items
+from jitstride._entries.locality import scatters_rows
+from jitstride._entries.panels import BlockProduct
 from jitstride._formats.format import Format
 from jitstride._formats.model import Profile, Proposal
 from jitstride._formats.piece import Piece
@@ -27,6 +29,8 @@ def _column_dtype(matrix: Profile) -> np.dtype:
 class Slices(Format):
     """The layout that `_kernels/formats/slices.py` describes."""
 
+    block_bytes = np.inf
+
     def __init__(self, matrix: Profile, rows: Array, lengths: Array, starts: Array) -> None:
         super().__init__(matrix.pattern, matrix.values)
         cols, values = (np.zeros(starts[-1], t) for t in (_column_dtype(matrix), self.dtype))
@@ -40,6 +44,15 @@ class Slices(Format):
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         kernels.sell_product(tasks_for(self._work), self._arrays, x, y, alpha, beta)
+
+    @functools.cached_property
+    def _block_product(self) -> BlockProduct:
+        rows, _, _, cols, _ = self._arrays
+        traits = self.dtype, self._work, rows.size // LANES, scatters_rows(cols, self.shape[1])
+        return BlockProduct(kernels.sell_block_kernel, self._arrays, *traits)
+
+    def apply_block(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        self._block_product.run(x, y, alpha, beta)
 
 
 def layout(matrix: Profile) -> tuple[Array, Array, Array]:

@@ -114,6 +114,7 @@ def propose(matrix: Profile, to_beat: float) -> Proposal | None:
     tiles = panels * _tiles_across(matrix)
     if (
         matrix.miss_rate < _MIN_MISS_RATE
+        or matrix.columns > 1  # the sums of a block would not stay in cache
         or matrix.cols > MAX_BUCKETS << TILE_BITS
         or tiles * LINE_BYTES > matrix.nnz
     ):

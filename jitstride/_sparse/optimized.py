@@ -62,4 +62,4 @@ def optimize(matrix: Entries, is_hermitian: bool, wrap: Wrap) -> OptimizedOperat
     form = chosen or Plain(matrix).copy()
     nbytes = chosen.nbytes if chosen else sum(array.nbytes for array in matrix.arrays())
     format = f"{form.name}, {nbytes / max(1, form.nnz):.1f} bytes per entry"
-    return OptimizedOperator(Snapshot({False: form}), format, wrap)
+    return OptimizedOperator(Snapshot.of(form), format, wrap)

@@ -90,7 +90,7 @@ def check_format(name, csr, x_dtype="f8", is_whole=True):
     check_products(built, theirs, x)
     if not is_whole:
         return built
-    size, transposed = built.nbytes, Snapshot({False: built}).transposed()
+    size, transposed = built.nbytes, Snapshot.of(built).transposed()
     check_products(transposed, theirs.T, z)
     pattern, decoded = built.entries()
     np.testing.assert_array_equal(pattern.indptr, csr.indptr)
@@ -131,7 +131,7 @@ def test_large_matrices_and_the_same_bits_for_any_split(name, order):
         with forced_tasks(count):
             built = BUILDERS[name](Profile(*csr._entries))
             built.apply(x, y := np.empty(csr.shape[0]), 1.0, 0.0)
-            Snapshot({False: built}).transposed().apply(y, z := np.empty(33_000), 1.0, 0.0)
+            Snapshot.of(built).transposed().apply(y, z := np.empty(33_000), 1.0, 0.0)
         results.append(np.r_[y, z])
         assert_same_bits(results[-1], results[0])
 

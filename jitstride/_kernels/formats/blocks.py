@@ -11,6 +11,9 @@ from typing import Any
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.formats.slices import SCRATCH, SIGMA
 from jitstride._kernels.formats.walks import Walk
+from jitstride._kernels.panels import Registers, panel_kernel
+from jitstride._kernels.simd.memory import prefetch_stream
+from jitstride._kernels.simd.panels import Panel, get_row, prefetch_row, store_row
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array
 from jitstride._kernels.simd.vectors import vget, vmadd, vput, vsplat, vzero
 from jitstride._kernels.sparse.sort import sort_row
@@ -113,6 +116,49 @@ def blocked_product_kernel(size: int) -> kernel:
                     store_scaled(y, top + j, get(totals, j), alpha, beta)
 
     return blocked_product
+
+
+@functools.cache
+def bsr_block_kernel(size: int, registers: Registers) -> kernel:
+    """The same for a block of columns. Each row of x is loaded once for all the rows of a block."""
+    items, area, held = registers.items, size * size, size * registers.items
+
+    @inline
+    def multiply(
+        task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any, panel: Panel
+    ) -> None:
+        tops, indptr, distances, values = arrays
+        totals, zeros, ahead = stack_array(held, y), vzero(y, items), panel[2] // size
+        first, stop = row_share(task, tasks, indptr, ROW_COST)
+        later_row, later = first, 0
+        for i in range(first, stop):
+            top, end = offset(tops, i), offset(indptr, i + 1)
+            later = max(later, offset(indptr, i))
+            while (ahead > 0) & (later < min(end + ahead, offset(indptr, stop))):
+                while later >= offset(indptr, later_row + 1):
+                    later_row += 1
+                    for j in range(size):
+                        prefetch_row(zeros, y, offset(tops, later_row) + j, panel)
+                for j in range(size):
+                    col = offset(tops, later_row) + offset(distances, later) + j
+                    prefetch_row(zeros, x, col, panel)
+                later += 1
+            for row in range(size):
+                vput(totals, row * items, zeros)
+            for k in range(offset(indptr, i), end):
+                prefetch_stream(values, k * area, area)
+                for j in range(size):
+                    row_of_x = get_row(zeros, x, top + offset(distances, k) + j, panel)
+                    for row in range(size):
+                        total, value = (
+                            vget(totals, row * items, items),
+                            get(values, k * area + j * size + row),
+                        )
+                        vput(totals, row * items, vmadd(total, value, row_of_x))
+            for row in range(size):
+                store_row(vget(totals, row * items, items), y, top + row, panel, alpha, beta)
+
+    return panel_kernel(multiply, registers)
 
 
 @functools.cache

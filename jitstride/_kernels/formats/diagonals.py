@@ -6,13 +6,21 @@ meets an infinity. `starts[s]` holds slice s's first diagonal, first value and f
 entry, and the number of its diagonals whose values vary, which come first.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from jitstride._kernels import Array, Csr
-from jitstride._kernels.simd.memory import prefetch_stream
+from jitstride._kernels.panels import Registers, panel_kernel
+from jitstride._kernels.simd.memory import prefetch, prefetch_stream
+from jitstride._kernels.simd.panels import (
+    Panel,
+    add_row,
+    prefetch_row,
+    store_row,
+)
 from jitstride._kernels.simd.scalars import (
     count_ones,
     free,
@@ -38,6 +46,8 @@ _SLOT_BITS = 10
 _SLOTS = 1 << _SLOT_BITS
 _STAGED = _MAX_FOUND * SLICE
 _GOLDEN_RATIO = 0x9E3779B1
+_NEAR = 4  # diagonals that lie so close read the same rows of x
+_ROWS_AHEAD, _VALUES_AHEAD = 16, 1024
 _THIN, _CONSTANT, _VARIES = range(3)
 
 
@@ -176,6 +186,61 @@ def dia_product(
             vput(totals, 0, total)
             for lane in range(min(SLICE, y.size - top)):
                 store_scaled(y, top + lane, get(totals, lane), alpha, beta)
+
+
+@functools.cache
+def dia_block_kernel(registers: Registers) -> kernel:
+    """Y = alpha A X + beta Y, for a few rows of a slice at a time."""
+    items, together = registers.items, min(8, 2 * registers.rows)  # a diagonal is slow to start
+    held, all_rows = together * items, 2**together - 1
+
+    @inline
+    def add_diagonal(
+        totals: Array, values: Any, x: Array, col: int, mask: int, panel: Panel
+    ) -> None:
+        packed, at, step = values
+        if mask == all_rows:
+            for i in range(together):
+                total, value = vget(totals, i * items, items), get(packed, at + i * step)
+                vput(totals, i * items, add_row(total, value, x, col + i, panel))
+        elif mask:
+            for i in range(together):
+                if mask >> i & 1:
+                    total, value = vget(totals, i * items, items), get(packed, at + i * step)
+                    vput(totals, i * items, add_row(total, value, x, col + i, panel))
+
+    @inline
+    def multiply(
+        task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any, panel: Panel
+    ) -> None:
+        starts, distances, masks, values = arrays
+        totals, zeros, rows = stack_array(held, y), vzero(y, items), -(-y.size // panel[0])
+        first, stop = even_share(task, tasks, starts.shape[0] - 1)
+        for top in range(first * SLICE, min(stop * SLICE, rows), together):
+            own, lane, fetched = top // SLICE * FIELDS, top % SLICE, -2 * SLICE
+            for i in range(together):
+                vput(totals, i * items, zeros)
+                prefetch_row(zeros, y, top + SLICE + i, panel)
+            at, begin = offset(starts, own + VALUE), offset(starts, own + DIAGONAL)
+            middle = begin + offset(starts, own + VARYING)
+            for d in range(begin, offset(starts, own + FIELDS + DIAGONAL)):
+                col, mask = top + offset(distances, d), offset(masks, d) >> lane & all_rows
+                if (panel[2] > 0) & (abs(col - fetched) > _NEAR):
+                    fetched = col
+                    for i in range(together):
+                        prefetch_row(zeros, x, col + _ROWS_AHEAD + i, panel)
+                if d < middle:
+                    prefetch(values, at + lane + _VALUES_AHEAD)
+                    add_diagonal(totals, (values, at + lane, 1), x, col, mask, panel)
+                    at += SLICE
+                else:
+                    add_diagonal(totals, (values, at, 0), x, col, mask, panel)
+                    at += 1
+            for i in range(together):
+                if top + i < rows:
+                    store_row(vget(totals, i * items, items), y, top + i, panel, alpha, beta)
+
+    return panel_kernel(multiply, registers)
 
 
 def diagonals_walk(visit: Callable[..., int]) -> Callable[..., int]:

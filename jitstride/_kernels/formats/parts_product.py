@@ -53,6 +53,11 @@ def _conjugate(value: Any) -> Any:
     return value.conjugate()
 
 
+def value_readers(is_triangle: bool, is_coded: bool) -> tuple[Callable[..., Any], ...]:
+    """Return `value_at(values, table, k)`, and what makes a value's mirror image."""
+    return _looked_up if is_coded else _stored, _conjugate if is_triangle else _same
+
+
 @inline
 def _stored_lanes(values: Array, _table: Array, k: int) -> Any:
     return vget(values, k, LANES)
@@ -183,8 +188,8 @@ def parts_product_kernel(size: int, is_triangle: bool, is_coded: bool) -> kernel
 @functools.cache
 def parts_walk(size: int, is_triangle: bool, is_coded: bool) -> Callable[..., Any]:
     """Return the walk, as `walks.py` defines one, whose units are parts."""
-    lanes, value_at = lanes_for(size, is_triangle), _looked_up if is_coded else _stored
-    mirrored, is_absent = _conjugate if is_triangle else _same, is_gap if size > 1 else _never
+    lanes, is_absent = lanes_for(size, is_triangle), is_gap if size > 1 else _never
+    value_at, mirrored = value_readers(is_triangle, is_coded)
 
     def walk_with(visit: Callable[..., int]) -> Callable[..., int]:
         @inline

@@ -5,13 +5,21 @@ Place i holds row `rows[i]`, of `lengths[i]` entries. Slice s has the entries fr
 Its shorter rows are padded with zeros in column 0.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from jitstride._kernels import Array, Csr
+from jitstride._kernels.panels import Registers, panel_kernel
 from jitstride._kernels.simd.memory import prefetch_stream
+from jitstride._kernels.simd.panels import (
+    Panel,
+    add_row,
+    prefetch_row,
+    store_row,
+)
 from jitstride._kernels.simd.scalars import get, madd, offset, put, stack_array, zero
 from jitstride._kernels.simd.vectors import vget, vmadd, vput, vsum, vtake, vzero
 from jitstride._kernels.sparse.sort import KEY_PADDING, sort_row
@@ -98,6 +106,53 @@ def sell_product(
         if check != check:  # the padding may have met an infinity
             _sum_without_padding(lengths[i * LANES :], offset(starts, i), cols, values, x, totals)
         store_lanes(y, rows, i * LANES, rows.size - i * LANES, totals, alpha, beta)
+
+
+@functools.cache
+def sell_block_kernel(registers: Registers) -> kernel:
+    """Y = alpha A X + beta Y. Rows are summed together as far as the shortest goes."""
+    items, together, _ = registers
+    held = together * items
+
+    @inline
+    def multiply(
+        task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any, panel: Panel
+    ) -> None:
+        rows, lengths, starts, cols, values = arrays
+        totals, zeros = stack_array(held, y), vzero(y, items)
+        near, far = panel[2] // LANES * LANES, panel[2] // together * LANES
+        first, stop = row_share(task, tasks, starts, _SLICE_COST)
+        for i in range(first * LANES, min(stop * LANES, rows.size), together):
+            k = head = offset(starts, i // LANES) + i % LANES
+            lead = min(max(near, LANES * offset(lengths, i)), far)  # the next slice, or this one
+            for lane in range(together):
+                vput(totals, lane * items, zeros)
+                if lead:
+                    prefetch_row(
+                        zeros, y, offset(rows, min(i + lane + LANES, rows.size - 1)), panel
+                    )
+            while k < head + LANES * offset(lengths, i):
+                prefetch_stream(values, k, LANES)
+                prefetch_stream(cols, k, LANES)
+                if (lead > 0) & (k + lead + together <= cols.size):
+                    for lane in range(together):
+                        prefetch_row(zeros, x, offset(cols, k + lead + lane), panel)
+                for lane in range(together):
+                    total, col = vget(totals, lane * items, items), offset(cols, k + lane)
+                    vput(totals, lane * items, add_row(total, get(values, k + lane), x, col, panel))
+                k += LANES
+            for lane in range(together):
+                if i + lane < rows.size:
+                    total, rest = vget(totals, lane * items, items), k + lane
+                    while rest < head + LANES * offset(lengths, i + lane):
+                        if lead:
+                            later = offset(cols, min(rest + far, cols.size - 1))
+                            prefetch_row(zeros, x, later, panel)
+                        total = add_row(total, get(values, rest), x, offset(cols, rest), panel)
+                        rest += LANES
+                    store_row(total, y, offset(rows, i + lane), panel, alpha, beta)
+
+    return panel_kernel(multiply, registers)
 
 
 def slices_walk(visit: Callable[..., int]) -> Callable[..., int]:

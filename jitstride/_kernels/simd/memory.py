@@ -88,7 +88,8 @@ def memcpy(target: Any, source: Any, size: Any) -> Any:
     return types.none, emit
 
 
-def _prefetch(builder: Any, pointer: Any, locality: int = _INTO_L1) -> None:
+def emit_prefetch(builder: Any, pointer: Any, locality: int = _INTO_L1) -> None:
+    """Write the instruction."""
     for_reading, is_data = I32(0), I32(1)
     pointer = builder.bitcast(pointer, cgutils.voidptr_t)
     arguments = pointer, for_reading, I32(locality), is_data
@@ -98,13 +99,15 @@ def _prefetch(builder: Any, pointer: Any, locality: int = _INTO_L1) -> None:
 @primitive
 def prefetch_address(address: Any) -> Any:
     """Hint that an address will be used soon. Any address is harmless."""
-    return types.none, lambda _, b, at: _prefetch(b, b.inttoptr(at, cgutils.voidptr_t))
+    return types.none, lambda _, b, at: emit_prefetch(b, b.inttoptr(at, cgutils.voidptr_t))
 
 
 @primitive
 def prefetch_far(address: Any) -> Any:
     """As `prefetch_address`, into the second level of the cache."""
-    return types.none, lambda _, b, at: _prefetch(b, b.inttoptr(at, cgutils.voidptr_t), _INTO_L2)
+    return types.none, lambda _, b, at: emit_prefetch(
+        b, b.inttoptr(at, cgutils.voidptr_t), _INTO_L2
+    )
 
 
 @primitive
@@ -113,7 +116,7 @@ def prefetch(array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, items: Any, at: Any) -> None:
         at = as_word(context, builder, at, index)
-        _prefetch(builder, item_pointer(context, builder, array, items, at, checked=False))
+        emit_prefetch(builder, item_pointer(context, builder, array, items, at, checked=False))
 
     return types.none, emit
 
@@ -132,7 +135,7 @@ def prefetch_stream(array: Any, index: Any, count: Any) -> Any:
         nbytes = length * context.get_abi_sizeof(pointer.type.pointee)
         start = builder.bitcast(pointer, cgutils.voidptr_t)
         for ahead in range(0, nbytes, LINE_BYTES):
-            _prefetch(builder, builder.gep(start, [WORD(ahead)]), _INTO_L2)
+            emit_prefetch(builder, builder.gep(start, [WORD(ahead)]), _INTO_L2)
 
     return types.none, emit
 

@@ -161,11 +161,9 @@ def lowest_bit(word: Any) -> Any:
     return word, lambda _, builder, bits: builder.cttz(bits, cgutils.true_bit)
 
 
-def _new_array(context: Any, builder: Any, kind: Any, data: Any, count: int) -> Any:
+def _new_array(context: Any, builder: Any, kind: Any, data: Any, count: Any) -> Any:
     size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
-    return new_array(
-        context, builder, kind, builder.ptrtoint(data, WORD), [WORD(count)], [WORD(size)]
-    )
+    return new_array(context, builder, kind, builder.ptrtoint(data, WORD), [count], [WORD(size)])
 
 
 @primitive
@@ -182,22 +180,24 @@ def stack_array(length: Any, dtype: Any) -> Any:
             raise ValueError(f"{count} items are too many for a stack: use heap_array")
         data = cgutils.alloca_once(builder, item, size=count)
         data.align = LINE_BYTES
-        return _new_array(context, builder, kind, data, count)
+        return _new_array(context, builder, kind, data, WORD(count))
 
     return kind, emit
 
 
 @primitive
 def heap_array(length: Any, dtype: Any) -> Any:
-    """As `stack_array`, for a large one, which lives until `free`.
+    """As `stack_array`, for a large one of any length, which lives until `free`.
 
     The C library hands a thread the block that it freed last, so that is still in cache.
     """
-    kind, count = types.Array(dtype.dtype, 1, "C"), constant(length)
+    kind = types.Array(dtype.dtype, 1, "C")
 
-    def emit(context: Any, builder: Any, *_: Any) -> Any:
+    def emit(context: Any, builder: Any, items: Any, _: Any) -> Any:
         word, size = WORD, context.get_abi_sizeof(context.get_data_type(kind.dtype))
-        block = call_llvm(builder, "malloc", cgutils.voidptr_t, word(count * size + LINE_BYTES))
+        count = as_word(context, builder, items, length)
+        nbytes = builder.add(builder.mul(count, word(size)), word(LINE_BYTES))
+        block = call_llvm(builder, "malloc", cgutils.voidptr_t, nbytes)
         with builder.if_then(cgutils.is_null(builder, block), likely=False):
             context.call_conv.return_user_exc(builder, MemoryError, ("no room for a workspace",))
         skipped = builder.and_(builder.ptrtoint(block, word), word(LINE_BYTES - 1))

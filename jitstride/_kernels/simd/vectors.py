@@ -20,9 +20,10 @@ from jitstride._runtime.decorators import primitive
 from jitstride._runtime.lazy import cgutils, own_types, types
 
 
-def _pointer(
+def vector_pointer(
     context: Any, builder: Any, kind: Any, array: Any, items: Any, at: Any, checked: bool = True
 ) -> Any:
+    """Return the address of a vector of some kind in an array."""
     if checked:
         item_pointer(context, builder, array, items, builder.add(at, at.type(kind.count - 1)))
     pointer = item_pointer(context, builder, array, items, at, checked)
@@ -56,7 +57,7 @@ def vget(array: Any, index: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, items: Any, at: Any, _: Any) -> Any:
         at = as_word(context, builder, at, index)
-        return builder.load(_pointer(context, builder, kind, array, items, at), align=1)
+        return builder.load(vector_pointer(context, builder, kind, array, items, at), align=1)
 
     return kind, emit
 
@@ -68,7 +69,7 @@ def vget_masked(array: Any, index: Any, count: Any, mask: Any) -> Any:
 
     def emit(context: Any, builder: Any, items: Any, at: Any, _: Any, bits: Any) -> Any:
         at = as_word(context, builder, at, index)
-        pointer = _pointer(context, builder, kind, array, items, at, checked=False)
+        pointer = vector_pointer(context, builder, kind, array, items, at, checked=False)
         # Test in lanes as wide as the items, so that the result needs no repacking.
         word = ir.IntType(max(kind.lane.bitwidth, kind.count))
         bits = context.cast(builder, bits, mask, types.Integer.from_bitwidth(word.width, False))
@@ -94,7 +95,7 @@ def vtake(array: Any, indices: Any, index: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, items: Any, listed: Any, at: Any, _: Any) -> Any:
         at, word = as_word(context, builder, at, index), ir.IntType(64)
-        first = _pointer(
+        first = vector_pointer(
             context, builder, own_types.Vector(indices.dtype, kind.count), indices, listed, at
         )
         first, result = builder.bitcast(first, word.as_pointer()), context.get_constant_null(kind)
@@ -122,7 +123,7 @@ def vput(array: Any, index: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, items: Any, at: Any, value: Any) -> None:
         at = as_word(context, builder, at, index)
-        builder.store(value, _pointer(context, builder, vector, array, items, at), align=1)
+        builder.store(value, vector_pointer(context, builder, vector, array, items, at), align=1)
 
     return types.none, emit
 
@@ -171,6 +172,18 @@ def vmadd(total: Any, a: Any, b: Any) -> Any:
     if b != total:
         raise TypeError(f"cannot add a multiple of {b} to {total}")
     return total, emit
+
+
+@primitive
+def vadd(first: Any, second: Any) -> Any:
+    """Return the sum of two vectors of one kind: integers wrap, booleans OR."""
+
+    def emit(_: Any, builder: Any, a: Any, b: Any) -> Any:
+        if isinstance(first.lane, types.Float):
+            return builder.fadd(a, b)
+        return builder.or_(a, b) if isinstance(first.lane, types.Boolean) else builder.add(a, b)
+
+    return first, emit
 
 
 @primitive
@@ -245,7 +258,7 @@ def bits_within(keys: Any, index: Any, low: Any, high: Any) -> Any:
     def emit(context: Any, builder: Any, items: Any, at: Any, *limits: Any) -> Any:
         at, vector = as_word(context, builder, at, index), context.get_constant_null(kind)
         if keys.layout == "C":
-            vector = builder.load(_pointer(context, builder, kind, keys, items, at), align=1)
+            vector = builder.load(vector_pointer(context, builder, kind, keys, items, at), align=1)
         for i in range(kind.count if keys.layout != "C" else 0):
             pointer = item_pointer(context, builder, keys, items, builder.add(at, at.type(i)))
             vector = builder.insert_element(vector, builder.load(pointer), I32(i))

@@ -6,6 +6,7 @@ their number comes from the pattern alone, and so do the bits of the result. Wit
 group; for shuffled ones, groups spare the owners from all reading every index.
 """
 
+from jitstride._kernels.simd.vectors import vget, vmadd, vput
 import functools
 from typing import Any
 
@@ -43,9 +44,19 @@ def _add_to_vector(y: Array, target: int, value: Any, _x: Array, item: Any) -> N
 
 @inline
 def _add_to_block(y: Array, target: int, value: Any, x: Array, start: int) -> None:
-    width = x.shape[1]
-    for column in range(width):
-        _add_to_vector(y, target * width + column, value, x, get(x, start + column))
+    """Vectors never overlap, since a load that spans two recent stores must wait for both."""
+    to, stop = target * x.shape[1], start + x.shape[1]
+    while start + 8 <= stop:
+        vput(y, to, vmadd(vget(y, to, 8), value, vget(x, start, 8)))
+        to, start = to + 8, start + 8
+    if start + 4 <= stop:
+        vput(y, to, vmadd(vget(y, to, 4), value, vget(x, start, 4)))
+        to, start = to + 4, start + 4
+    if start + 2 <= stop:
+        vput(y, to, vmadd(vget(y, to, 2), value, vget(x, start, 2)))
+        to, start = to + 2, start + 2
+    if start < stop:
+        put(y, to, madd(get(y, to), value, get(x, start)))
 
 
 @inline

@@ -1,38 +1,51 @@
-"""Y = A X for a CSR matrix and a row-major block of columns, with SIMD across the columns."""
+"""Y = alpha A X + beta Y for a CSR matrix, with SIMD across the columns of the block."""
 
 import functools
+from typing import Any
 
-from jitstride._kernels import Array
-from jitstride._kernels.simd.memory import prefetch
+from jitstride._kernels import Array, Csr
+from jitstride._kernels.panels import Registers, panel_kernel
+from jitstride._kernels.simd.memory import prefetch_stream
+from jitstride._kernels.simd.panels import Panel, add_row, prefetch_row, store_row
 from jitstride._kernels.simd.scalars import get, offset
-from jitstride._kernels.simd.vectors import vget, vmadd, vput, vzero
+from jitstride._kernels.simd.vectors import vadd, vzero
 from jitstride._kernels.split import ROW_COST, row_share
-from jitstride._runtime.jit import kernel
+from jitstride._runtime.jit import inline, kernel
 
-PANEL_BYTES = 256  # as much of a row of Y as the registers hold
-_PREFETCH_DISTANCE = 16
+_STREAMED = 16  # entries that each row prefetches
+_OUTPUT_AHEAD = 8  # rows
 
 
 @functools.cache
-def block_product_kernel(panel: int) -> kernel:
-    """Work on `panel` columns at a time; a last, partial panel steps back over the one before."""
+def csr_block_kernel(registers: Registers) -> kernel:
+    """Each row is two sums, of its even and its odd entries."""
+    items = registers.items
 
-    @kernel
-    def csr_block_product(
-        task: int, tasks: int, indptr: Array, cols: Array, values: Array, x: Array, y: Array
+    @inline
+    def multiply(
+        task: int, tasks: int, matrix: Csr, x: Array, y: Array, alpha: Any, beta: Any, panel: Panel
     ) -> None:
-        width, last_entry = x.shape[1], cols.size - 1
+        (indptr, cols, values), ahead = matrix, panel[2]
+        prefetch_until = cols.size - ahead - 2 if ahead else 0
         first, stop = row_share(task, tasks, indptr, ROW_COST)
         for row in range(first, stop):
-            for panel_start in range(0, width, panel):
-                column = min(panel_start, width - panel)
-                total = vzero(y, panel)
-                for k in range(offset(indptr, row), offset(indptr, row + 1)):
-                    later = get(cols, min(k + _PREFETCH_DISTANCE, last_entry)) * width + column
-                    prefetch(x, later)
-                    prefetch(x, later + panel - 1)
-                    x_row = vget(x, get(cols, k) * width + column, panel)
-                    total = vmadd(total, get(values, k), x_row)
-                vput(y, row * width + column, total)
+            k, end = offset(indptr, row), offset(indptr, row + 1)
+            prefetch_stream(values, k, _STREAMED)
+            prefetch_stream(cols, k, _STREAMED)
+            even = odd = vzero(y, items)
+            if ahead:
+                prefetch_row(even, y, row + _OUTPUT_AHEAD, panel)
+            while k + 2 <= end:
+                if k < prefetch_until:
+                    prefetch_row(even, x, offset(cols, k + ahead), panel)
+                    prefetch_row(even, x, offset(cols, k + ahead + 1), panel)
+                even = add_row(even, get(values, k), x, offset(cols, k), panel)
+                odd = add_row(odd, get(values, k + 1), x, offset(cols, k + 1), panel)
+                k += 2
+            if k < end:
+                if k < prefetch_until:
+                    prefetch_row(even, x, offset(cols, k + ahead), panel)
+                even = add_row(even, get(values, k), x, offset(cols, k), panel)
+            store_row(vadd(even, odd), y, row, panel, alpha, beta)
 
-    return csr_block_product
+    return panel_kernel(multiply, registers)

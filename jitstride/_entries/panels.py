@@ -1,0 +1,53 @@
+"""Plan and run a product with a block, by panels as `_kernels/simd/panels.py` defines them."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jitstride._dtypes import DType
+from jitstride._entries.locality import CACHED_BYTES
+from jitstride._kernels import Array
+from jitstride._kernels.panels import Registers
+from jitstride._runtime.jit import kernel
+from jitstride._runtime.target import cpu_has
+from jitstride._runtime.threads import tasks_for
+
+_MOST_ROWS = 8  # so many sums hide each other's latency
+_EXACT_BYTES = 32  # up to here, one load in place of two gains a third
+_PREFETCHED_BYTES, _MOST_AHEAD = 12288, 96  # enough to hide the memory's latency, and no more
+_BYTES_PER_WORK = 32
+_CHUNK_WORK = 4096  # whose rows of x stay in cache from one panel to the next
+
+
+@functools.lru_cache(256)
+def _registers(width: int, itemsize: int, panel_bytes: int) -> Registers:
+    items = max(2, min(1 << (width - 1).bit_length(), panel_bytes // max(itemsize, 4)))
+    nbytes = items * itemsize
+    rows = min(_MOST_ROWS, (512 if cpu_has("avx512f") else 256) // nbytes)  # in 8 registers
+    return Registers(items, rows, width == items and nbytes <= _EXACT_BYTES)
+
+
+class BlockProduct(NamedTuple):
+    """A matrix's arrays, and the factory of the kernels that multiply them by a block."""
+
+    kernel_for: Callable[[Registers], kernel]
+    arrays: Any
+    dtype: DType
+    work: int  # of a product with a vector
+    units: int  # that the work can be cut into
+    is_scattered: bool  # it reads the rows of x in an order that the hardware cannot foresee
+    panel_bytes: int = 256  # of a row, at most
+
+    def run(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        """Set `y = alpha A x + beta y`."""
+        if y.dtype.kind == "c" != self.dtype.kind and alpha.imag == beta.imag == 0:
+            x, y, alpha, beta = x.view(y.real.dtype), y.view(y.real.dtype), alpha.real, beta.real
+        width, itemsize, ahead = y.shape[1], y.itemsize, 0
+        registers = _registers(width, itemsize, self.panel_bytes)
+        if self.is_scattered and x.nbytes > CACHED_BYTES:
+            ahead = min(_MOST_AHEAD, _PREFETCHED_BYTES // (registers.items * itemsize))
+        chunks = tasks = tasks_for(self.work * (1 + width * itemsize // _BYTES_PER_WORK))
+        if width > registers.items:
+            chunks = max(tasks, min(self.units, self.work // _CHUNK_WORK))
+        plan = width, ahead, chunks
+        self.kernel_for(registers)(tasks, self.arrays, x.ravel(), y.ravel(), alpha, beta, plan)

@@ -1,0 +1,90 @@
+"""Rows of a block of columns, as vectors in registers.
+
+A *panel* is some adjacent columns of a C-ordered block. A vector holds a row of any panel from half
+its own length to all of it, as the row's first items and its last, which may overlap. So a few
+kernels serve every width, with no masks and no reads past the end.
+"""
+
+from typing import Any
+
+from jitstride._kernels import Array
+from jitstride._kernels.simd.ir_tools import as_word, item_pointer, shuffle
+from jitstride._kernels.simd.memory import emit_prefetch
+from jitstride._kernels.simd.vectors import vector_pointer, vmadd
+from jitstride._runtime.calls import WORD
+from jitstride._runtime.decorators import inline, primitive
+from jitstride._runtime.lazy import cgutils, own_types, types
+from jitstride._runtime.machine import LINE_BYTES
+
+# The block's width, the panel's, and by how many entries to prefetch rows of x (0 for not at all).
+Panel = tuple[int, int, int]
+
+
+def _half_starts(context: Any, builder: Any, vector: Any, row: Any, values: Any) -> list[Any]:
+    stride, width, _ = cgutils.unpack_tuple(builder, values[1], 3)
+    start = builder.mul(as_word(context, builder, values[0], row), stride)
+    return [start, builder.add(start, builder.sub(width, WORD(vector.count // 2)))]
+
+
+@primitive
+def get_row(like: Any, block: Any, row: Any, panel: Any) -> Any:
+    """Return a row, in a vector like another."""
+    half = own_types.Vector(block.dtype, like.count // 2)
+
+    def emit(context: Any, builder: Any, _: Any, items: Any, *place: Any) -> Any:
+        starts = _half_starts(context, builder, like, row, place)
+        pointers = (vector_pointer(context, builder, half, block, items, at) for at in starts)
+        first, last = (builder.load(pointer, align=1) for pointer in pointers)
+        return shuffle(builder, first, last, range(like.lanes))
+
+    return own_types.Vector(block.dtype, like.count), emit
+
+
+@primitive
+def put_row(vector: Any, block: Any, row: Any, panel: Any) -> Any:
+    """Write a row."""
+    half = own_types.Vector(block.dtype, vector.count // 2)
+
+    def emit(context: Any, builder: Any, value: Any, items: Any, *place: Any) -> None:
+        for i, at in enumerate(_half_starts(context, builder, vector, row, place)):
+            lanes = shuffle(builder, value, value, range(i * half.lanes, (i + 1) * half.lanes))
+            builder.store(lanes, vector_pointer(context, builder, half, block, items, at), align=1)
+
+    return types.none, emit
+
+
+@primitive
+def prefetch_row(like: Any, block: Any, row: Any, panel: Any) -> Any:
+    """Hint that a row will be used soon. Any row is harmless."""
+
+    def emit(context: Any, builder: Any, _: Any, items: Any, *place: Any) -> None:
+        half, (start, second) = like.count // 2, _half_starts(context, builder, like, row, place)
+        line = LINE_BYTES // context.get_abi_sizeof(context.get_data_type(block.dtype))
+        steps = [(start, i) for i in range(0, half, line)] + [(second, half - 1)]
+        for base, i in steps + [(second, i) for i in range(0, half * (half >= line), line)]:
+            at = builder.add(base, WORD(i))
+            emit_prefetch(builder, item_pointer(context, builder, block, items, at, checked=False))
+
+    return types.none, emit
+
+
+@primitive
+def zeros_like(vector: Any) -> Any:
+    """Return a vector of zeros."""
+    return vector, lambda context, *_: context.get_constant_null(vector)
+
+
+@inline
+def add_row(total: Any, value: Any, x: Array, row: int, panel: Panel) -> Any:
+    """Return `total + value * x[row]`."""
+    return vmadd(total, value, get_row(total, x, row, panel))
+
+
+@inline
+def store_row(total: Any, y: Array, row: int, panel: Panel, alpha: Any, beta: Any) -> None:
+    """Set `y[row] = alpha * total + beta * y[row]`."""
+    if alpha != 1:
+        total = vmadd(zeros_like(total), alpha, total)
+    if beta != 0:
+        total = add_row(total, beta, y, row, panel)
+    put_row(total, y, row, panel)
