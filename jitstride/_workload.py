@@ -30,6 +30,7 @@ from jitstride._strided.copying import copyto
 from jitstride._strided.creation import from_numpy, zeros
 
 _MANY_TASKS = 16  # some methods are only used on many threads
+_WIDTHS = 2, 3, 4, 7, 16, 32, 64  # of blocks: one for each of their kernels
 
 
 class Job(NamedTuple):
@@ -75,7 +76,7 @@ def _multiply(dtype: DType, index: DType) -> None:
         matrix @ np.ones(matrix.shape[1], dtype)
     for matrix in (A := _grid(dtype, index), A.T, A.to_coo()):
         matrix.mv(x := np.ones(A.shape[1], dtype), out=x.copy(), alpha=2, beta=1)
-    for width in (2, 4, 8, 16, 32):
+    for width in _WIDTHS if dtype.char == "d" else _WIDTHS[3:]:
         A @ np.ones((A.shape[1], width), dtype)
     A.T @ np.ones((A.shape[1], 2), dtype)
 
@@ -159,7 +160,9 @@ def _rarer_operations(dtype: DType, index: DType) -> None:
         sparse.norm(A, order, axis=axis)
     coo * x, coo[1, 1], coo.diagonal(), coo.copy().eliminate_zeros(), coo @ np.c_[x, x], pairs @ x
     A @ (1j * x), A.T @ (1j * x), A.mv(1j * x, alpha=1j), (A > 0) @ x, (A * 1e9 + 0 * A).var(0)
-    A @ np.ones((500, 64), dtype)
+    A.maximum(A.T), A.argmax(1), A.nonzero(), A.sampled_mm(x[:, None], x[None])
+    grid, nodes = _grid(dtype, index, 17), _grid(dtype, index, 12, 3)
+    grid @ grid, nodes @ nodes
     split_columns(A._entries, range(9))[1].apply(x, x.copy(), 1.0, 1.0)
 
 

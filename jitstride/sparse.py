@@ -2,10 +2,12 @@
 
 from jitstride._sparse.functions import (
     block_array,
+    block_diag,
     diags_array,
     eye_array,
     hstack,
     kron,
+    kronsum,
     norm,
     tril,
     triu,
@@ -14,10 +16,12 @@ from jitstride._sparse.functions import (
 
 __all__ = [
     "block_array",
+    "block_diag",
     "diags_array",
     "eye_array",
     "hstack",
     "kron",
+    "kronsum",
     "norm",
     "tril",
     "triu",

@@ -1,6 +1,7 @@
 """The examples and the code in the manual run, and check their own results."""
 
 import doctest
+import importlib.util
 import re
 from pathlib import Path
 
@@ -52,6 +53,9 @@ def test_the_attention_example_prints_the_same_under_pytorch(tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
 def test_page_runs_and_compiles_nothing(page, tmp_path, cache):
     assert "assert " in code_in(page)
+    for library in re.findall(r"^(?:from|import) (sklearn|pyamg)", code_in(page), re.MULTILINE):
+        if not importlib.util.find_spec(library):
+            pytest.skip(f"{library} is not installed")
     run_python(code_in(page), tmp_path, MPLBACKEND="agg", **cache)
 
 

@@ -61,6 +61,7 @@ OPERATORS = {
     "conjugate": lambda: ours(WIDE.H),
     "small snapshot": lambda: (as_operator(WIDE.optimize(), "A"), WIDE.toarray()),
     "transposed snapshot": lambda: (as_operator(WIDE.optimize().H, "A"), WIDE.H.toarray()),
+    "scaled": lambda: (as_operator(2j * WIDE.optimize() / 4, "A"), 0.5j * WIDE.toarray()),
     "diagonals": lambda: in_format(lambda a: diagonals.Diagonals(a, diagonals._inspect(a, 1)[1])),
     "slices": lambda: in_format(lambda a: slices.Slices(a, *slices.layout(a))),
     "blocks": lambda: in_format(lambda a: blocks.Blocks(a, 2, np.zeros(75, bool))),

@@ -25,7 +25,7 @@ def test_exported_names():
     assert public - {"bool"} == set(js.__all__) == set(NAMES.split()) and js.bool == np.bool_
     assert " ".join(js.linalg.__all__) == "amg axpby bicgstab cg dot gmres minres norm"
     assert " ".join(js.sparse.__all__) == (
-        "block_array diags_array eye_array hstack kron norm tril triu vstack"
+        "block_array block_diag diags_array eye_array hstack kron kronsum norm tril triu vstack"
     )
 
 

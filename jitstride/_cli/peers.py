@@ -19,6 +19,7 @@ from jitstride._optional import require
 Call = Callable[[], Any]
 # Raised by a peer that is absent, or that does not take a dtype.
 UNAVAILABLE = (ImportError, TypeError, RuntimeError)
+_UNTRANSPOSED, _ROW_MAJOR = 10, 101  # these and the kinds of matrix are from mkl_spblas.h
 
 
 def torch_module() -> Any:
@@ -54,32 +55,65 @@ class _MatrixKind(ctypes.Structure):
     _fields_ = tuple((name, ctypes.c_int) for name in ("type", "fill", "diagonal"))
 
 
+def _pointer(array: Array) -> ctypes.c_void_p:
+    return array.ctypes.data_as(ctypes.c_void_p)  # which keeps the array alive
+
+
+class _MklMatrix:
+    def __init__(self, matrix: js.CSRTensor) -> None:
+        if matrix.dtype != np.float64 or not 0 < matrix.nnz < 2**31 or max(matrix.shape) >= 2**31:
+            raise TypeError("MKL is timed only on float64 matrices with 32-bit indices")
+        self.mkl, self.handle = mkl, handle = _load_mkl(), ctypes.c_void_p()
+        mkl.MKL_Set_Num_Threads(js.get_num_threads())
+        indptr, cols = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
+        self._arrays = list(map(_pointer, (indptr, indptr[1:], cols, matrix.values.copy())))
+        if mkl.mkl_sparse_d_create_csr(ctypes.byref(handle), 0, *matrix.shape, *self._arrays):
+            raise RuntimeError("MKL refused the matrix")
+        weakref.finalize(self, mkl.mkl_sparse_destroy, handle)
+
+
 def mkl_product(
-    matrix: js.CSRTensor, x: Array, inspect: bool = False, symmetric: bool = False
+    matrix: js.CSRTensor,
+    x: Array,
+    inspect: bool = False,
+    symmetric: bool = False,
+    transposed: bool = False,
 ) -> Call:
     """Return a call of MKL's float64 product, after its inspector, or on one triangle, if asked."""
-    if matrix.dtype != np.float64 or not 0 < matrix.nnz < 2**31 or max(matrix.shape) >= 2**31:
-        raise TypeError("MKL is timed only on float64 matrices with 32-bit indices")
-    matrix = js.sparse.tril(matrix) if symmetric else matrix
-    mkl, handle, y = _load_mkl(), ctypes.c_void_p(), np.zeros(matrix.shape[0])
-    mkl.MKL_Set_Num_Threads(js.get_num_threads())
-    indptr, cols = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
-    arrays = indptr, indptr[1:], cols, matrix.values.copy(), x, y
-    *structure, x_pointer, y_pointer = (a.ctypes.data_as(ctypes.c_void_p) for a in arrays)
-    if mkl.mkl_sparse_d_create_csr(ctypes.byref(handle), 0, *matrix.shape, *structure):
-        raise RuntimeError("MKL refused the matrix")
-    untransposed = 10  # this and the kinds are values from mkl_spblas.h
-    kind = _MatrixKind(21, 40, 50) if symmetric else _MatrixKind(20, 42, 50)
+    held = _MklMatrix(js.sparse.tril(matrix) if symmetric else matrix)
+    y, operation = np.zeros((matrix.shape[transposed], *x.shape[1:])), _UNTRANSPOSED + transposed
+    kind, nothing = _MatrixKind(*(21, 40, 50) if symmetric else (20, 42, 50)), ctypes.c_double(0)
+    layout: tuple[int, ...] = ()
+    name = "mv"
+    operands: list[Any] = [_pointer(x), nothing, _pointer(y)]
+    if x.ndim == 2:
+        name, layout, width = "mm", (_ROW_MAJOR, x.shape[1]), x.shape[1]
+        operands = [_ROW_MAJOR, _pointer(x), width, width, nothing, _pointer(y), width]
     if inspect:
-        mkl.mkl_sparse_set_mv_hint(handle, untransposed, kind, 10**6)
-        mkl.mkl_sparse_optimize(handle)
-    one, nothing = ctypes.c_double(1), ctypes.c_double(0)
+        hint = getattr(held.mkl, f"mkl_sparse_set_{name}_hint")
+        hint(held.handle, operation, kind, *layout, 10**6)
+        held.mkl.mkl_sparse_optimize(held.handle)
+    run, one = getattr(held.mkl, f"mkl_sparse_d_{name}"), ctypes.c_double(1)
 
     def call() -> Array:
-        mkl.mkl_sparse_d_mv(untransposed, one, handle, kind, x_pointer, nothing, y_pointer)
-        return arrays[-1]  # MKL holds no reference to any of them
+        if run(operation, one, held.handle, kind, *operands):
+            raise RuntimeError("MKL refused the product")
+        return y
 
-    weakref.finalize(call, mkl.mkl_sparse_destroy, handle)
+    return call
+
+
+def mkl_sparse_product(left: js.CSRTensor, right: js.CSRTensor) -> Call:
+    """Return a call that has MKL form `left @ right` with sorted rows, and discard it."""
+    a, b = _MklMatrix(left), _MklMatrix(right)
+
+    def call() -> None:
+        result = ctypes.c_void_p()
+        if a.mkl.mkl_sparse_spmm(_UNTRANSPOSED, a.handle, b.handle, ctypes.byref(result)):
+            raise RuntimeError("MKL refused the product")
+        a.mkl.mkl_sparse_order(result)
+        a.mkl.mkl_sparse_destroy(result)
+
     return call
 
 

@@ -1,8 +1,8 @@
-"""The sum, the element-wise product and the comparison of two sparse matrices."""
+"""The sum, the element-wise product and extremes, and the comparison of two sparse matrices."""
 
 import numpy as np
 
-from jitstride._dtypes import kernel_view
+from jitstride._dtypes import kernel_view, ordered_view
 from jitstride._entries import convert, values
 from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
 from jitstride._entries.entries import Entries
@@ -11,6 +11,7 @@ from jitstride._entries.locality import irregularity
 from jitstride._entries.pattern import CooPattern
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import merge
+from jitstride._kernels.sparse.extremes import merged_extremes
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.threads import tasks_for
 
@@ -65,6 +66,18 @@ def add_triplets(a: Entries, b: Entries, subtracts: bool) -> Entries:
 def intersect(a: Entries, b: Entries) -> Entries:
     """Return the element-wise product, where both have entries, as canonical CSR."""
     return _merged(np.multiply, a, b)
+
+
+def extremes(ufunc: np.ufunc, a: Entries, b: Entries) -> Entries:
+    """Return `np.maximum` or `np.minimum` of the elements, as canonical CSR without zeros."""
+    dtype, (a, b) = np.promote_types(a.dtype, b.dtype), convert.alike(a, b)
+    if not (a.nnz and b.nnz):
+        only = a if a.nnz else b
+        return without_zeros(only.with_values(values.apply(ufunc, only.values, dtype.type(0))))
+    pair = [(*matrix.pattern.arrays, ordered_view(matrix.values)) for matrix in (a, b)]
+    source = *pair, ordered_view(np.empty(0, dtype)), ufunc is np.maximum
+    target, balance = Target(a.shape, dtype, common_index_dtypes(a, b)), pair[b.nnz > a.nnz][0]
+    return count_then_fill(merged_extremes, source, target, a.nnz + b.nnz, balance, ordered_view)
 
 
 def are_equal(a: Entries, b: Entries) -> bool:

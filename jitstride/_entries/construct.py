@@ -109,17 +109,32 @@ def joined(
         [(left, convert.canonical_csr(m)) for left, m in zip(lefts, band, strict=False) if m]
         for band in grid
     ]
+    return _banded(bands, heights, (height, width))
+
+
+def block_diagonal(blocks: Sequence[Entries]) -> Entries:
+    """Return matrices, each below and to the right of the last, as one canonical CSR matrix."""
+    heights, widths = zip(*(block.shape for block in blocks), strict=True)
+    height, width = checked_shape((sum(heights), sum(widths)))
+    placed = zip(itertools.accumulate(widths, initial=0), blocks, strict=False)
+    bands = [[(left, convert.canonical_csr(block))] for left, block in placed]
+    return _banded(bands, heights, (height, width))
+
+
+def _banded(
+    bands: list[list[tuple[int, Entries]]], heights: Sequence[int], shape: tuple[int, int]
+) -> Entries:
+    """Each band of rows lists its pieces, with their first columns."""
     pieces = [piece for band in bands for _, piece in band]
     dtype = np.result_type(*{piece.dtype for piece in pieces})
-    target = Target((height, width), dtype, common_index_dtypes(*pieces))
+    target = Target(shape, dtype, common_index_dtypes(*pieces))
     result = target.allocate(sum(piece.nnz for piece in pieces))
     (indptr, cols, values), top, filled = result.arrays(), 0, 0
     for rows, band in zip(heights, bands, strict=True):
         out = indptr[top + 1 : top + rows + 1], cols, values
-        if len(band) == 1 and not band[0][0]:
-            construct.append_matrix(
-                tasks_for(band[0][1].nnz + rows), band[0][1].arrays(), filled, out
-            )
+        if len(band) == 1:
+            left, only = band[0]
+            construct.append_matrix(tasks_for(only.nnz + rows), only.arrays(), left, filled, out)
         else:
             _interleave(band, filled, out)
         filled += sum(piece.nnz for _, piece in band)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._dtypes import INT64, DType, kernel_view, ordered_view, raw_items
+from jitstride._copy import converted
+from jitstride._dtypes import INT64, DType, index_dtype, kernel_view, ordered_view, raw_items
 from jitstride._entries import convert
 from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
 from jitstride._entries.dense import holds_nonzero
@@ -65,6 +66,13 @@ def without_zeros(matrix: Entries) -> Entries:
     matrix = convert.without_duplicates(matrix)
     kept = keep_nonzero(matrix, matrix.values)
     return kept if kept.nnz < matrix.nnz else matrix
+
+
+def nonzero_places(matrix: Entries) -> tuple[Array, Array]:
+    """Return new arrays of the rows and columns of the elements other than 0, in C order."""
+    rows, cols = without_zeros(convert.canonical(matrix)).pattern.triplets().arrays
+    dtype = index_dtype(max(matrix.shape), max(rows.dtype, cols.dtype, np.dtype(np.int32)))
+    return converted(rows, dtype), converted(cols, dtype)
 
 
 def _threshold(dtype: DType, number: Any) -> Any:

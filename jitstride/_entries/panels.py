@@ -19,6 +19,11 @@ _BYTES_PER_WORK = 32
 _CHUNK_WORK = 4096  # whose rows of x stay in cache from one panel to the next
 
 
+def rows_ahead(row_bytes: int) -> int:
+    """Return by how many entries to prefetch scattered rows of a block."""
+    return min(_MOST_AHEAD, 1 + _PREFETCHED_BYTES // max(1, row_bytes))
+
+
 @functools.lru_cache(256)
 def _registers(width: int, itemsize: int, panel_bytes: int) -> Registers:
     items = max(2, min(1 << (width - 1).bit_length(), panel_bytes // max(itemsize, 4)))
@@ -45,7 +50,7 @@ class BlockProduct(NamedTuple):
         width, itemsize, ahead = y.shape[1], y.itemsize, 0
         registers = _registers(width, itemsize, self.panel_bytes)
         if self.is_scattered and x.nbytes > CACHED_BYTES:
-            ahead = min(_MOST_AHEAD, _PREFETCHED_BYTES // (registers.items * itemsize))
+            ahead = rows_ahead(registers.items * itemsize)
         chunks = tasks = tasks_for(self.work * (1 + width * itemsize // _BYTES_PER_WORK))
         if width > registers.items:
             chunks = max(tasks, min(self.units, self.work // _CHUNK_WORK))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jitstride._copy import converted
+from jitstride._copy.fresh import empty
 from jitstride._dtypes import (
     SAFE_SQUARES,
     DType,
@@ -24,6 +25,7 @@ from jitstride._entries.entries import Entries
 from jitstride._entries.scatter import Segments, span_starts
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import reduce as maps
+from jitstride._kernels.sparse.extremes import locate_extremes
 from jitstride._kernels.sparse.order import larger, smaller
 from jitstride._kernels.sparse.softmax import softmax_rows
 from jitstride._runtime.machine import require_memory
@@ -149,6 +151,24 @@ def extremes(matrix: Entries, axis: int | None, is_max: bool) -> Array:
     with np.errstate(all="ignore"):
         _OVER_SPANS[combine](totals, 0, out=totals, where=absent > 0)
     return _rounded(totals, matrix.dtype)
+
+
+def extreme_places(matrix: Entries, axis: int | None, is_max: bool) -> Array:
+    """Return where the first maximum or minimum lies: in each line, or in C order."""
+    _refuse_empty(matrix, axis)
+    pattern, values = convert.canonical_csr(matrix.transposed() if axis == 0 else matrix)
+    (height, width), tasks = pattern.shape, tasks_for(pattern.nnz + pattern.shape[0])
+    places, rows, bests = (
+        empty(height, np.intp),
+        np.empty(tasks, int),
+        np.empty(tasks, values.dtype),
+    )
+    arrays, leaders = (*pattern.arrays, ordered_view(values)), (rows, ordered_view(bests))
+    locate_extremes(tasks, arrays, width, is_max, places, leaders)
+    if axis is not None:
+        return places
+    row = int(rows[rows >= 0][(np.argmax if is_max else np.argmin)(bests[rows >= 0])])
+    return np.array([row * width + int(places[row])])
 
 
 def nonzero_counts(matrix: Entries, axis: int | None) -> Array:

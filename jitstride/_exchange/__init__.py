@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from jitstride._arrays import for_kernel
+from jitstride._copy import converted
 from jitstride._dtypes import index_dtype
 from jitstride._entries.pattern import Pattern
 from jitstride._kernels import Array
@@ -10,4 +12,4 @@ from jitstride._kernels import Array
 def common_indices(pattern: Pattern, copy: bool) -> list[Array]:
     """Return the two index arrays in one dtype of at least 32 bits, as other libraries want."""
     dtype = np.result_type(index_dtype(max(pattern.nnz, *pattern.shape)), *pattern.arrays)
-    return [array.astype(dtype, order="C", copy=copy) for array in pattern.arrays]
+    return [(converted if copy else for_kernel)(array, dtype) for array in pattern.arrays]

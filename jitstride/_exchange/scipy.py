@@ -82,14 +82,30 @@ def from_scipy(m: Any, copy: bool) -> Entries:
     return from_scipy(m.tocsr(), copy)  # a subclass's own format, whose arrays we cannot know
 
 
+def _scipy_sparse(values: Array) -> Any:
+    if values.dtype == np.float16:
+        raise TypeError("SciPy has no float16 sparse arrays: call astype(np.float32) first")
+    return require("scipy.sparse", "scipy")
+
+
+def to_csc(matrix: Entries) -> Any:
+    """Return a canonical `csc_array` with arrays of its own."""
+    sparse, (pattern, values) = _scipy_sparse(matrix.values), canonical_csr(matrix.transposed())
+    is_shared = values is matrix.values
+    indptr, rows = common_indices(pattern, copy=is_shared)
+    result = sparse.csc_array(
+        (gathered(values) if is_shared else values, rows, indptr), matrix.shape
+    )
+    result.has_canonical_format = True
+    return result
+
+
 def to_scipy(matrix: Entries, copy: bool) -> Any:
     """Return a `csr_array`, a `coo_array`, or for transposed CSR a `csc_array`."""
     pattern, values = matrix
     if pattern.is_transposed:
         return to_scipy(matrix.transposed(), copy).T
-    sparse = require("scipy.sparse", "scipy")
-    if values.dtype == np.float16:
-        raise TypeError("SciPy has no float16 sparse arrays: call astype(np.float32) first")
+    sparse = _scipy_sparse(values)
     # SciPy sorts CSR rows in place, which would part shared values from their indices.
     copy = copy or (pattern.is_compressed and not pattern.is_canonical)
     first, cols = (a if copy else alias(a, False) for a in common_indices(pattern, copy))

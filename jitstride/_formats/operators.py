@@ -1,13 +1,14 @@
 """Sparse matrices as operators."""
 
 import abc
+import cmath
 from typing import Any
 
 import numpy as np
 
 from jitstride._arrays import owner_of
 from jitstride._copy import converted, gathered
-from jitstride._dtypes import DType, real_dtype
+from jitstride._dtypes import DType, kernel_scalars, real_dtype
 from jitstride._entries import convert, values
 from jitstride._entries.convert import canonical_csr
 from jitstride._entries.diagonal import diagonal_of
@@ -208,3 +209,51 @@ class _Conjugate(SparseOperator):
 
     def reads(self, array: Array) -> bool:
         return self._base.reads(array)
+
+
+class Scaled(SparseOperator):
+    """An operator that numbers multiply or divide, which become a factor of its products."""
+
+    _base: SparseOperator
+    _steps: tuple[tuple[np.ufunc, Any], ...]
+
+    def __init__(self, base: SparseOperator, *steps: tuple[np.ufunc, Any]) -> None:
+        if isinstance(base, Scaled):
+            steps, base = base._steps + steps, base._base
+        self._base, self._steps = base, steps
+        self.shape, self.nnz = base.shape, base.nnz
+        with np.errstate(all="ignore"):
+            one = self._scaled(np.ones(1, base.dtype))
+            self.dtype, self._factor = one.dtype, self._scaled(np.ones(1, complex)).item()
+        # Otherwise its entries would wrap around, vanish or overflow, where its products do not.
+        self.is_faithful = (
+            bool(
+                self.dtype.char in "fdFD" and cmath.isclose(one.item(), self._factor, rel_tol=1e-5)
+            )
+            and 0 < abs(self._factor) < np.inf
+        )
+
+    @property
+    def nbytes(self) -> int:
+        return self._base.nbytes
+
+    def _scaled(self, items: Array) -> Array:
+        for ufunc, number in self._steps:
+            items = values.apply(ufunc, items, number)
+        return items
+
+    def entries(self) -> Entries:
+        entries = self._base.entries()
+        return entries.with_values(self._scaled(entries.values))
+
+    def diagonal(self, shift: int = 0) -> Array:
+        return self._scaled(self._base.diagonal(shift))
+
+    def transposed(self) -> SparseOperator:
+        return Scaled(self._base.transposed(), *self._steps)
+
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        apply = self._base.apply if x.ndim == 1 else self._base.apply_block
+        apply(x, y, *kernel_scalars(y.dtype, alpha * self._factor, beta))
+
+    apply_block = apply

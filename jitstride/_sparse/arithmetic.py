@@ -7,11 +7,12 @@ import numpy as np
 
 from jitstride._arrays import as_ndarray, checked_scalar
 from jitstride._copy import converted
-from jitstride._dtypes import DType, is_neutral
+from jitstride._dtypes import DType, is_neutral, value_dtype
 from jitstride._entries import combine, convert, spgemm, values
-from jitstride._entries.dense import to_dense
+from jitstride._entries.dense import from_dense, to_dense
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import Comparison, keep_nonzero, where_true
+from jitstride._entries.sampled import sampled_product
 from jitstride._exchange.scipy import is_scipy_matrix
 from jitstride._sparse.linear import entries_of, is_sparse
 from jitstride._sparse.products import like
@@ -122,6 +123,31 @@ def matrix_product(left: Any, right: Any) -> Entries:
     if a.shape[1] != b.shape[0]:
         raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
     return spgemm.multiply(a, b)
+
+
+def sampled(matrix: Entries, P: Any, Q: Any) -> Entries:
+    """Return `P @ Q` at a matrix's places."""
+    left, right = as_ndarray(P, "P"), as_ndarray(Q, "Q")
+    value_dtype(left.dtype, "P"), value_dtype(right.dtype, "Q")
+    rows, cols = matrix.shape
+    if left.ndim != 2 or len(left) != rows or right.shape != (left.shape[1], cols):
+        raise ValueError(
+            f"P has shape {left.shape} and Q {right.shape}, expected ({rows}, k) and (k, {cols})"
+        )
+    return sampled_product(convert.without_duplicates(matrix).pattern, left, right.T)
+
+
+def extremes(ufunc: np.ufunc, matrix: Entries, other: Any) -> Any:
+    """Return `np.maximum` or `np.minimum`: entries, unless the operand is a dense array."""
+    if is_sparse(other):
+        if (second := entries_of(other, ufunc.__name__)).shape != matrix.shape:
+            raise ValueError(f"cannot compare matrices of shapes {matrix.shape} and {second.shape}")
+        return combine.extremes(ufunc, matrix, second)
+    if np.ndim(operand := dense_factor(other)):
+        return with_dense(ufunc, matrix, other)
+    if ufunc(np.zeros((), matrix.dtype), operand) != 0:
+        return from_dense(ufunc(to_dense(matrix), operand), "the result")
+    return mapped(ufunc, matrix, operand)
 
 
 def mapped(ufunc: np.ufunc, matrix: Entries, *scalar: Any) -> Entries:

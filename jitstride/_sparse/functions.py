@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from jitstride._arrays import as_ndarray, integer, integers
 from jitstride._copy import converted
 from jitstride._dtypes import value_dtype
-from jitstride._entries import construct, convert, filter
+from jitstride._entries import combine, construct, convert, filter
 from jitstride._entries.checks import checked_shape
 from jitstride._entries.dense import from_dense
 from jitstride._entries.diagonal import diagonal_length
@@ -169,6 +169,30 @@ def kron(A: Operand, B: Operand, format: str | None = None) -> CSRTensor | COOTe
     return wrap(build(_read(A, "A"), _read(B, "B")))
 
 
+@overload
+def kronsum(A: Operand, B: Operand, format: Csr = ...) -> CSRTensor: ...
+@overload
+def kronsum(A: Operand, B: Operand, format: Coo) -> COOTensor: ...
+def kronsum(A: Operand, B: Operand, format: str | None = None) -> CSRTensor | COOTensor:
+    """Return the Kronecker sum `kron(I, A) + kron(B, I)` of two square matrices.
+
+    Raises:
+        ValueError: A matrix is not square.
+
+    >>> js.sparse.kronsum([[1, 2], [3, 4]], [[10]]).toarray()
+    array([[11,  2],
+           [ 3, 14]])
+    """
+    a, b = _read(A, "A"), _read(B, "B")
+    for name, matrix in ("A", a), ("B", b):
+        if matrix.shape[0] != matrix.shape[1]:
+            raise ValueError(f"{name} has shape {matrix.shape}, expected a square matrix")
+    dtype = np.promote_types(a.dtype, b.dtype)
+    a_eye, b_eye = (eye_array(m.shape[0], dtype=dtype)._entries for m in (a, b))
+    terms = construct.kronecker(b_eye, a), construct.kronecker(b, a_eye)
+    return _finished(combine.add(*terms, subtracts=False), format)
+
+
 def _common_extents(grid: list[list[Entries | None]], axis: int) -> list[int]:
     """Return the height of each block row (axis 0), or the width of each block column."""
     extents: dict[int, int] = {}
@@ -211,6 +235,10 @@ def _joined(blocks: Any, format: str | None, dtype: Any) -> Any:
     if len({len(band) for band in grid}) != 1 or not any(map(any, grid)):
         raise ValueError("blocks must have rows of one length, and at least one matrix")
     matrix = construct.joined(grid, _common_extents(grid, 0), _common_extents(grid, 1))
+    return _cast(matrix, format, dtype)
+
+
+def _cast(matrix: Entries, format: str | None, dtype: Any) -> Any:
     if dtype is not None and (dtype := value_dtype(dtype, "the result")) != matrix.dtype:
         matrix = matrix.with_values(converted(matrix.values, dtype))
     return _finished(matrix, format)
@@ -244,6 +272,28 @@ def hstack(
 ) -> CSRTensor | COOTensor:
     """Return matrices of one height, side by side; see `block_array`."""
     return _joined([blocks], format, dtype)
+
+
+@overload
+def block_diag(
+    mats: Iterable[Operand], format: Csr = ..., dtype: DTypeLike | None = ...
+) -> CSRTensor: ...
+@overload
+def block_diag(
+    mats: Iterable[Operand], format: Coo, dtype: DTypeLike | None = ...
+) -> COOTensor: ...
+def block_diag(
+    mats: Iterable[Operand], format: str | None = None, dtype: DTypeLike | None = None
+) -> CSRTensor | COOTensor:
+    """Return the matrix with these sparse or dense blocks along its diagonal.
+
+    >>> js.sparse.block_diag([[[1, 2]], 3]).toarray()
+    array([[1, 2, 0],
+           [0, 0, 3]])
+    """
+    if is_sparse(mats) or not (blocks := [_read(block, "a block") for block in mats]):
+        raise ValueError("mats must be a list of at least one matrix")
+    return _cast(construct.block_diagonal(blocks), format, dtype)
 
 
 def _band(A: Any, lowest: float, highest: float, format: str | None) -> Any:
@@ -282,8 +332,14 @@ def norm(
 ) -> np.floating[Any]: ...
 @overload
 def norm(A: Operand, ord: float | None = ..., *, axis: int) -> Array: ...
+@overload
+def norm(A: Operand, ord: float | None = ..., *, dim: int) -> Array: ...
 def norm(
-    A: Operand, ord: float | str | None = None, axis: reductions.Axis = None
+    A: Operand,
+    ord: float | str | None = None,
+    axis: reductions.Axis = None,
+    *,
+    dim: reductions.Axis = None,
 ) -> np.floating[Any] | Array:
     """Return a norm of a sparse matrix, or that of each of its columns or rows.
 
@@ -292,6 +348,7 @@ def norm(
         ord: For the matrix, None or "fro" (Frobenius), 1, -1, inf or -inf. Along an axis, any
             real p; by default 2.
         axis: 0 for a 1-D array of the columns' norms, or 1 for the rows'.
+        dim: PyTorch's name for `axis`.
 
     Raises:
         ValueError: `ord` is another norm, such as the spectral one.
@@ -299,4 +356,4 @@ def norm(
     >>> js.sparse.norm(js.CSRTensor.from_dense([[3, 4], [0, -2]]), axis=1)
     array([5., 2.])
     """
-    return reductions.norm(entries_of(A, "A"), ord, axis)
+    return reductions.norm(entries_of(A, "A"), ord, reductions.one_axis(axis, dim))

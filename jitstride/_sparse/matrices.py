@@ -18,9 +18,9 @@ from jitstride._dtypes import Number, value_dtype
 from jitstride._entries import convert, dense, diagonal, layouts, reduce, values
 from jitstride._entries.checks import value_array
 from jitstride._entries.entries import Entries
-from jitstride._entries.filter import Comparison, without_zeros
+from jitstride._entries.filter import Comparison, nonzero_places, without_zeros
 from jitstride._entries.pattern import Pattern
-from jitstride._exchange.scipy import is_scipy_sparse, to_scipy
+from jitstride._exchange.scipy import is_scipy_sparse, to_csc, to_scipy
 from jitstride._exchange.torch import to_torch
 from jitstride._formats.operators import Plain, SparseOperator
 from jitstride._kernels import Array
@@ -28,7 +28,7 @@ from jitstride._runtime.lazy import numba_type
 from jitstride._sparse import arithmetic, indexing, updates
 from jitstride._sparse.linear import LinearMap, entries_of, is_sparse
 from jitstride._sparse.optimized import OptimizedOperator, optimize
-from jitstride._sparse.reductions import Axis, optional_dtype, reduced
+from jitstride._sparse.reductions import Axis, one_axis, optional_dtype, reduced
 from jitstride._strided.copying import Out, assign
 from jitstride._strided.tensor import Tensor
 from jitstride._strided.tensor import wrap as wrap_dense
@@ -201,6 +201,10 @@ class SparseMatrix(LinearMap):
         """The conjugate transpose: a free view that follows later changes."""
         return self._flipped(True)
 
+    def t(self) -> "SparseMatrix":
+        """Return `T`, as PyTorch spells it."""
+        return self.T
+
     def transpose(self, axes: tuple[int, int] | None = None, copy: bool = False) -> "SparseMatrix":
         """Return `T`, or a copy of it, as SciPy spells it."""
         if axes is not None and tuple(axes) != (1, 0):
@@ -235,6 +239,14 @@ class SparseMatrix(LinearMap):
         """Return `to_coo()`, as SciPy spells it; with `copy`, never `self`."""
         result = self.to_coo()
         return result.copy() if copy and result is self else result
+
+    def tocsc(self, copy: bool = False) -> "scipy.sparse.csc_array":
+        """Return SciPy's canonical `csc_array`, for its factorisations. It is always a copy.
+
+        >>> js.CSRTensor.from_dense([[1, 0], [-2, 3]]).tocsc().data
+        array([ 1, -2,  3])
+        """
+        return to_csc(self._matrix("tocsc"))
 
     def coalesce(self) -> Self:
         """Return a copy that is sorted by row and column, with duplicates summed in input order."""
@@ -515,7 +527,60 @@ class SparseMatrix(LinearMap):
         """Return `A @ other`, or `A * other` for a scalar, as SciPy spells them."""
         return self * other if np.isscalar(other) else self @ other
 
+    def sampled_mm(self, P: ArrayLike, Q: ArrayLike) -> Self:
+        """Return `P @ Q` at the stored positions only, as a matrix of this pattern.
+
+        The matrix's own values play no part. Repeated positions become one.
+
+        Args:
+            P: A dense (m, k) matrix.
+            Q: A dense (k, n) matrix. The transpose of a C-ordered one is read without a copy.
+
+        Raises:
+            ValueError: The shapes do not fit.
+
+        >>> js.CSRTensor.from_dense([[1, 0], [0, 1]]).sampled_mm([[1], [2]], [[10, 20]]).toarray()
+        array([[10,  0],
+               [ 0, 40]])
+        """
+        return wrap(arithmetic.sampled(self._matrix("sampled_mm"), P, Q))
+
     # Comparisons
+
+    def _extremes(self, ufunc: np.ufunc, other: Any) -> Any:
+        result = arithmetic.extremes(ufunc, self._matrix(ufunc.__name__), other)
+        return wrap(result) if isinstance(result, Entries) else result
+
+    @overload
+    def maximum(self, other: "Sparse") -> "CSRTensor": ...
+    @overload
+    def maximum(self, other: Number) -> "SparseMatrix": ...  # type: ignore[overload-overlap]
+    @overload
+    def maximum(self, other: ArrayLike) -> Array | Tensor: ...
+    def maximum(self, other: Any) -> Any:
+        """Return the element-wise maximum, with absent entries as zeros. NaN wins.
+
+        Args:
+            other: A sparse matrix of the same shape, which gives canonical CSR without zeros; a
+                dense array, which gives a dense one; or a scalar. That keeps the pattern, unless
+                it exceeds 0: then every element is stored.
+
+        >>> A = js.CSRTensor.from_dense([[1, 5], [-2, 0]])
+        >>> A.maximum(A.T).toarray()
+        array([[1, 5],
+               [5, 0]])
+        """
+        return self._extremes(np.maximum, other)
+
+    @overload
+    def minimum(self, other: "Sparse") -> "CSRTensor": ...
+    @overload
+    def minimum(self, other: Number) -> "SparseMatrix": ...  # type: ignore[overload-overlap]
+    @overload
+    def minimum(self, other: ArrayLike) -> Array | Tensor: ...
+    def minimum(self, other: Any) -> Any:
+        """Return the element-wise minimum; see `maximum`."""
+        return self._extremes(np.minimum, other)
 
     def _compare(self, comparison: Comparison, other: Any) -> Any:
         if is_sparse(other):
@@ -553,6 +618,7 @@ class SparseMatrix(LinearMap):
         axis: Axis = None,
         keepdims: bool | None = None,
         *,
+        dim: Axis = None,
         dtype: DTypeLike | None = None,
         out: ArrayLike | None = None,
     ) -> Array:
@@ -561,6 +627,7 @@ class SparseMatrix(LinearMap):
         Args:
             axis: 0 for each column's sum, 1 for each row's, or None for a scalar.
             keepdims: By default a given axis is kept, with extent 1, as in MindSpore.
+            dim: PyTorch's name for `axis`.
             dtype: The dtype of the result; by default NumPy's.
             out: Where to write the result.
 
@@ -571,13 +638,21 @@ class SparseMatrix(LinearMap):
         >>> A.sum(0), A.sum(1, keepdims=False), int(A.sum())
         (array([[-1,  3]]), array([1, 1]), 2)
         """
-        return reduced(reduce.sums, self._matrix("sum"), axis, keepdims, out, optional_dtype(dtype))
+        return reduced(
+            reduce.sums,
+            self._matrix("sum"),
+            one_axis(axis, dim),
+            keepdims,
+            out,
+            optional_dtype(dtype),
+        )
 
     def mean(
         self,
         axis: Axis = None,
         keepdims: bool | None = None,
         *,
+        dim: Axis = None,
         dtype: DTypeLike | None = None,
         out: ArrayLike | None = None,
     ) -> Array:
@@ -587,13 +662,14 @@ class SparseMatrix(LinearMap):
         array([[-0.5,  1.5]])
         """
         options = keepdims, out, optional_dtype(dtype)
-        return reduced(reduce.means, self._matrix("mean"), axis, *options)
+        return reduced(reduce.means, self._matrix("mean"), one_axis(axis, dim), *options)
 
     def var(
         self,
         axis: Axis = None,
         keepdims: bool | None = None,
         *,
+        dim: Axis = None,
         ddof: float = 0,
         dtype: DTypeLike | None = None,
         out: ArrayLike | None = None,
@@ -604,27 +680,85 @@ class SparseMatrix(LinearMap):
         array([[2.25, 2.25]])
         """
         options = keepdims, out, float(ddof), optional_dtype(dtype)
-        return reduced(reduce.variances, self._matrix("var"), axis, *options)
+        return reduced(reduce.variances, self._matrix("var"), one_axis(axis, dim), *options)
 
     def max(
-        self, axis: Axis = None, keepdims: bool | None = None, *, out: ArrayLike | None = None
+        self,
+        axis: Axis = None,
+        keepdims: bool | None = None,
+        *,
+        dim: Axis = None,
+        out: ArrayLike | None = None,
     ) -> Array:
         """Return the maxima as dense numbers, with absent entries as zeros; see `sum`."""
-        return reduced(reduce.extremes, self._matrix("max"), axis, keepdims, out, True)
+        return reduced(
+            reduce.extremes, self._matrix("max"), one_axis(axis, dim), keepdims, out, True
+        )
 
     def min(
-        self, axis: Axis = None, keepdims: bool | None = None, *, out: ArrayLike | None = None
+        self,
+        axis: Axis = None,
+        keepdims: bool | None = None,
+        *,
+        dim: Axis = None,
+        out: ArrayLike | None = None,
     ) -> Array:
         """Return the minima as dense numbers, with absent entries as zeros; see `sum`.
 
         >>> js.CSRTensor.from_dense([[1, 0], [-2, 3]]).min(1, keepdims=False)
         array([ 0, -2])
         """
-        return reduced(reduce.extremes, self._matrix("min"), axis, keepdims, out, False)
+        return reduced(
+            reduce.extremes, self._matrix("min"), one_axis(axis, dim), keepdims, out, False
+        )
 
-    def count_nonzero(self, axis: Axis = None, keepdims: bool | None = None) -> Array:
+    def argmax(
+        self,
+        axis: Axis = None,
+        keepdims: bool | None = None,
+        *,
+        dim: Axis = None,
+        out: ArrayLike | None = None,
+    ) -> Array:
+        """Return where the first maxima lie, with absent entries as zeros; see `sum`.
+
+        >>> js.CSRTensor.from_dense([[-1, 0], [2, 2]]).argmax(1, keepdims=False)
+        array([1, 0])
+        """
+        matrix = self._matrix("argmax")
+        return reduced(reduce.extreme_places, matrix, one_axis(axis, dim), keepdims, out, True)
+
+    def argmin(
+        self,
+        axis: Axis = None,
+        keepdims: bool | None = None,
+        *,
+        dim: Axis = None,
+        out: ArrayLike | None = None,
+    ) -> Array:
+        """Return where the first minima lie; see `argmax`."""
+        matrix = self._matrix("argmin")
+        return reduced(reduce.extreme_places, matrix, one_axis(axis, dim), keepdims, out, False)
+
+    def nonzero(self) -> tuple[Array, Array]:
+        """Return the rows and the columns of the elements other than 0, in NumPy's order.
+
+        >>> js.CSRTensor.from_dense([[0, 5], [0, 0]]).nonzero()
+        (array([0], dtype=int32), array([1], dtype=int32))
+        """
+        return nonzero_places(self._matrix("nonzero"))
+
+    def count_nonzero(
+        self, axis: Axis = None, keepdims: bool | None = None, *, dim: Axis = None
+    ) -> Array:
         """Return the numbers of elements other than 0; see `sum`."""
-        return reduced(reduce.nonzero_counts, self._matrix("count_nonzero"), axis, keepdims, None)
+        return reduced(
+            reduce.nonzero_counts,
+            self._matrix("count_nonzero"),
+            one_axis(axis, dim),
+            keepdims,
+            None,
+        )
 
     def trace(self, offset: int = 0) -> Scalar:
         """Return the sum of a diagonal; a positive `offset` is above the main one."""

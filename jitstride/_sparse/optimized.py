@@ -4,10 +4,14 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from jitstride._arrays import checked_scalar
+from jitstride._dtypes import Number
 from jitstride._entries import convert
 from jitstride._entries.entries import Entries
 from jitstride._formats.choice import choose_format
-from jitstride._formats.operators import Plain, Snapshot, SparseOperator
+from jitstride._formats.operators import Plain, Scaled, Snapshot, SparseOperator
 from jitstride._operator import Use
 from jitstride._sparse.linear import LinearMap
 
@@ -18,7 +22,7 @@ Wrap = Callable[[Entries], "CSRTensor"]
 
 
 class OptimizedOperator(LinearMap):
-    """A matrix prepared for many products with vectors. Later changes to the matrix do not show."""
+    """A matrix prepared for many products. Later changes to the matrix do not show."""
 
     def __init__(self, viewed: SparseOperator, format: str, wrap: Wrap) -> None:
         self._format, self._wrap = format, wrap
@@ -38,6 +42,27 @@ class OptimizedOperator(LinearMap):
     def H(self) -> "OptimizedOperator":
         """The conjugate transpose, in the same memory as `T`."""
         return OptimizedOperator(self._operator.adjoint(), self._format, self._wrap)
+
+    def t(self) -> "OptimizedOperator":
+        """Return `T`, as PyTorch spells it."""
+        return self.T
+
+    def _scaled(self, ufunc: np.ufunc, number: Any) -> "OptimizedOperator":
+        scaled = Scaled(self._operator, (ufunc, checked_scalar(number, "an operator's factor")))
+        if scaled.is_faithful:
+            return OptimizedOperator(scaled, self._format, self._wrap)
+        return optimize(scaled.entries(), False, self._wrap)
+
+    def __mul__(self, factor: Number) -> "OptimizedOperator":
+        return self._scaled(np.multiply, factor)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Number) -> "OptimizedOperator":
+        return self._scaled(np.true_divide, divisor)
+
+    def __neg__(self) -> "OptimizedOperator":
+        return self * -1 if self._dtype.kind in "ifc" else (-self.to_csr()).optimize()
 
     def to_csr(self) -> "CSRTensor":
         """Return the entries as a canonical `CSRTensor` of their own."""

@@ -23,6 +23,13 @@ def _axes(axis: Any) -> tuple[int, ...]:
     return axes
 
 
+def one_axis(axis: Axis, dim: Axis) -> Axis:
+    """Return the axis that was given under either of its names."""
+    if axis is not None and dim is not None:
+        raise TypeError("give either axis or dim, not both")
+    return dim if axis is None else axis
+
+
 def reduced(
     reduction: Callable[..., Array],
     matrix: Entries,

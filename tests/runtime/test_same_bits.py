@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 import jitstride as js
+from jitstride._gallery import grid_operator
 from jitstride._runtime.threads import forced_tasks
 from support import assert_same_bits, noise, random_entries
 
 DATA = random_entries((700, 700), 70_000, order="hub")._replace(values=noise(70_000))
 VECTOR, BLOCK = noise(700, seed=1), noise((700, 3), seed=2)
+WIDE, GRID = noise((700, 19)), grid_operator(17)
 CUBE = js.from_numpy(noise((90, 100, 110)))
 VIEWS = CUBE, CUBE.permute(2, 0, 1)[::2]
 OPERATIONS = {
@@ -32,6 +34,12 @@ OPERATIONS = {
     "scaled": lambda: [m.mv(VECTOR, out=VECTOR.copy(), alpha=0.3, beta=0.7) for m in DATA.both()],
     "sum": lambda: (DATA.csr() + DATA.csr().T).to_tuple()[:3],
     "sparse product": lambda: (DATA.csr()[:50] @ DATA.csr()).to_tuple()[:3],
+    "product on a grid": lambda: (GRID @ GRID).to_tuple()[:3],
+    "sampled product": lambda: [m.sampled_mm(WIDE, WIDE.T).values for m in DATA.both()],
+    "extremes": lambda: [
+        DATA.csr().maximum(DATA.csr().T).values,
+        *(DATA.csr().argmax(axis) for axis in (0, 1, None)),
+    ],
     "selection": lambda: DATA.csr()[::-2, [5, 1, 5]].to_tuple()[:3],
     "reductions": lambda: [
         f(axis) for m in DATA.both() for f in (m.sum, m.var) for axis in (0, 1, None)

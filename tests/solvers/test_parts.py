@@ -38,8 +38,15 @@ def test_an_adjoint_is_tuned_too(dtype):
     np.testing.assert_allclose(product(tuned.adjoint, y), theirs.conj().T @ y, atol=1e-12)
 
 
-def test_blocks_stay_with_csr():
-    assert type(tuned_for(cases.grid_operator(30), Use(500, columns=4)).matrix) is Plain
+def test_blocks_get_only_formats_that_suit_them():
+    graph = cases.random_edges(200_000, 6).to_csr().map_values(np.ones_like)
+    for matrix, columns, name in (
+        (cases.grid_operator(30), 4, "diagonals"),
+        (graph, 1, "tiles"),
+        (graph, 4, "csr"),
+    ):
+        tuned = tuned_for(matrix, Use(500, columns)).matrix
+        assert (tuned if type(tuned) is Plain else tuned._form()).name.endswith(name)
 
 
 @pytest.mark.parametrize("columns", [(), (3,)])

@@ -135,12 +135,12 @@ def append_rows(task: int, tasks: int, piece: Csr, left: int, out: Csr) -> None:
 
 
 @kernel
-def append_matrix(task: int, tasks: int, piece: Csr, at: int, out: Csr) -> None:
-    """Write all entries from `at` on, and the ends of their rows."""
+def append_matrix(task: int, tasks: int, piece: Csr, left: int, at: int, out: Csr) -> None:
+    """Write all entries from `at` on, `left` columns further on, and the ends of their rows."""
     indptr, cols, values = piece
     first, stop = even_share(task, tasks, out[0].size)
     for row in range(first, stop):
         put(out[0], row, at + offset(indptr, row + 1))
     first, stop = even_share(task, tasks, cols.size)
     for k in range(first, stop):
-        put_entry(out, at + k, get(cols, k), get(values, k))
+        put_entry(out, at + k, left + offset(cols, k), get(values, k))

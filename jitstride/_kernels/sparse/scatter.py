@@ -6,7 +6,6 @@ their number comes from the pattern alone, and so do the bits of the result. Wit
 group; for shuffled ones, groups spare the owners from all reading every index.
 """
 
-from jitstride._kernels.simd.vectors import vget, vmadd, vput
 import functools
 from typing import Any
 
@@ -15,6 +14,7 @@ import numpy as np
 from jitstride._kernels import Array, Pair
 from jitstride._kernels.simd.memory import prefetch, prefetch_stream
 from jitstride._kernels.simd.scalars import get, madd, offset, plus, put, stack_array, zero
+from jitstride._kernels.simd.vectors import vget, vmadd, vput
 from jitstride._kernels.sparse.owners import (
     RUNS,
     RUNS_WORD,

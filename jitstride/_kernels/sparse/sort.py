@@ -3,7 +3,7 @@
 import numpy as np
 
 from jitstride._kernels import Array
-from jitstride._kernels.simd.scalars import get, offset, put, stack_array
+from jitstride._kernels.simd.scalars import get, lowest_bit, offset, put, stack_array
 from jitstride._kernels.simd.vectors import vcount_smaller, vget, vput, vzero
 from jitstride._runtime.jit import inline, subroutine
 
@@ -11,6 +11,7 @@ _LANES = 16
 _SHORT_ROW = 12 * _LANES  # up to here, comparing all pairs with SIMD beats a radix sort
 _MAX_DIGIT_BITS = 11  # the counters of a digit stay in L1
 _MAX_DIGITS = 1 << _MAX_DIGIT_BITS
+_WORDS_A_TOP = 65
 
 
 @inline
@@ -83,3 +84,38 @@ def sort_row(
         _sort_by_ranking(keys, payload, start, count, to_keys, to_payload, to)
     else:
         _sort_by_digits(keys, payload, start, count, to_keys, to_payload, to)
+
+
+@subroutine
+def _sort_by_bits(keys: Array, count: int, bits: Array, out: Array) -> None:
+    """Sort distinct keys. `bits` are zeros: a word for 64 keys, behind one for 64 of those."""
+    tops = bits.size // _WORDS_A_TOP
+    for i in range(count):
+        key = offset(keys, i)
+        put(bits, tops + (key >> 6), get(bits, tops + (key >> 6)) | 1 << (key & 63))
+        put(bits, key >> 12, get(bits, key >> 12) | 1 << (key >> 6 & 63))
+    at = 0
+    for top in range(tops):
+        words = get(bits, top)
+        put(bits, top, 0)
+        while words:
+            number = top * 64 + lowest_bit(words)
+            word, words = get(bits, tops + number), words & words - 1
+            put(bits, tops + number, 0)
+            while word:
+                put(out, at, number * 64 + lowest_bit(word))
+                at, word = at + 1, word & word - 1
+
+
+@inline
+def sort_distinct(keys: Array, count: int, bits: Array, out: Array, to: int) -> None:
+    """Do the same for distinct keys alone. `bits` has `bit_words` zeros, and is left so."""
+    if count > max(_SHORT_ROW // 2, bits.size // _WORDS_A_TOP):
+        _sort_by_bits(keys, count, bits, out[to:])
+    else:
+        sort_row(keys, keys, 0, count, out, out, to)
+
+
+def bit_words(extent: int) -> int:
+    """Return the words that `sort_distinct` needs for keys below an extent."""
+    return _WORDS_A_TOP * -(-extent // 4096)

@@ -2,6 +2,9 @@
 
 Each task has a row of `marks`, with one mark for each column of B. They start as zeros and are
 never cleared, so a task touches only the pages of its own columns.
+
+Consecutive rows often share their structure, which is then worked out once for a *stack* of them.
+The unknowns of one node have the same columns; on a grid, each row's lie one further to the right.
 """
 
 import functools
@@ -9,24 +12,81 @@ from typing import Any
 
 from jitstride._kernels import Array, Csr, Pair
 from jitstride._kernels.simd.memory import prefetch
-from jitstride._kernels.simd.scalars import get, madd, offset, put, zero
+from jitstride._kernels.simd.scalars import (
+    either,
+    get,
+    offset,
+    put,
+    stack_array,
+    zero,
+)
 from jitstride._kernels.simd.vectors import vget, vmadd, vput
-from jitstride._kernels.sparse.sort import sort_row
-from jitstride._kernels.split import ROW_COST, row_share
+from jitstride._kernels.sparse.build import row_range
+from jitstride._kernels.sparse.sort import sort_distinct, sort_row
+from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
 
-_AHEAD = 12
+_AHEAD = 16  # entries of A
+_LINE = 8  # entries of B
+DENSE_FROM = 4  # a row with one in so many of all columns is summed in place
 
-Shared = tuple[Array, Array, bool]  # the rows' accumulated terms; `marks`; whether to prefetch
+# The rows' accumulated terms; `marks`; and how many entries to prefetch, of B's rows and of marks.
+Shared = tuple[Array, Array, int, int]
+# The most rows in a stack; their shift; and `find_alike` for A, and for B if there is a shift.
+Stacks = tuple[int, int, Array, Array]
 
 
 @inline
-def _prefetch_rows(a_cols: Array, k: int, b_indptr: Array, b_cols: Array) -> int:
-    """Prefetch for later entries of A, and return where the nearer one's row of B starts."""
-    prefetch(b_indptr, offset(a_cols, min(k + 2 * _AHEAD, a_cols.size - 1)))
-    start = offset(b_indptr, offset(a_cols, min(k + _AHEAD, a_cols.size - 1)))
-    prefetch(b_cols, start)
+def _prefetch_rows(a_cols: Array, k: int, b: Any, marks: Array, shared: Shared) -> int:
+    """Prefetch for later entries of A, and return where the next new row of B starts."""
+    b_indptr, b_cols, last = b[0], b[1], a_cols.size - 1
+    prefetch(b_indptr, offset(a_cols, min(k + 2 * _AHEAD, last)))
+    start = offset(b_indptr, offset(a_cols, min(k + _AHEAD, last)))
+    for j in range(start, start + shared[2], 2 * _LINE):
+        prefetch(b_cols, j)
+    prefetch(b_cols, start + shared[2] - 1)
+    if shared[3]:
+        nearer = offset(b_indptr, offset(a_cols, min(k + _AHEAD // 2, last)))
+        for j in range(nearer, min(nearer + shared[3], b_cols.size)):
+            prefetch(marks, offset(b_cols, j))
     return start
+
+
+@inline
+def _are_alike(cols: Array, row: tuple[int, int], earlier: tuple[int, int], shift: int) -> bool:
+    (start, end), distance = row, row[0] - earlier[0]
+    if (end - earlier[1] != distance) | (start == end):
+        return False
+    if offset(cols, end - 1) - offset(cols, end - 1 - distance) != shift:
+        return False
+    differs = False
+    for k in range(start, end):
+        differs |= offset(cols, k) - offset(cols, k - distance) != shift
+    return not differs
+
+
+@kernel
+def find_alike(task: int, tasks: int, pattern: Pair, shift: int, is_alike: Array) -> None:
+    """Say of each row whether the next one has its columns plus `shift`."""
+    (indptr, cols), last = pattern, is_alike.size - 1
+    first, stop = even_share(task, tasks, is_alike.size)
+    for row in range(first, stop):
+        own, below = row_range(indptr, row), row_range(indptr, min(row + 1, last))
+        put(is_alike, row, row < last and _are_alike(cols, below, own, shift))
+
+
+@inline
+def _stack_height(a_cols: Array, own: tuple[int, int], row: int, stop: int, stacks: Stacks) -> int:
+    most, shift, a_is_alike, b_is_alike = stacks
+    height = 1
+    while height < min(most, stop - row) and get(a_is_alike, row + height - 1):
+        height += 1
+    for k in range(own[0], own[1] if shift else own[0]):
+        reached = 1
+        while reached < height and get(b_is_alike, offset(a_cols, k) + reached - 1):
+            reached += 1
+        height = reached
+    return height
 
 
 @kernel
@@ -42,54 +102,123 @@ def count_terms(task: int, tasks: int, a: Pair, b_indptr: Array, terms: Array) -
 
 
 @kernel
-def count_product(task: int, tasks: int, a: Pair, b: Pair, shared: Shared, lengths: Array) -> None:
+def count_product(
+    task: int, tasks: int, a: Pair, b: Pair, shared: Shared, stacks: Stacks, lengths: Array
+) -> None:
     """Set `lengths[row + 1]`."""
-    work, marks, is_scattered = shared
-    (a_indptr, a_cols), (b_indptr, b_cols) = a, b
-    last_row_with = marks[task]
-    first, stop = row_share(task, tasks, work, ROW_COST)
-    for row in range(first, stop):
-        length = 0
-        for k in range(offset(a_indptr, row), offset(a_indptr, row + 1)):
-            middle = offset(a_cols, k)
-            if is_scattered:
-                _prefetch_rows(a_cols, k, b_indptr, b_cols)
-            for j in range(offset(b_indptr, middle), offset(b_indptr, middle + 1)):
+    (a_indptr, a_cols), (b_indptr, b_cols), last_row_with = a, b, shared[1][task]
+    row, stop = row_share(task, tasks, shared[0], ROW_COST)
+    while row < stop:
+        own, earlier, length = row_range(a_indptr, row), (0, 0), 0
+        for k in range(own[0], own[1]):
+            if length == last_row_with.size:
+                break
+            if shared[2]:
+                _prefetch_rows(a_cols, k, b, last_row_with, shared)
+            j, end = terms = row_range(b_indptr, offset(a_cols, k))
+            if (stacks[0] > 1) & (stacks[1] == 0) and _are_alike(b_cols, terms, earlier, 0):
+                continue
+            while j < end:
                 col = offset(b_cols, j)
                 length += offset(last_row_with, col) != ~row
                 put(last_row_with, col, ~row)
-        put(lengths, row + 1, length)
+                j += 1
+            earlier = terms
+        for _ in range(_stack_height(a_cols, own, row, stop, stacks)):
+            row += 1
+            put(lengths, row, length)
 
 
-@kernel
-def fill_product(
-    task: int, tasks: int, a: Csr, b: Csr, shared: Shared, scratch: Any, c: Csr
-) -> None:
-    """Fill the columns and values of `c`. A task's row of `scratch` holds any row of C."""
-    work, marks, is_scattered = shared
-    (a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values), (indptr, cols, values) = a, b, c
-    row_cols, row_values = scratch[0][task], scratch[1][task]
-    place_of = marks[task]  # from 1; one before the row's start was left by earlier work
-    first, stop = row_share(task, tasks, work, ROW_COST)
-    for row in range(first, stop):
-        start, length = offset(indptr, row), 0
-        for k in range(offset(a_indptr, row), offset(a_indptr, row + 1)):
-            middle, value = offset(a_cols, k), get(a_values, k)
-            if is_scattered:
-                later = _prefetch_rows(a_cols, k, b_indptr, b_cols)
-                prefetch(b_values, later)
-                prefetch(b_values, later + 7)
-            for j in range(offset(b_indptr, middle), offset(b_indptr, middle + 1)):
-                col = offset(b_cols, j)
-                slot = offset(place_of, col) - 1 - start
-                if slot < 0:
-                    put(place_of, col, start + length + 1)
-                    put(row_cols, length, col)
-                    put(row_values, length, madd(zero(values), value, get(b_values, j)))
-                    length += 1
+@functools.cache
+def fill_kernel(lanes: int, shift: int) -> kernel:
+    """Return the kernel that fills the columns and values of `c`.
+
+    The rows of a stack are summed as one vector of `lanes`.
+    """
+
+    @inline
+    def stacked(values: Array, k: int, step: int, height: int, room: Array) -> Any:
+        for i in range(lanes):
+            put(room, i, get(values, k + min(i, height - 1) * step))
+        return vget(room, 0, lanes)
+
+    @inline
+    def add_term(sums: Array, slot: int, factors: Any, b_values: Array, j: int, step: int) -> None:
+        (a_vector, height, room), total = factors, vget(sums, slot * lanes, lanes)
+        if shift:
+            total = vmadd(total, stacked(b_values, j, step, height, room), a_vector)
+        else:
+            total = vmadd(total, get(b_values, j), a_vector)
+        vput(sums, slot * lanes, total)
+
+    @inline
+    def add_terms(b: Csr, middle: int, factors: Any, room: Any, start: int, length: int) -> int:
+        """Return the row's new length. No branch asks whether a column is new: none could guess."""
+        (b_indptr, b_cols, b_values), (place_of, found, sums) = b, room
+        j, end = row_range(b_indptr, middle)
+        step = end - j
+        while j < end:
+            col = offset(b_cols, j)
+            slot = offset(place_of, col) - 1 - start
+            is_new = slot < 0
+            slot = either(is_new, length, slot)
+            put(place_of, col, start + slot + 1)
+            put(found, length, col)
+            add_term(sums, slot, factors, b_values, j, step)
+            j, length = j + 1, length + is_new
+        return length
+
+    @inline
+    def add_in_place(b: Csr, middle: int, factors: Any, room: Any, start: int) -> None:
+        (b_indptr, b_cols, b_values), (place_of, _, sums) = b, room
+        first, end = row_range(b_indptr, middle)
+        for j in range(first, end):
+            col = offset(b_cols, j)
+            put(place_of, col, start + 1)
+            add_term(sums, col, factors, b_values, j, end - first)
+
+    @kernel
+    def fill_product(
+        task: int, tasks: int, a: Csr, b: Csr, shared: Shared, stacks: Stacks, scratch: Any, c: Csr
+    ) -> None:
+        """`scratch` has each task's room for a row's columns, their sums, and bits to sort them."""
+        (a_indptr, a_cols, a_values), (indptr, cols, values) = a, c
+        place_of = shared[1][task]  # from 1; one before the row's start was left by earlier work
+        room = _, found, sums = place_of, scratch[0][task], scratch[1][task]
+        lane_room, width = stack_array(lanes, values), place_of.size
+        row, stop = row_share(task, tasks, shared[0], ROW_COST)
+        while row < stop:
+            own, (start, end) = row_range(a_indptr, row), row_range(indptr, row)
+            height = _stack_height(a_cols, own, row, stop, stacks) if lanes > 1 else 1
+            is_dense, length = DENSE_FROM * (end - start) >= width, 0
+            for i in range((width if is_dense else end - start) * lanes):
+                put(sums, i, zero(sums))
+            for k in range(own[0], own[1]):
+                if shared[2]:
+                    later = _prefetch_rows(a_cols, k, b, place_of, shared)
+                    for j in range(later, later + shared[2] + _LINE - 1, _LINE):
+                        prefetch(b[2], j)
+                a_vector = stacked(a_values, k, own[1] - own[0], height, lane_room)
+                factors, middle = (a_vector, height, lane_room), offset(a_cols, k)
+                if is_dense:
+                    add_in_place(b, middle, factors, room, start)
                 else:
-                    put(row_values, slot, madd(get(row_values, slot), value, get(b_values, j)))
-        sort_row(row_cols, row_values, 0, length, cols, values, start)
+                    length = add_terms(b, middle, factors, room, start, length)
+            col = 0
+            while is_dense & (length < end - start):
+                put(cols, start + length, col)
+                col, length = col + 1, length + (offset(place_of, col) > start)
+            if not is_dense:
+                sort_distinct(found, length, scratch[2][task], cols, start)
+            for k in range(start, end):
+                col = offset(cols, k)
+                slot = col if is_dense else offset(place_of, col) - 1 - start
+                for i in range(height):
+                    put(cols, k + i * length, col + i * shift)
+                    put(values, k + i * length, get(sums, slot * lanes + i))
+            row += height
+
+    return fill_product
 
 
 @functools.cache
@@ -100,7 +229,7 @@ def fill_runs_kernel(width: int) -> kernel:
     def fill_runs(
         task: int, tasks: int, a: Csr, b: Csr, shared: Shared, scratch: Any, c: Csr
     ) -> None:
-        work, marks, is_scattered = shared
+        work, marks, is_scattered, _ = shared
         (a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values), (indptr, cols, values) = a, b, c
         row_cols, sums, place_of = scratch[0][task], scratch[1][task], marks[task]
         slots, order = scratch[2][task], scratch[3][task]
@@ -112,7 +241,7 @@ def fill_runs_kernel(width: int) -> kernel:
             for k in range(offset(a_indptr, row), offset(a_indptr, row + 1)):
                 middle, value = offset(a_cols, k), get(a_values, k)
                 if is_scattered:
-                    later = _prefetch_rows(a_cols, k, b_indptr, b_cols) * width
+                    later = _prefetch_rows(a_cols, k, b, place_of, shared) * width
                     for line in range(0, 32, 8):
                         prefetch(b_values, later + line)
                 for j in range(offset(b_indptr, middle), offset(b_indptr, middle + 1)):

@@ -1,0 +1,71 @@
+"""SDDMM: for each entry (i, j), row i of one dense matrix times row j of another."""
+
+import functools
+from typing import Any
+
+from jitstride._kernels import Array, Pair
+from jitstride._kernels.simd.memory import prefetch
+from jitstride._kernels.simd.scalars import get, madd, offset, put, zero
+from jitstride._kernels.simd.vectors import vadd, vget, vmadd, vsum, vzero
+from jitstride._kernels.split import even_share, row_of
+from jitstride._runtime.jit import inline, kernel
+from jitstride._runtime.machine import LINE_BYTES
+
+_LANES = 8
+
+
+@inline
+def _by_items(left: Array, i: int, right: Array, j: int, length: int) -> Any:
+    total = zero(left)
+    for k in range(length):
+        total = madd(total, get(left, i + k), get(right, j + k))
+    return total
+
+
+@inline
+def _by_vectors(left: Array, i: int, right: Array, j: int, length: int) -> Any:
+    even = odd = vzero(left, _LANES)
+    stop = i + length
+    while i + _LANES <= stop:
+        even, odd = odd, vmadd(even, vget(left, i, _LANES), vget(right, j, _LANES))
+        i, j = i + _LANES, j + _LANES
+    total = vsum(vadd(even, odd)) if length >= _LANES else zero(left)
+    while i < stop:
+        total = madd(total, get(left, i), get(right, j))
+        i, j = i + 1, j + 1
+    return total
+
+
+@functools.cache
+def sampled_kernel(is_compressed: bool, is_inexact: bool) -> kernel:
+    """The pattern's first array is an `indptr` if it is compressed."""
+    dot = _by_vectors if is_inexact else _by_items
+
+    @inline
+    def prefetch_row(dense: Array, row: int) -> None:
+        at, stop = row * dense.shape[1], (row + 1) * dense.shape[1] - 1
+        while at < stop:
+            prefetch(dense, at)
+            at += LINE_BYTES // dense.itemsize
+        prefetch(dense, stop)
+
+    @kernel
+    def sampled_product(
+        task: int, tasks: int, pattern: Pair, factors: Pair, ahead: int, out: Array
+    ) -> None:
+        (major, cols), (left, right), length = pattern, factors, factors[0].shape[1]
+        first, stop = even_share(task, tasks, cols.size)
+        row = row_of(major, first) if is_compressed else 0
+        for k in range(first, stop):
+            if is_compressed:
+                while offset(major, row + 1) <= k:
+                    row += 1
+            else:
+                row = offset(major, k)
+            if (ahead > 0) & (k + ahead < stop):
+                prefetch_row(right, offset(cols, k + ahead))
+                if not is_compressed:
+                    prefetch_row(left, offset(major, k + ahead))
+            put(out, k, dot(left, row * length, right, offset(cols, k) * length, length))
+
+    return sampled_product
