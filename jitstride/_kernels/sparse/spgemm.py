@@ -7,6 +7,7 @@ Consecutive rows often share their structure, which is then worked out once for 
 The unknowns of one node have the same columns; on a grid, each row's lie one further to the right.
 """
 
+from jitstride._kernels.simd.memory import prefetch_stream
 import functools
 from typing import Any
 
@@ -27,6 +28,7 @@ from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
 
 _AHEAD = 16  # entries of A
+_STREAMED = 32  # entries, about those of a stack
 _LINE = 8  # entries of B
 DENSE_FROM = 4  # a row with one in so many of all columns is summed in place
 
@@ -198,6 +200,11 @@ def fill_kernel(lanes: int, shift: int) -> kernel:
                     later = _prefetch_rows(a_cols, k, b, place_of, shared)
                     for j in range(later, later + shared[2] + _LINE - 1, _LINE):
                         prefetch(b[2], j)
+                elif shift:  # too many streams for the hardware to follow
+                    start_in_b = offset(b[0], offset(a_cols, k))
+                    prefetch(b[0], offset(a_cols, k) + 64)
+                    prefetch_stream(b[1], start_in_b, _STREAMED)
+                    prefetch_stream(b[2], start_in_b, _STREAMED)
                 a_vector = stacked(a_values, k, own[1] - own[0], height, lane_room)
                 factors, middle = (a_vector, height, lane_room), offset(a_cols, k)
                 if is_dense:
@@ -213,9 +220,11 @@ def fill_kernel(lanes: int, shift: int) -> kernel:
             for k in range(start, end):
                 col = offset(cols, k)
                 slot = col if is_dense else offset(place_of, col) - 1 - start
-                for i in range(height):
-                    put(cols, k + i * length, col + i * shift)
-                    put(values, k + i * length, get(sums, slot * lanes + i))
+                prefetch_stream(values, start + (k - start) * height, 1)
+                for i in range(lanes):
+                    if i < height:
+                        put(cols, k + i * length, col + i * shift)
+                        put(values, k + i * length, get(sums, slot * lanes + i))
             row += height
 
     return fill_product
