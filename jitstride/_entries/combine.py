@@ -1,5 +1,7 @@
 """The sum, the element-wise product and extremes, and the comparison of two sparse matrices."""
 
+from typing import Any
+
 import numpy as np
 
 from jitstride._dtypes import kernel_view, ordered_view
@@ -11,7 +13,6 @@ from jitstride._entries.locality import irregularity
 from jitstride._entries.pattern import CooPattern
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import merge
-from jitstride._kernels.sparse.extremes import merged_extremes
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.threads import tasks_for
 
@@ -31,19 +32,21 @@ def _share_a_pattern(a: Entries, b: Entries) -> bool:
 
 
 def _merged(ufunc: np.ufunc, a: Entries, b: Entries) -> Entries:
-    """Add, subtract or multiply, element by element, into canonical CSR."""
+    """Add, subtract, multiply or take extremes, element by element, into canonical CSR."""
     dtype = values.result_dtype(ufunc, a.dtype, b.values)
     a, b = convert.alike(a, b)
     if _share_a_pattern(a, b):
         with np.errstate(all="ignore"):
             return a.with_values(values.apply(ufunc, a.values, b.values))
     indptrs: list[Array] = [matrix.pattern.arrays[0] for matrix in (a, b)]
-    builder, source = merge.intersection, (a.arrays(), b.arrays())
+    view = ordered_view if (is_extreme := ufunc in (np.maximum, np.minimum)) else kernel_view
+    builder = merge.intersection
+    source: Any = tuple((*matrix.pattern.arrays, view(matrix.values)) for matrix in (a, b))
     if ufunc is not np.multiply:
-        builder = merge.union_kernel(bool(max(map(irregularity, indptrs)) < 0.5))
-        source = source, ufunc is np.subtract  # type: ignore[assignment]
+        builder = merge.union_kernel(bool(max(map(irregularity, indptrs)) < 0.5), is_extreme)
+        source = source, ufunc in (np.subtract, np.minimum)
     target, balance = Target(a.shape, dtype, common_index_dtypes(a, b)), indptrs[b.nnz > a.nnz]
-    return count_then_fill(builder, source, target, a.nnz + b.nnz, balance)
+    return count_then_fill(builder, source, target, a.nnz + b.nnz, balance, view)
 
 
 def add(a: Entries, b: Entries, subtracts: bool) -> Entries:
@@ -70,14 +73,7 @@ def intersect(a: Entries, b: Entries) -> Entries:
 
 def extremes(ufunc: np.ufunc, a: Entries, b: Entries) -> Entries:
     """Return `np.maximum` or `np.minimum` of the elements, as canonical CSR without zeros."""
-    dtype, (a, b) = np.promote_types(a.dtype, b.dtype), convert.alike(a, b)
-    if not (a.nnz and b.nnz):
-        only = a if a.nnz else b
-        return without_zeros(only.with_values(values.apply(ufunc, only.values, dtype.type(0))))
-    pair = [(*matrix.pattern.arrays, ordered_view(matrix.values)) for matrix in (a, b)]
-    source = *pair, ordered_view(np.empty(0, dtype)), ufunc is np.maximum
-    target, balance = Target(a.shape, dtype, common_index_dtypes(a, b)), pair[b.nnz > a.nnz][0]
-    return count_then_fill(merged_extremes, source, target, a.nnz + b.nnz, balance, ordered_view)
+    return without_zeros(_merged(ufunc, a, b))
 
 
 def are_equal(a: Entries, b: Entries) -> bool:

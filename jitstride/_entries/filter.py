@@ -8,16 +8,20 @@ from typing import Any
 import numpy as np
 
 from jitstride._copy import converted
-from jitstride._dtypes import INT64, DType, index_dtype, kernel_view, ordered_view, raw_items
+from jitstride._copy.fresh import empty
+from jitstride._dtypes import INT32, INT64, DType, index_dtype, kernel_view, ordered_view, raw_items
 from jitstride._entries import convert
 from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
 from jitstride._entries.dense import holds_nonzero
 from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CooPattern
 from jitstride._entries.scatter import span_starts
+from jitstride._entries.values import apply
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import filter as rules
 from jitstride._kernels.sparse.filter import Rule, filter_kernel
+from jitstride._kernels.sparse.segments import number_segments
+from jitstride._runtime.threads import tasks_for
 
 Comparison = Callable[[Any, Any], Any]
 
@@ -61,18 +65,27 @@ def keep_nonzero(matrix: Entries, tested: Array) -> Entries:
     return keep(matrix, rules.compares(operator.ne), _threshold(tested.dtype, 0), tested)
 
 
+def _holds_zero(items: Array) -> bool:
+    if items.ndim > 1:
+        return not holds_nonzero(items, 1).all()
+    return bool(apply(np.logical_not, items).any())
+
+
 def without_zeros(matrix: Entries) -> Entries:
     """Return the entries that are not zero once duplicates have been summed."""
     matrix = convert.without_duplicates(matrix)
-    kept = keep_nonzero(matrix, matrix.values)
-    return kept if kept.nnz < matrix.nnz else matrix
+    return keep_nonzero(matrix, matrix.values) if _holds_zero(matrix.values) else matrix
 
 
 def nonzero_places(matrix: Entries) -> tuple[Array, Array]:
     """Return new arrays of the rows and columns of the elements other than 0, in C order."""
-    rows, cols = without_zeros(convert.canonical(matrix)).pattern.triplets().arrays
-    dtype = index_dtype(max(matrix.shape), max(rows.dtype, cols.dtype, np.dtype(np.int32)))
-    return converted(rows, dtype), converted(cols, dtype)
+    pattern = without_zeros(convert.canonical(matrix)).pattern
+    major, cols = pattern.arrays
+    dtype = index_dtype(max(matrix.shape), max(cols.dtype, INT32))
+    if not pattern.is_compressed:
+        return converted(major, dtype), converted(cols, dtype)
+    number_segments(tasks_for(cols.size + major.size), major, rows := empty(cols.size, dtype))
+    return rows, converted(cols, dtype)
 
 
 def _threshold(dtype: DType, number: Any) -> Any:

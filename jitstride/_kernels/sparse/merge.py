@@ -1,14 +1,16 @@
-"""Walk two canonical CSR matrices side by side: their sum, their product, their differences.
+"""Walk two canonical CSR matrices side by side: their sum, product, extremes and differences.
 
 Merging two rows is a run of comparisons. Where rows repeat one shape the CPU predicts them, and
 branches are fastest; elsewhere arithmetic on the outcomes is.
 """
 
 import functools
+from typing import Any
 
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.scalars import as_item, get, madd, offset, plus, put, zero
 from jitstride._kernels.sparse.build import put_entry, row_builder, row_range
+from jitstride._kernels.sparse.order import larger, smaller
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
 
@@ -42,9 +44,31 @@ def _count_shared_by_branches(pair: Operands, row: int) -> int:
     return shared
 
 
+@inline
+def _sum(a: Any, b: Any, _subtracts: bool) -> Any:
+    return plus(a, b)
+
+
+@inline
+def _term(out: Array, value: Any, is_second: bool, subtracts: bool) -> Any:
+    value = as_item(out, value)
+    return as_item(out, -value) if is_second & subtracts else value
+
+
+@inline
+def _extreme(a: Any, b: Any, is_min: bool) -> Any:
+    return smaller(a, b) if is_min else larger(a, b)
+
+
+@inline
+def _lone_extreme(out: Array, value: Any, _is_second: bool, is_min: bool) -> Any:
+    return _extreme(as_item(out, value), zero(out), is_min)
+
+
 @functools.cache
-def union_kernel(is_predictable: bool) -> kernel:
-    """Build `a + b` or `a - b`. The source is the pair, and whether to subtract."""
+def union_kernel(is_predictable: bool, is_extreme: bool) -> kernel:
+    """Build `a + b`, or the maxima. The source is the pair, and a flag for `a - b` or minima."""
+    alone, together = (_lone_extreme, _extreme) if is_extreme else (_term, _sum)
     count_shared = _count_shared_by_branches if is_predictable else _count_shared
 
     @inline
@@ -55,16 +79,16 @@ def union_kernel(is_predictable: bool) -> kernel:
 
     @inline
     def fill_union(source: tuple[Operands, bool], row: int, out: Csr, at: int, _limit: int) -> int:
-        ((a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values)), subtracts = source
+        ((a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values)), flag = source
         (i, i_end), (j, j_end) = row_range(a_indptr, row), row_range(b_indptr, row)
         values = out[2]
         while (i < i_end) & (j < j_end):
             a_col, b_col = offset(a_cols, i), offset(b_cols, j)
             a, b = as_item(values, get(a_values, i)), as_item(values, get(b_values, j))
-            if subtracts:
-                b = as_item(values, -b)
+            both = together(a, b if is_extreme else alone(values, b, True, flag), flag)
+            a, b = alone(values, a, False, flag), alone(values, b, True, flag)
             if a_col == b_col:
-                put_entry(out, at, a_col, plus(a, b))
+                put_entry(out, at, a_col, both)
                 i += 1
                 j += 1
             elif not is_predictable:
@@ -82,10 +106,13 @@ def union_kernel(is_predictable: bool) -> kernel:
                 j += 1
             at += 1
         for k in range(i_end - i):
-            put_entry(out, at + k, get(a_cols, i + k), get(a_values, i + k))
+            put_entry(
+                out, at + k, get(a_cols, i + k), alone(values, get(a_values, i + k), False, flag)
+            )
         for k in range(j_end - j):
-            b = as_item(values, get(b_values, j + k))
-            put_entry(out, at + k, get(b_cols, j + k), -b if subtracts else b)
+            put_entry(
+                out, at + k, get(b_cols, j + k), alone(values, get(b_values, j + k), True, flag)
+            )
         return at + i_end - i + j_end - j
 
     return row_builder(count_union, fill_union)

@@ -7,12 +7,11 @@ Consecutive rows often share their structure, which is then worked out once for 
 The unknowns of one node have the same columns; on a grid, each row's lie one further to the right.
 """
 
-from jitstride._kernels.simd.memory import prefetch_stream
 import functools
 from typing import Any
 
 from jitstride._kernels import Array, Csr, Pair
-from jitstride._kernels.simd.memory import prefetch
+from jitstride._kernels.simd.memory import prefetch, prefetch_stream
 from jitstride._kernels.simd.scalars import (
     either,
     get,
