@@ -16,7 +16,7 @@ _MOST_ROWS = 8  # so many sums hide each other's latency
 _EXACT_BYTES = 32  # up to here, one load in place of two gains a third
 _PREFETCHED_BYTES, _MOST_AHEAD = 12288, 96  # enough to hide the memory's latency, and no more
 _BYTES_PER_WORK = 32
-_CHUNK_WORK = 4096  # whose rows of x stay in cache from one panel to the next
+_CHUNK_BYTES = 32768  # of y, which stay in cache with their rows of x from one panel to the next
 
 
 def rows_ahead(row_bytes: int) -> int:
@@ -49,10 +49,11 @@ class BlockProduct(NamedTuple):
             x, y, alpha, beta = x.view(y.real.dtype), y.view(y.real.dtype), alpha.real, beta.real
         width, itemsize, ahead = y.shape[1], y.itemsize, 0
         registers = _registers(width, itemsize, self.panel_bytes)
-        if self.is_scattered and x.nbytes > CACHED_BYTES:
+        # The hardware does not follow parts of rows either.
+        if (self.is_scattered or width > registers.items) and x.nbytes > CACHED_BYTES:
             ahead = rows_ahead(registers.items * itemsize)
         chunks = tasks = tasks_for(self.work * (1 + width * itemsize // _BYTES_PER_WORK))
         if width > registers.items:
-            chunks = max(tasks, min(self.units, self.work // _CHUNK_WORK))
+            chunks = max(tasks, min(self.units, y.nbytes // _CHUNK_BYTES))
         plan = width, ahead, chunks
         self.kernel_for(registers)(tasks, self.arrays, x.ravel(), y.ravel(), alpha, beta, plan)
