@@ -68,6 +68,10 @@ class Operator(abc.ABC):
             self.apply(column, result, alpha, beta)
         copy_into(y, results.T)
 
+    def apply_to(self, x: Array, y: Array, alpha: Any = 1.0, beta: Any = 0.0) -> None:
+        """Do whichever of those suits the arrays."""
+        (self.apply if x.ndim == 1 else self.apply_block)(x, y, alpha, beta)
+
     def apply_dot(self, x: Array, y: Array, tasks: int, sums: Array) -> None:
         """Set `y = A x`, and reduce `conj(x) * y` into `sums` as `vector.block_dots` does."""
         self.apply(x, y, 1.0, 0.0)

@@ -198,8 +198,7 @@ class _Conjugate(SparseOperator):
         if beta != 0:
             values.apply(np.conjugate, y, out=y)
         x = values.apply(np.conjugate, x, out=scratch(self, x.shape, x.dtype))
-        apply = self._base.apply if x.ndim == 1 else self._base.apply_block
-        apply(x, y, alpha.conjugate(), beta.conjugate())
+        self._base.apply_to(x, y, alpha.conjugate(), beta.conjugate())
         values.apply(np.conjugate, y, out=y)
 
     apply_block = apply
@@ -253,7 +252,6 @@ class Scaled(SparseOperator):
         return Scaled(self._base.transposed(), *self._steps)
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        apply = self._base.apply if x.ndim == 1 else self._base.apply_block
-        apply(x, y, *kernel_scalars(y.dtype, alpha * self._factor, beta))
+        self._base.apply_to(x, y, *kernel_scalars(y.dtype, alpha * self._factor, beta))
 
     apply_block = apply

@@ -40,6 +40,8 @@ class Reordered(Operator):
         return Reordered(self._base.adjoint(), self._order)
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        given, product = scratch(self, (2, x.size), x.dtype)
-        self._base.apply(self._order.outward(x, given), product, 1.0, 0.0)
+        given, product = scratch(self, (2, *x.shape), x.dtype)
+        self._base.apply_to(self._order.outward(x, given), product)
         scale_into(y, self._order.inward(product, unscaled_room(y, beta)), alpha, beta)
+
+    apply_block = apply

@@ -19,6 +19,19 @@ from jitstride._space import scale_into, unscaled_room
 from jitstride._sparse.matrices import CSRTensor
 
 
+class _OfBlocks:
+    def __init__(self, function: Callable[[Array], Any], size: int) -> None:
+        self.function, self.shape = function, (size, size)
+
+    def matvec(self, x: Array) -> Any:
+        return self.function(x[:, None])
+
+
+def in_blocks(given: Any, size: int) -> Any:
+    """Return a plain function as an operator that calls it with blocks, and else the argument."""
+    return _OfBlocks(given, size) if callable(given) and not hasattr(given, "matvec") else given
+
+
 class Foreign(Operator):
     """A function of a vector. Its dtype, if it states none, is known after `find_dtype`."""
 
@@ -51,10 +64,28 @@ class Foreign(Operator):
         copy_into(given := scratch(self, x.size, x.dtype), x)  # the function may overwrite it
         with keeping_scratch(False):
             result = self._call(given)
+        self._store(result, y, alpha, beta)
+
+    def _store(self, result: Array, y: Array, alpha: Any, beta: Any) -> None:
         if not np.can_cast(result.dtype, y.dtype, "same_kind"):
             raise TypeError(f"the product of {self._name} is {result.dtype}, expected {y.dtype}")
         cast_into(product := unscaled_room(y, beta), result)
         scale_into(y, product, alpha, beta)
+
+    def apply_block(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        if not callable(function := self._block_function()):
+            return super().apply_block(x, y, alpha, beta)
+        copy_into(given := scratch(self, x.shape, x.dtype), x)
+        with keeping_scratch(False):
+            result = as_ndarray(function(given), f"the product of {self._name}")
+        if result.shape != y.shape:
+            raise ValueError(
+                f"the product of {self._name} has shape {result.shape}, expected {y.shape}"
+            )
+        return self._store(result, y, alpha, beta)
+
+    def _block_function(self) -> Any:
+        return self._source.function if isinstance(self._source, _OfBlocks) else None
 
     def adjoint(self) -> Operator:
         if not callable(function := getattr(self._source, "rmatvec", None)):
@@ -69,8 +100,17 @@ class Foreign(Operator):
         return as_ndarray(read(), "the diagonal").reshape(-1) if callable(read) else None
 
 
-class _Dense(Foreign):
+class Dense(Foreign):
+    """An array, whose products are NumPy's."""
+
     takes_any_dtype = True
+
+    @property
+    def array(self) -> Array:
+        return self._source
+
+    def _block_function(self) -> Any:
+        return self._function
 
     def adjoint(self) -> Operator:
         return as_operator(self._source.conj().T, self._name)
@@ -106,7 +146,7 @@ def as_operator(matrix: Any, name: str, size: int | None = None) -> Operator:
         function = _in_any_dtype(matrix) if is_superlu else getattr(matrix, "solve", matrix)
     if not callable(function):
         array = as_ndarray(matrix, name)
-        return _Dense(array.__matmul__, array, array.shape, name)
+        return Dense(array.__matmul__, array, array.shape, name)
     if (shape := getattr(matrix, "shape", None if size is None else (size, size))) is None:
         raise TypeError(
             f"{name} has no shape: expected a matrix, or an object with shape and matvec"
@@ -119,6 +159,16 @@ def as_square_operator(A: Any) -> Operator:
     operator = as_operator(A, "A")
     if len(shape := operator.shape) != 2 or shape[0] != shape[1]:
         raise ValueError(f"A has shape {getattr(A, 'shape', shape)}, expected a square matrix")
+    return operator
+
+
+def as_matrix_operator(A: Any, method: str) -> Operator:
+    """Return a matrix of any shape, for a method that runs in one process."""
+    operator = as_operator(A, "A")
+    if len(operator.shape) != 2:
+        raise ValueError(f"A has shape {operator.shape}, expected a matrix")
+    if operator.partition.name is not None:
+        raise TypeError(f"{method} does not take a DistributedCSR")
     return operator
 
 

@@ -6,6 +6,8 @@ the result does not depend on how the blocks were shared out.
 
 from typing import Any
 
+import numpy as np
+
 from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import get, madd, put, zero
 from jitstride._kernels.simd.vectors import vconjugate, vget, vmadd, vsum, vwiden, vzero
@@ -171,3 +173,23 @@ def reciprocals(task: int, tasks: int, x: Array, out: Array, sums: Array) -> Non
             zeros += get(x, i) == 0
             put(out, i, 1 / get(x, i) if get(x, i) != 0 else get(x, i))
         put(sums, block, zeros)
+
+
+@kernel
+def three_terms(task: int, tasks: int, factors: Any, vectors: Any, out: Array) -> None:
+    """out = a u + b v + c w, where `out` may be any of the others."""
+    (a, b, c), (u, v, w) = factors, vectors
+    first, stop = even_share(task, tasks, out.size)
+    for i in range(first, stop):
+        put(out, i, madd(madd(madd(zero(out), a, get(u, i)), b, get(v, i)), c, get(w, i)))
+
+
+@kernel
+def fill_noise(task: int, tasks: int, counter: int, x: Array) -> None:
+    """Set real numbers between -1 and 1, each from its own count: SplitMix64, by Steele et al."""
+    first, stop = even_share(task, tasks, x.size)
+    for i in range(first, stop):
+        bits = np.uint64(counter + i) * np.uint64(0x9E3779B97F4A7C15)
+        bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+        put(x, i, (np.int32(bits >> np.uint64(32)) + 0.5) * 2.0**-31)

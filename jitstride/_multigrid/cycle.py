@@ -11,7 +11,7 @@ import numpy as np
 
 from jitstride._entries import values
 from jitstride._formats.operators import SparseOperator
-from jitstride._kernels import Array, vector
+from jitstride._kernels import Array, block, vector
 from jitstride._operator import Operator
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
@@ -22,6 +22,10 @@ _STEPS = tuple(12 / (7 + side * 5 * math.sqrt(0.5)) for side in (1, -1))
 _SKEWED_STEPS = 1.3, 1.3  # longer ones would amplify complex eigenvalues
 PRODUCTS = 2 * len(_STEPS)  # with a level's matrix, in one cycle
 _CHEAP_SHARE = 0.25  # of the entries; so small a coarser level is visited twice, if that is safe
+
+
+def _passes(like: Array) -> Any:
+    return vector if like.ndim == 1 else block
 
 
 class Cycle(Operator):
@@ -53,24 +57,27 @@ class Cycle(Operator):
         self._improve(x, solution := unscaled_room(y, beta), is_zero=True)
         scale_into(y, solution, alpha, beta)
 
+    apply_block = apply
+
     def _improve(self, b: Array, x: Array, is_zero: bool) -> None:
-        product, tasks = scratch((self, "product"), b.size, b.dtype), tasks_for(b.size // 2)
+        product, tasks = scratch((self, "product"), b.shape, b.dtype), tasks_for(b.size // 2)
         if is_zero:
-            vector.relax_from_zero(tasks, self._steps[0], self._weights, b, x)
+            _passes(b).relax_from_zero(tasks, self._steps[0], self._weights, b, x)
         self._smooth(b, x, product, self._steps[is_zero:])
         if self._below:
             down, coarser, up = self._below
-            self.matrix.apply(x, product, 1.0, 0.0)
-            vector.scale_and_add(tasks, 1.0, b, -1.0, product)
-            residual, correction = scratch((self, "coarse"), (2, down.shape[0]), b.dtype)
-            down.apply(product, residual, 1.0, 0.0)
-            coarser.apply(residual, correction, 1.0, 0.0)
+            self.matrix.apply_to(x, product)
+            vector.scale_and_add(tasks, 1.0, b.ravel(), -1.0, product.ravel())
+            shape = 2, down.shape[0], *b.shape[1:]
+            residual, correction = scratch((self, "coarse"), shape, b.dtype)
+            down.apply_to(product, residual)
+            coarser.apply_to(residual, correction)
             if isinstance(coarser, Cycle) and coarser.matrix.nnz < self._cheap_entries:
                 coarser._improve(residual, correction, is_zero=False)
-            up.apply(correction, x, 1.0, 1.0)
+            up.apply_to(correction, x, 1.0, 1.0)
         self._smooth(b, x, product, self._steps[::-1])
 
     def _smooth(self, b: Array, x: Array, product: Array, steps: tuple[float, ...]) -> None:
         for step in steps:
-            self.matrix.apply(x, product, 1.0, 0.0)
-            vector.relax(tasks_for(b.size // 2), step, self._weights, b, product, x)
+            self.matrix.apply_to(x, product)
+            _passes(b).relax(tasks_for(b.size // 2), step, self._weights, b, product, x)

@@ -128,7 +128,9 @@ class Hierarchy(Operator):
         return result
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        self._cycle.apply(x, y, alpha, beta)
+        self._cycle.apply_to(x, y, alpha, beta)
+
+    apply_block = apply
 
     def adjoint(self) -> Operator:
         self._adjoint = self._adjoint or self._cycle.adjoint()

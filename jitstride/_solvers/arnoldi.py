@@ -3,7 +3,8 @@
 The orthonormal basis Q is held as stored vectors U = Q R, which need only be well conditioned. A
 new vector loses its parts along the latest two, and the same pass measures its overlap with all.
 R takes that up if it is small; only if not does a further pass subtract it. So a step usually takes
-two passes, with one reduction each. Small products use `einsum`, which wakes no thread of BLAS's.
+two passes, with one reduction each. A step's small products use `einsum`, which wakes no thread
+of BLAS's.
 """
 
 import math
@@ -14,19 +15,21 @@ import numpy as np
 from jitstride._kernels import Array, vector
 from jitstride._operator import Operator
 from jitstride._solvers.basis import Basis
-from jitstride._space import Space
 
 _RECENT = 2  # vectors, which are all that a symmetric matrix would need
 _MAX_PASSES = 4
 
 
 class Arnoldi:
-    """`A Q[:, :m] = Q[:, :m + 1] H` after m steps, of which there is room for `limit`."""
+    """`A Q[:, :m] = Q[:, :m + 1] H` after m steps."""
 
-    def __init__(self, space: Space, limit: int) -> None:
-        self.basis, self._space = Basis(space, limit + 1), space
-        self._r, self._inverse = np.ones((2, 1, 1), space.scalar)
-        self._eps = float(np.finfo(space.dtype).eps)
+    width = 1  # the vectors of Q beyond the first m
+    _slack = 1.0, 1.0  # the overlap that R may take up, after the first pass and after others
+
+    def __init__(self, basis: Basis) -> None:
+        self.basis, self.space = basis, basis.space
+        self._r, self._inverse = np.ones((2, 1, 1), self.space.scalar)
+        self._eps = float(np.finfo(self.space.dtype).eps)
         self._columns: list[list[Any]] = []  # of Q^H A U
 
     @property
@@ -36,7 +39,7 @@ class Arnoldi:
 
     def start(self, v: Array, norm: float) -> None:
         """Begin anew, from a vector and its norm."""
-        self._space.run(vector.scale_and_add, 1 / norm, v, 0.0, self.basis[0])
+        self.space.run(vector.scale_and_add, 1 / norm, v, 0.0, self.basis[0])
         self._columns = []
 
     def expand(self, operator: Operator, source: Array | None = None) -> list[Any]:
@@ -54,14 +57,14 @@ class Arnoldi:
     def _orthogonalised(self, w: Array, count: int) -> list[Any]:
         if count == len(self._r):
             self._r, self._inverse = (np.pad(m, (0, count)) for m in (self._r, self._inverse))
-        basis, first = self.basis, max(0, count - _RECENT)
+        basis, first = self.basis, max(0, count - _RECENT * self.width)
         r, inverse = self._r[:count, :count], self._inverse[:count, :count]
         taken = np.zeros(count, r.dtype)
         dots = basis.add_and_project(taken[:0], 0, w, range(first, count + 1))
         if not 0 < (length := math.sqrt(dots[-1].real)) < math.inf:
             return [*taken.tolist(), length]
         parts = dots[:-1]
-        for _ in range(_MAX_PASSES - 1):
+        for number in range(_MAX_PASSES - 1):
             taken[first:] += parts
             dots = basis.add_and_project(-parts, first, w, range(count + 1))
             overlaps = np.einsum("ij,i", inverse.conj(), dots[:-1])
@@ -69,31 +72,36 @@ class Arnoldi:
             if (norm := math.sqrt(dots[-1].real)) <= self._eps * length:
                 break
             rest = norm * math.sqrt(max(0, 1 - math.hypot(*abs(overlaps) / norm) ** 2))
-            if max(math.hypot(*abs(parts)), norm / 2) < rest:
+            if math.hypot(*abs(parts)) <= self._slack[number > 0] * rest and norm < 2 * rest:
                 self._r[: count + 1, count] = *overlaps / norm, rest / norm
                 self._inverse[: count + 1, count] = *parts / -rest, norm / rest
-                self._space.run(vector.scale_and_add, 1 / norm, w, 0.0, w)
+                self.space.run(vector.scale_and_add, 1 / norm, w, 0.0, w)
                 return [*(np.einsum("ij,j", r, taken) + overlaps).tolist(), rest]
         return [*np.einsum("ij,j", r, taken).tolist(), 0.0]
 
     def hessenberg(self) -> Array:
-        """Return H, whose last row gives the residuals of Ritz vectors."""
-        table = np.zeros((self.steps + 1, self.steps), self._space.scalar)
+        """Return H, whose last rows give the residuals of Ritz vectors."""
+        table = np.zeros((self.steps + self.width, self.steps), self.space.scalar)
         for j, column in enumerate(self._columns):
             table[: len(column), j] = column
-        return np.einsum("ij,jk", table, self._inverse[: self.steps, : self.steps])
+        return table @ self._inverse[: self.steps, : self.steps]
 
     def combine(self, factors: Array) -> Array:
         """Return a new vector, `Q @ factors` over as many columns."""
         stored = np.einsum("ij,j", self._inverse[: len(factors), : len(factors)], factors)
-        self.basis.add_and_project(stored, 0, result := self._space.zeros())
+        self.basis.add_and_project(stored, 0, result := self.space.zeros())
         return result
 
     def restart(self, kept: Array) -> None:
         """Shrink to `Q[:, :m] @ kept`, whose orthonormal columns span an invariant space of H."""
-        both = np.pad(kept, (0, 1))
-        both[-1, -1] = 1  # the last vector of Q carries all residuals
-        self._columns = np.einsum("ia,ib->ba", both.conj(), self.hessenberg() @ kept).tolist()
-        for index, new in enumerate([self.combine(factors) for factors in both.T]):
-            self._space.copy(new, self.basis[index])
-        self._r, self._inverse = (np.eye(both.shape[1], dtype=self._r.dtype) for _ in range(2))
+        both = np.pad(kept, (0, self.width))
+        both[-self.width :, -self.width :] = np.eye(self.width)  # these carry all residuals
+        self._columns = (both.conj().T @ self.hessenberg() @ kept).T.tolist()
+        self._rotate(both)
+
+    def _rotate(self, factors: Array) -> None:
+        """Store `Q @ factors`, whose columns are orthonormal, as the first vectors."""
+        if factors.size:
+            self.basis.rotate(self._inverse[: len(factors), : len(factors)] @ factors)
+        size = max(1, factors.shape[1])
+        self._r, self._inverse = (np.eye(size, dtype=self._r.dtype) for _ in range(2))

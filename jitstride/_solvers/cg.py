@@ -52,7 +52,8 @@ def cg(
 
     Args:
         A: Any of our matrices, SciPy's, a dense array, or an object with `shape` and `matvec`.
-        b: The right-hand side, of shape (n,) or (n, 1).
+        b: The right-hand side, of shape (n,) or (n, 1); or several, as (n, k). They are solved in
+            turn, with one tuning and one preconditioner, and x is then (n, k) too.
         x0: Where to start; by default 0. "Mb" starts from the preconditioned `b`.
         rtol: The goal is `norm(b - A @ x) <= max(rtol * norm(b), atol)`.
         atol: See `rtol`.
@@ -65,7 +66,7 @@ def cg(
     Returns:
         `(x, info)`. `info` is 0 only if this x meets the goal. It is the number of iterations if
         they ran out or rounding stopped progress, -10 or -11 for a breakdown, and -12 for NaN or
-        infinity; x is then no worse than `x0`.
+        infinity; x is then no worse than `x0`. For several columns it is the first that is not 0.
 
     Raises:
         ValueError: A shape or a limit is wrong, or a named `M` meets a zero on the diagonal.

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitstride._copy import copy_into
+from jitstride._copy.fresh import new_array
 from jitstride._kernels import Array, vector
 from jitstride._operator import Use
 from jitstride._runtime.scratch import keeping_scratch
@@ -81,11 +82,13 @@ class _Run:
     def __init__(self, method: Method, system: System) -> None:
         self._method, self._system, self._progress = method, system, system.progress
         self._progress.allow(method.iterations * system.unknowns, method.steps_each)
-        self._is_tuned, self._first_energy = False, 0.0
+        self._is_tuned, self._first_energy, self._columns_left = False, 0.0, 1
 
-    def solve(self) -> tuple[Array, int]:
+    def solve(self, column: int) -> tuple[Array, int]:
         """Return `(x, info)`. After a failure, x is the best that was seen, or else the start."""
         system, r = self._system, self._system.space.empty()
+        system.select(column)
+        self._first_energy, self._columns_left = 0.0, system.columns - column
         info = self._iterate(r)
         if not info or not math.isfinite(system.best.norm) or self._was_cut_short(r):
             return system.solution(), info
@@ -107,7 +110,7 @@ class _Run:
     def _residual(self, r: Array) -> float:
         system = self._system
         if system.starts_at_zero and not self._progress.steps:
-            copy_into(r, system.b)
+            copy_into(r, system.tuned.inward(system.b, r))
             return system.b_norm
         norm = system.true_residual(r)
         if self._method.minimises_energy and not self._progress.steps:
@@ -149,7 +152,7 @@ class _Run:
                 if is_last:
                     break
                 if not self._is_tuned:
-                    self._tune(self._steps_left(first_norm, norm), r)
+                    self._tune(self._steps_left(first_norm, norm) * self._columns_left, r)
         except Breakdown as breakdown:
             return int(breakdown.args[0])
         finally:
@@ -176,6 +179,14 @@ class _Run:
 
 
 def solve(method: Method, system: System) -> tuple[Array, int]:
-    """Return `(x, info)`."""
+    """Return `(x, info)`. For several columns, `info` is the first that is not 0."""
+    run, first_info = _Run(method, system), 0
     with keeping_scratch():
-        return _Run(method, system).solve()
+        if system.columns == 1:
+            return run.solve(0)
+        solutions = new_array((system.columns, system.space.size), system.space.dtype)
+        for column, solution in enumerate(solutions):
+            x, info = run.solve(column)
+            copy_into(solution, x)
+            first_info = first_info or info
+    return solutions.T, first_info

@@ -81,7 +81,8 @@ class _Cycles:
         return None if self._x_lags else system.solution()
 
     def steps(self, system: System, r: Array, unit: float) -> Iterator[float]:
-        space, tuned, arnoldi = system.space, system.tuned, Arnoldi(system.space, self.length)
+        space, tuned = system.space, system.tuned
+        arnoldi = Arnoldi(Basis(space, self.length + 1))
         directions = basis = system.carry(arnoldi.basis)
         if tuned.preconditioner:
             directions = system.carry(Basis(space, self.length))

@@ -44,6 +44,29 @@ def checked_number(value: Any, name: str, is_integer: bool = False, least: float
     return int(number) if is_integer else float(number)  # type: ignore[call-overload]
 
 
+def checked_finite(value: Any, name: str) -> float:
+    """Return a finite real number."""
+    if not math.isfinite(number := checked_number(value, name, least=-math.inf)):
+        raise ValueError(f"{name} must be finite, got {value!r}")
+    return float(number)
+
+
+def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
+    """Raise unless an option has one of some values."""
+    if not np.isscalar(value) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
+def checked_operator(given: Any, name: str, size: int) -> Operator | None:
+    """Return an optional matrix, function or inverse of some size."""
+    if given is None:
+        return None
+    operator = as_operator(given, name, size)
+    if operator.shape != (size, size):
+        raise ValueError(f"{name} has shape {operator.shape}, expected {(size, size)}")
+    return operator
+
+
 def checked_vector(data: Any, name: str, size: int) -> Array:
     """Return a vector, or a single column, as a vector."""
     array = as_ndarray(data, name)
@@ -53,17 +76,21 @@ def checked_vector(data: Any, name: str, size: int) -> Array:
     return array.reshape(size)
 
 
+def checked_columns(data: Any, name: str, size: int) -> Array:
+    """Return a vector or a block as a block."""
+    array = as_ndarray(data, name)
+    if not 1 <= array.ndim <= 2 or len(array) != size:
+        raise ValueError(f"{name} has shape {array.shape}, expected ({size},) or ({size}, k)")
+    value_dtype(array.dtype, name)
+    return array if array.ndim == 2 else array[:, None]
+
+
 def checked_preconditioner(M: Any, size: int) -> Preconditioner:
     """Return an operator, the name of one, or None."""
     if isinstance(M, str) and M not in _NAMED_PRECONDITIONERS:
         names = ", ".join(map(repr, _NAMED_PRECONDITIONERS))
         raise ValueError(f"M must be a matrix, an operator, a function or {names}, got {M!r}")
-    if M is None or isinstance(M, str):
-        return M
-    operator = as_operator(M, "M", size)
-    if operator.shape != (size, size):
-        raise ValueError(f"M has shape {operator.shape}, expected {(size, size)}")
-    return operator
+    return M if isinstance(M, str) else checked_operator(M, "M", size)
 
 
 def check_ranks_of(M: Preconditioner, partition: Partition) -> None:

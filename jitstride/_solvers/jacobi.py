@@ -9,7 +9,7 @@ from jitstride._dtypes import DType
 from jitstride._entries import values
 from jitstride._entries.reduce import empty_rows
 from jitstride._formats.operators import SparseOperator
-from jitstride._kernels import Array, vector
+from jitstride._kernels import Array, block, vector
 from jitstride._operator import Operator
 from jitstride._space import Space, scale_into, unscaled_room, vector_tasks
 
@@ -22,6 +22,11 @@ class Diagonal(Operator):
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         vector.scale_by(vector_tasks(x.size), self.weights, x, product := unscaled_room(y, beta))
+        scale_into(y, product, alpha, beta)
+
+    def apply_block(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        product = unscaled_room(y, beta)
+        block.relax_from_zero(vector_tasks(x.size), 1.0, self.weights, x, product)
         scale_into(y, product, alpha, beta)
 
     def apply_dot(self, x: Array, y: Array, tasks: int, sums: Array) -> None:

@@ -1,12 +1,13 @@
 """A linear system: b, x, the tolerance and the true residual, here or across processes."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from jitstride._arrays import for_kernel
-from jitstride._copy import cast_into
+from jitstride._copy import cast_into, copy_into
 from jitstride._interop.operators import as_square_operator
 from jitstride._kernels import Array, vector
 from jitstride._runtime.scratch import scratch
@@ -20,7 +21,7 @@ Vectors = TypeVar("Vectors", bound=Iterable[Array])
 
 
 class System:
-    """`A x = b`. `b` is in the caller's order, and `x` in that of `tuned`."""
+    """`A x = b`, a column at a time. `b` is in the caller's order, and `x` in that of `tuned`."""
 
     def __init__(
         self, A: Any, b: Any, x0: Any, M: Any, goal: Any, progress: Progress, **tuning: Any
@@ -29,28 +30,42 @@ class System:
             matrix, starts_at_mb = as_square_operator(A), isinstance(x0, str) and x0 == "Mb"
             rtol, atol = map(inputs.checked_number, goal, ("rtol", "atol"))
             M = inputs.checked_preconditioner(M, size := matrix.shape[0])
-            b = inputs.checked_vector(b, "b", size)
-            x0 = None if x0 is None or starts_at_mb else inputs.checked_vector(x0, "x0", size)
-            shared += rtol, atol, M is None, starts_at_mb
+            b = inputs.checked_columns(b, "b", size)
+            x0 = None if x0 is None or starts_at_mb else inputs.checked_columns(x0, "x0", size)
+            if x0 is not None and x0.shape[1] not in (1, b.shape[1]):
+                raise ValueError(f"x0 has {x0.shape[1]} columns, but b has {b.shape[1]}")
+            shared += rtol, atol, M is None, starts_at_mb, b.shape[1]
         inputs.check_ranks_of(M, matrix.partition)
-        dtype = inputs.working_dtype(matrix, b, M, x0)
+        first = b[:, 0] if b.shape[1] else np.zeros(size, b.dtype)
+        dtype = inputs.working_dtype(matrix, first, M, x0)
         self.tuned, self.progress = Tuned(matrix, dtype, M, **tuning), progress
         self.space = self._checking_space = self.tuned.space
         if dtype.char in "fF" and matrix.takes_any_dtype:
             self._checking_space = Space(size, np.promote_types(dtype, float), matrix.partition)
-        self.unknowns = sum(matrix.partition.gather(size))
-        self.b, self._given_b = for_kernel(b, dtype), b
+        self.unknowns, self.columns = sum(matrix.partition.gather(size)), b.shape[1]
+        self._all_b, self._x0, self._starts_at_mb, self._goal = b, x0, starts_at_mb, (rtol, atol)
+        self._spare = self.space.empty()
+        self.carried: list[Iterable[Array]] = []
+
+    def select(self, column: int) -> None:
+        """Turn to one of the right-hand sides, and its start."""
+        (rtol, atol), x0, tuned = self._goal, self._x0, self.tuned
+        self._given_b = self._all_b[:, column]
+        self.b = for_kernel(self._given_b, self.space.dtype)
         self.b_norm = self.space.norm(self.b)
         self.tolerance = max(atol, rtol * self.b_norm)
         self.aim = self.tolerance  # for the residual that a method tracks; a restart may lower it
-        self.x, self._spare = self.space.zeros(), self.space.empty()
-        self.carried: list[Iterable[Array]] = []
-        self.starts_at_zero = not self.b_norm or not (starts_at_mb or x0 is not None)
+        self.x = self.space.zeros()
+        self.starts_at_zero = not self.b_norm or not (self._starts_at_mb or x0 is not None)
         self.best = Best(self.space, self.b, self.b_norm, self.starts_at_zero)
-        if not self.starts_at_zero and starts_at_mb and self.tuned.preconditioner:
-            self.tuned.preconditioner.apply(self.b, self.x, 1.0, 0.0)
-        elif not self.starts_at_zero:
-            cast_into(self.x, self.b if x0 is None else x0)
+        self.progress.steps, self.progress.norm = 0, math.inf
+        if self.starts_at_zero:
+            return
+        if self._starts_at_mb and tuned.preconditioner:
+            tuned.preconditioner.apply(tuned.inward(self.b, self._spare), self.x, 1.0, 0.0)
+        else:
+            cast_into(self._spare, self.b if x0 is None else x0[:, column % x0.shape[1]])
+            copy_into(self.x, tuned.inward(self._spare, self.x))
 
     def carry(self, vectors: Vectors) -> Vectors:
         """Return a method's own vectors, which any renumbering between its steps must now move."""

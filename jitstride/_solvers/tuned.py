@@ -21,7 +21,7 @@ class Tuned:
     positive definite even for a matrix that is not.
     """
 
-    adjoint: Operator  # once `tune` has heard of its products
+    adjoint: Operator  # after `prepare_adjoint`, or once `tune` has heard of its products
 
     def __init__(
         self, given: Operator, dtype: DType, M: Preconditioner = None, is_definite: bool = False
@@ -42,12 +42,16 @@ class Tuned:
         """Subtract a multiple of the identity from the matrix, but not from its preconditioner."""
         self.given, self.matrix = Shifted(self.given, number), Shifted(self.matrix, number)
 
+    def prepare_adjoint(self) -> None:
+        """Set `adjoint`, in the form that the matrix has."""
+        with self.space.partition.together():
+            self.adjoint = self.matrix.adjoint()
+
     def tune(self, use: Use, vectors: Iterable[Array] = ()) -> None:
         """Tune once, for a use. If that renumbers the unknowns, move these vectors along."""
         if use.adjoint_products:  # the two would not agree on an order
-            with self.space.partition.together():
-                adjoint = self.matrix.adjoint().prepared(self.space.dtype)
-            use = use._replace(can_renumber=False)
+            self.prepare_adjoint()
+            adjoint, use = self.adjoint.prepared(self.space.dtype), use._replace(can_renumber=False)
             self.adjoint = adjoint.optimized(use._replace(products=use.adjoint_products))
         M = self.preconditioner
         use = use._replace(can_renumber=use.can_renumber and isinstance(M, Diagonal | None))

@@ -22,7 +22,7 @@ def like(operand: Any, result: Array) -> Any:
 def _run(operator: Operator, x: Array, y: Array, alpha: Any, beta: Any) -> None:
     if x.shape[1:] == (1,):
         x, y = x[:, 0], y[:, 0]
-    (operator.apply if x.ndim == 1 else operator.apply_block)(x, y, alpha, beta)
+    operator.apply_to(x, y, alpha, beta)
 
 
 def product(operator: Operator, x: Array, out: Any = None, alpha: Any = 1, beta: Any = 0) -> Array:

@@ -9,6 +9,7 @@ from jitstride._formats.operators import Plain, Snapshot
 from jitstride._interop.operators import as_operator
 from jitstride._operator import Use
 from jitstride._solvers.arnoldi import Arnoldi
+from jitstride._solvers.basis import Basis
 from jitstride._solvers.tuned import Tuned
 from jitstride._space import Space
 from support import noise, shuffled
@@ -71,7 +72,7 @@ def check_factorisation(arnoldi, dense):
 def test_the_factorisation_holds_through_thick_restarts(dtype, tasks):
     dense = noise((300, 300), dtype) / 50 + np.diag(np.linspace(0, 1, 300) ** 20 * 9)
     A, space = as_operator(dense, "A"), Space(300, dense.dtype)
-    arnoldi = Arnoldi(space, 40)
+    arnoldi = Arnoldi(Basis(space, 40 + 1))
     arnoldi.start(v := noise(300, dtype), space.norm(v))
     for _ in range(4):
         while arnoldi.steps < 40:

@@ -7,7 +7,7 @@ from jitstride._kernels.sparse.build import row_range
 from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel, serial
 
-_AHEAD = 6
+_AHEAD, _ROWS_AHEAD = 6, 32
 
 
 @inline
@@ -88,5 +88,9 @@ def take_rows(task: int, tasks: int, source: Array, picks: Array, out: Array) ->
     """Do the same with the rows of a table."""
     (first, stop), width = even_share(task, tasks, picks.size), out.shape[1]
     for i in range(first, stop):
+        later = offset(picks, min(i + _ROWS_AHEAD, stop - 1)) * width
+        prefetch(source, later)
+        prefetch(source, later + width // 2)
+        prefetch(source, later + width - 1)
         for j in range(width):
             put(out, i * width + j, get(source, offset(picks, i) * width + j))

@@ -1,0 +1,56 @@
+"""A matrix less its column means, which is never formed."""
+
+from typing import Any
+
+import numpy as np
+
+from jitstride._copy import converted
+from jitstride._dtypes import DType
+from jitstride._entries import reduce, values
+from jitstride._formats.operators import SparseOperator
+from jitstride._kernels import Array, vector
+from jitstride._operator import Operator, Use
+from jitstride._solvers import tall
+from jitstride._space import Space, scale_into, unscaled_room
+
+
+class LessRankOne(Operator):
+    """`base - outer(left, conj(right))`."""
+
+    def __init__(self, base: Operator, left: Array, right: Array) -> None:
+        self._base, self._left, self._right = base, left, right
+        self.shape, self.dtype = base.shape, left.dtype
+        self._spaces = Space(left.size, left.dtype), Space(right.size, right.dtype)
+
+    def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
+        product, (space, domain) = unscaled_room(y, beta), self._spaces
+        if x.ndim == 1:
+            self._base.apply(x, product, 1.0, 0.0)
+            space.run(vector.scale_and_add, -domain.dot(self._right, x), self._left, 1.0, product)
+        else:
+            self._base.apply_block(x, product, 1.0, 0.0)
+            tall.combine(
+                self._left[:, None], -tall.gram(self._right[:, None], x), product, adds=True
+            )
+        scale_into(y, product, alpha, beta)
+
+    apply_block = apply
+
+    def adjoint(self) -> Operator:
+        return LessRankOne(self._base.adjoint(), self._right, self._left)
+
+    def prepared(self, dtype: DType) -> Operator:
+        return LessRankOne(self._base.prepared(dtype), self._left, self._right)
+
+    def optimized(self, use: Use) -> Operator:
+        return LessRankOne(self._base.optimized(use), self._left, self._right)
+
+
+def centred(matrix: Operator, dtype: DType) -> LessRankOne:
+    """Return a matrix whose columns have lost their means."""
+    ones = np.ones(matrix.shape[0], dtype)
+    if isinstance(matrix, SparseOperator):
+        means = values.apply(np.conjugate, converted(reduce.means(matrix.entries(), 0), dtype))
+    else:
+        matrix.adjoint().apply(ones, means := np.empty(matrix.shape[1], dtype), 1 / ones.size, 0.0)
+    return LessRankOne(matrix, ones, means)
