@@ -18,32 +18,30 @@ class LessRankOne(Operator):
     """`base - outer(left, conj(right))`."""
 
     def __init__(self, base: Operator, left: Array, right: Array) -> None:
-        self._base, self._left, self._right = base, left, right
+        self.base, self.left, self.right = base, left, right
         self.shape, self.dtype = base.shape, left.dtype
         self._spaces = Space(left.size, left.dtype), Space(right.size, right.dtype)
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         product, (space, domain) = unscaled_room(y, beta), self._spaces
         if x.ndim == 1:
-            self._base.apply(x, product, 1.0, 0.0)
-            space.run(vector.scale_and_add, -domain.dot(self._right, x), self._left, 1.0, product)
+            self.base.apply(x, product, 1.0, 0.0)
+            space.run(vector.scale_and_add, -domain.dot(self.right, x), self.left, 1.0, product)
         else:
-            self._base.apply_block(x, product, 1.0, 0.0)
-            tall.combine(
-                self._left[:, None], -tall.gram(self._right[:, None], x), product, adds=True
-            )
+            self.base.apply_block(x, product, 1.0, 0.0)
+            tall.combine(self.left[:, None], -tall.gram(self.right[:, None], x), product, adds=True)
         scale_into(y, product, alpha, beta)
 
     apply_block = apply
 
     def adjoint(self) -> Operator:
-        return LessRankOne(self._base.adjoint(), self._right, self._left)
+        return LessRankOne(self.base.adjoint(), self.right, self.left)
 
     def prepared(self, dtype: DType) -> Operator:
-        return LessRankOne(self._base.prepared(dtype), self._left, self._right)
+        return LessRankOne(self.base.prepared(dtype), self.left, self.right)
 
     def optimized(self, use: Use) -> Operator:
-        return LessRankOne(self._base.optimized(use), self._left, self._right)
+        return LessRankOne(self.base.optimized(use), self.left, self.right)
 
 
 def centred(matrix: Operator, dtype: DType) -> LessRankOne:

@@ -15,9 +15,10 @@ from jitstride._runtime.scratch import scratch
 from jitstride._solvers.lanczos import Goal, Ritz
 from jitstride._space import scale_into, unscaled_room, vector_tasks
 
-_GROWTH = 3.2  # the polynomial at the end of the spectrum is about the cosh of this
+_GROWTH = 3.5  # the polynomial at the end of the spectrum is about the cosh of this
 _MOST_DEGREE = 25
 _SPARE_VALUES = 10  # beyond twice those wanted, that the damped interval should leave out
+_LEAST_WIDTH = 1e-5  # of what is left out, over the norm; rounding would blur a narrower part
 _PADDING = 0.002  # of the spectrum's width, at the far end
 
 
@@ -81,7 +82,8 @@ def fitted_filter(base: Operator, ritz: Ritz, goal: Goal, dimension: int) -> Fil
     cut = values[np.flatnonzero(beyond >= 2 * goal.number + _SPARE_VALUES).max(initial=0)]
     width = values[-1] - values[0]
     far = values[0] - math.copysign(residuals[0], width) - _PADDING * width
-    if goal.which == "BE" or cut == values[-1] or (goal.which == "LM" and abs(far) > abs(cut)):
+    is_narrow = abs(values[-1] - cut) <= _LEAST_WIDTH * abs(values).max()
+    if goal.which == "BE" or is_narrow or (goal.which == "LM" and abs(far) > abs(cut)):
         return None
     degree = round(_GROWTH / math.acosh(1 + 2 * (values[-1] - cut) / (cut - far)))
     return Filter(base, far, cut, min(degree, _MOST_DEGREE)) if degree > 1 else None

@@ -28,6 +28,7 @@ from jitstride._solvers.tuned import Tuned
 Which = Literal["LM", "SM", "LA", "SA", "BE"]
 _AIM = 0.5  # of the tolerance, since the residuals of several rounds add up
 _FILTERED_FROM_ROWS, _FILTERED_UP_TO_ROW_LENGTH = 2000, 100
+_PROBES = 11, 24  # steps: for a start, with one more for each value; and at most
 _CLEAR_OF_THE_CUT = 1.02  # the filter's value there is 1
 _PRODUCTS, _PRODUCTS_EACH = 100, 50  # expected in all, and for each value
 
@@ -41,8 +42,8 @@ def _suits_a_filter(matrix: Operator, rows: int) -> bool:
 def _filtered_search(
     lanczos: Lanczos, operator: Operator, goal: Goal, start: Array | None
 ) -> tuple[Array, float]:
-    """Return the eigenvalues and about the norm. A first, plain cycle shows where they lie."""
-    cycles = lanczos.cycles(operator, goal, start)
+    """Return the eigenvalues and about the norm. A few plain steps show where they lie."""
+    cycles = lanczos.cycles(operator, goal, start, min(_PROBES[0] + goal.number, _PROBES[1]))
     first, norm = next(cycles, None), lanczos.size
     if (
         first

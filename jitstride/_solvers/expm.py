@@ -28,22 +28,38 @@ from jitstride._solvers.stepper import MOST_PRODUCTS, Stepper
 from jitstride._solvers.tuned import Tuned
 from jitstride._space import Space
 
-_ARNOLDI_STEPS = 10
+_LEAST_STEPS, _MOST_STEPS = 2, 12  # of Arnoldi's
+_TERMS_A_STEP = 6  # that repay one more of those
+_PLAIN_RANGE = 1e-9, 1e9
 
 
 def _is_finite(items: Array) -> bool:
     return bool(values.apply(np.isfinite, items).all())
 
 
-def _spectrum(matrix: Operator, space: Space) -> Array:
-    """Return the Hessenberg matrix of a few steps from a random start."""
+def _terms(hessenberg: Array, t: complex) -> float:
+    """Return about the length of the series: that of an oscillation, and the root of a decay's."""
+    with np.errstate(all="ignore"):
+        exponents = t * np.linalg.eigvals(hessenberg[:-1])
+        return float(np.ptp(exponents.imag) + 6 * np.sqrt(np.ptp(exponents.real)))
+
+
+def _spectrum(matrix: Operator, space: Space, t: complex) -> Array:
+    """Return the Hessenberg matrix of a few steps from a random start: more for a long series."""
     start = Noise(partition=space.partition).fill(space.empty())
-    arnoldi, norm = Arnoldi(Basis(space, _ARNOLDI_STEPS + 1)), space.norm(start)
-    unit = unit_for(finite_size(space.image_norm(matrix, start), "A") / norm, space.dtype)
+    arnoldi, norm = Arnoldi(Basis(space, _MOST_STEPS + 1)), space.norm(start)
     arnoldi.start(start, norm)
-    operator = Composed(matrix, unit=unit)
-    while arnoldi.steps < _ARNOLDI_STEPS and finite_size(arnoldi.expand(operator)[-1], "A"):
-        pass
+    column, unit = arnoldi.expand(matrix), 1.0
+    if not _PLAIN_RANGE[0] < (size := math.hypot(*map(abs, column))) < _PLAIN_RANGE[1]:
+        size = finite_size(space.image_norm(matrix, start), "A") / norm
+        arnoldi.start(start, norm)
+        column = arnoldi.expand(
+            matrix := Composed(matrix, unit=(unit := unit_for(size, space.dtype)))
+        )
+    while arnoldi.steps < _MOST_STEPS and finite_size(column[-1], "A"):
+        if arnoldi.steps >= _LEAST_STEPS + _terms(unit * arnoldi.hessenberg(), t) / _TERMS_A_STEP:
+            break
+        column = arnoldi.expand(matrix)
     return unit * arnoldi.hessenberg()
 
 
@@ -67,19 +83,18 @@ def _evolve(tuned: Tuned, B: Array, t: complex, times: Array, results: Array) ->
     dtype, given = tuned.space.dtype, tuned.given.dtype
     is_real = given.kind != "c" and tuned.given.takes_any_dtype
     space = Space(len(B), np.finfo(dtype).dtype, tuned.space.partition) if is_real else tuned.space
-    hessenberg = _spectrum(tuned.matrix, space)
-    reach = abs(t) * abs(times).max() * abs(hessenberg).max() * 2
-    if reach > MOST_PRODUCTS:
+    hessenberg = _spectrum(tuned.matrix, space, longest := t * float(abs(times).max()))
+    if (reach := abs(longest) * float(abs(hessenberg).max())) > MOST_PRODUCTS:
         raise ValueError(f"t times the norm of A is about {reach:.1e}, which is too many products")
-    products = 15 * times.size + (reach if t.imag else 8 * math.sqrt(reach))
+    products = 15 * times.size + _terms(hessenberg, longest)
     tuned.tune(Use(products, math.prod(B.shape[1:]), can_renumber=True))
     stepper = Stepper(tuned, B.shape)
     for side in 1, -1:
         order = [i for i in np.argsort(abs(times)) if (times[i] >= 0) == (side > 0)]
         ellipse, now = fitted_ellipse(hessenberg, side * t, dtype.kind != "c" or is_real), 0.0
         if order:
-            cast_into(stepper.spare, B)
-            copy_into(stepper.state, tuned.inward(stepper.spare, stepper.state))
+            cast_into(stepper.spare if tuned.order else stepper.state, B)
+            tuned.inward(stepper.spare, stepper.state)
         for i in order:
             if step := t * float(times[i] - now):
                 ellipse = stepper.advance(ellipse, step)

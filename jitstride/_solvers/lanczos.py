@@ -100,12 +100,21 @@ class Lanczos:
         self.eps, self.products = float(np.finfo(space.dtype).eps), 0
         self.values, self.size, self.has_converged = np.empty(0), 0.0, False
 
-    def cycles(self, operator: Operator, goal: Goal, start: Array | None = None) -> Iterator[Ritz]:
-        """Begin anew, and yield before each restart, until the goal or the limit is reached."""
+    def cycles(
+        self, operator: Operator, goal: Goal, start: Array | None = None, pause: int = 0
+    ) -> Iterator[Ritz]:
+        """Begin anew, and yield before each restart, until the goal or the limit is reached.
+
+        With `pause`, it also yields after so many steps, unless the first cycle is that short.
+        """
         self._operator, self._goal, self._targets = operator, goal, list[Threshold]()
         self.values, self.size, self.has_converged = np.empty(0), 0.0, False
         self.arnoldi.lock(np.empty((0, 0)), self.values)
-        is_open = self.arnoldi.seed(self._noise, start)
+        is_open = self.arnoldi.seed(self._noise, start) or self.arnoldi.seed(self._noise)
+        if 0 < pause < self._length < self.arnoldi.dimension:
+            for _ in range(pause):
+                self.arnoldi.advance(operator, self._noise)
+            yield self._ritz()
         while is_open:
             ritz, is_open = self._extend()
             self._progress.steps += 1

@@ -17,7 +17,7 @@ _MOST_LOSS, _AIMED_LOSS = 300.0, 30.0  # the largest term, over the sum
 _MOST_EXPONENT = 30.0  # of the growth or decay in one step, which float32 must hold
 _MOST_TERMS = 100_000  # in one step, roughly
 MOST_PRODUCTS = 1e12
-_MEASURED_EVERY = 4  # terms
+_MEASURED_EVERY = 8  # terms
 
 
 class Stepper:
@@ -42,10 +42,9 @@ class Stepper:
         space, matrix, image, total = self._space, self._tuned.matrix, self.spare, self._total
         factors = (series.factors if total.dtype.kind == "c" else series.factors.real).tolist()
         tail = np.maximum.accumulate(abs(series.factors)[::-1])[::-1]
-        (now, old), largest, small = self._terms, tail[0] * norms, 0
-        for term in now, old:
-            copy_into(term, self.state)
-        space.run(vector.scale_and_add, factors[0], now.ravel(), 0.0, total.ravel())
+        (now, old), largest, small, growth = self._terms, tail[0] * norms, 0, math.inf
+        for factor, target in (1.0, now), (1.0, old), (factors[0], total):
+            space.run(vector.scale_and_add, factor, self.state.ravel(), 0.0, target.ravel())
         for k in range(1, len(factors) - 1):
             matrix.apply_to(now, image)
             back = 0.0 if k == 1 else -series.ratio * (2 if k == 2 else 1)
@@ -55,11 +54,12 @@ class Stepper:
             vectors = image.ravel(), now.ravel(), old.ravel()
             space.run(vector.turn_and_step, tuple(weights), vectors, factors[k], total.ravel())
             now, old = old, now
-            if small or k % _MEASURED_EVERY == 0:
+            if k % _MEASURED_EVERY == 0 or tail[k] * growth <= self._eps:
                 if not np.isfinite(sizes := tail[k] * self.norms(now)).all():
                     break
                 largest = np.maximum(largest, sizes)
-                small = small + 1 if (sizes <= self._eps / 4 * largest).all() else 0
+                share = float((sizes / largest)[largest > 0].max(initial=0))
+                small, growth = small + 1 if share <= self._eps else 0, share and share / tail[k]
                 if small == 2:  # one small term may be chance
                     return largest
         return largest * math.nan
@@ -93,8 +93,9 @@ class Stepper:
                 growth = (after[norms > 0] / norms[norms > 0]).max()
                 if (rate := math.log(growth) / step) > ellipse.reach(t):
                     ellipse = ellipse.including(rate / t.real)
-            if exponents.max() < -4 * np.finfo(self.state.dtype).maxexp and ellipse.reach(t) < 0:
-                break  # all has underflowed
+            beyond, reached = 4 * np.finfo(self.state.dtype).maxexp, exponents[norms > 0].max()
+            if reached > beyond or (reached < -beyond and ellipse.reach(t) < 0):
+                break  # it has overflowed, or all has underflowed
         self._scale(exponents)
         return ellipse
 

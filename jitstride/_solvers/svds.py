@@ -27,20 +27,20 @@ from jitstride._solvers.convergence import ConvergenceError, failure, rounding_f
 from jitstride._solvers.hermitian import finite_size
 from jitstride._solvers.lanczos import Goal, Lanczos, mixed_start, relative_to_norm
 from jitstride._solvers.noise import Noise
+from jitstride._solvers.normal import ROW_BYTES, Normal
 from jitstride._solvers.progress import Progress
-from jitstride._solvers.tuned import Tuned
 from jitstride._space import Space
 
 _AIM = 0.7  # of the tolerance
 _LONG_LINES = 100  # entries in each line of the shorter side
-_BLOCK_BYTES = 32  # of a row
 _BLOCKS_FROM = 8  # values
 _PRODUCTS, _PRODUCTS_EACH = 40, 4  # expected in all, and for each value
+_SMALLEST_LENGTH = 200  # vectors; short cycles hardly gain on a cluster near 0
 _NOISE = 16  # times eps
 
 
 def _block_width(matrix: Operator, k: int, dtype: DType) -> int:
-    side, width = min(matrix.shape), _BLOCK_BYTES // dtype.itemsize
+    side, width = min(matrix.shape), ROW_BYTES // dtype.itemsize
     has_long_lines = isinstance(matrix, SparseOperator) and matrix.nnz > _LONG_LINES * side
     return width if has_long_lines and k >= _BLOCKS_FROM and side > 8 * (k + width) else 1
 
@@ -56,7 +56,17 @@ class _Decomposition:
         x, y = noise.fill(self.domain.empty()), self._space.empty()
         forward.apply(x, y, 1.0, 0.0)
         self.unit = unit_for(finite_size(self._space.norm(y), "A") / self.domain.norm(x), dtype)
+        self._given = forward, backward
         self._forward, self._backward = (Composed(f, unit=self.unit) for f in (forward, backward))
+
+    def _normal(self, k: int, width: int) -> Operator:
+        if width > 1 and self.unit == 1:
+            return Normal(self._given[0], self.domain.dtype)
+        use = Use(_PRODUCTS + _PRODUCTS_EACH * k, width)
+        tuned = (
+            operator.prepared(self.domain.dtype).optimized(use) for operator in self._given[::-1]
+        )
+        return Composed(*tuned, unit=self.unit)
 
     def _allowed_for_largest(self, tol: float) -> Any:
         def allowed(squares: Array, greatest: float) -> Array:
@@ -72,7 +82,7 @@ class _Decomposition:
         self._goal = Goal(k, "LA", self._allowed_for_largest(tol))
         if self._is_least:
             self._goal = Goal(k, "SA", relative_to_norm(tol, self.domain.dtype))
-        self._lanczos.run(Composed(self._backward, self._forward), self._goal, start)
+        self._lanczos.run(self._normal(k, width), self._goal, start)
         self.has_converged, self.norm = self._lanczos.has_converged, math.sqrt(self._lanczos.size)
         self.floor = rounding_floor(self.domain.dtype, self._lanczos.products)
         # A^H A cannot tell small values from 0, unless the large ones have been set aside.
@@ -160,7 +170,8 @@ def svds(  # type: ignore[misc]
     Args:
         A: Whatever `cg` takes, of any shape. An operator needs `rmatvec`.
         k: How many, from 1 to `min(m, n)`.
-        ncv: The Lanczos vectors to keep; by default `2 k + 20`, or about `4 k` for long rows.
+        ncv: The Lanczos vectors to keep; by default `2 k + 20`, about `4 k` for long rows,
+            and at least 200 for the smallest values.
         tol: Its square is the goal for each residual, relative to its value, as in SciPy. By
             default that goal is `sqrt(eps)`, which makes the values right to rounding.
         which: The largest ("LM") or the smallest ("SM"). The smallest converge slowly, and those
@@ -202,16 +213,13 @@ def svds(  # type: ignore[misc]
     dtype = inputs.working_dtype(matrix, np.zeros(matrix.shape[1], bool))
     wide = np.promote_types(dtype, float) if which == "SM" and matrix.takes_any_dtype else dtype
     width, noise = _block_width(matrix, k, wide), Noise(random_state if rng is None else rng)
-    usual = 2 * k + 20 if width == 1 else 4 * (k + width)
+    usual = max(2 * k + 20 if width == 1 else 4 * (k + width), _SMALLEST_LENGTH * (which == "SM"))
     tol = tol**2 or float(np.finfo(wide).eps) ** 0.5
     progress.allow(10 * side)
     with keeping_scratch():
-        tuned, products = (
-            Tuned(centred(matrix, wide) if center else matrix, wide),
-            _PRODUCTS + _PRODUCTS_EACH * k // width,
-        )
-        tuned.tune(Use(products, width, adjoint_products=products))
-        pair = (tuned.adjoint, tuned.matrix) if is_wide else (tuned.matrix, tuned.adjoint)
+        matrix = matrix.prepared(wide)
+        matrix = centred(matrix, wide) if center else matrix
+        pair = (matrix.adjoint(), matrix) if is_wide else (matrix, matrix.adjoint())
         found = _Decomposition(*pair, wide, noise, progress)
         start = None if start is None else mixed_start(found.domain, start, noise)
         sizes = usual if ncv is None else max(ncv, k + 4 * width), width

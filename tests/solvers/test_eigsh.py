@@ -152,7 +152,7 @@ def test_an_unconverged_answer_is_raised():
 def test_bad_input():
     A = js.from_scipy(path(30))
     large, skewed = box(40, 40, 40)[0], np.triu(np.ones((30, 30)))
-    large.values[5] += 1e-6
+    large.values[6] += 1e-6
     for error, words, arguments, options in (
         (ValueError, "k must be", (A, 0), {}),
         (ValueError, "only 30 rows", (A, 31), {}),
@@ -174,12 +174,16 @@ def test_bad_input():
             eigsh(*arguments, **options)
 
 
+def global_state():
+    return pickle.dumps(np.random.get_state())  # noqa: NPY002
+
+
 def test_memory_and_the_global_generator():
-    A, state = js.sparse.diags_array(noise(200_000) ** 31), np.random.get_state()[1].copy()
+    A, state = js.sparse.diags_array(noise(200_000) ** 31), global_state()
     eigsh(A[:3000, :3000], 4, tol=1e-6)
     tracemalloc.start()
     values = eigsh(A, 4, tol=1e-3, return_eigenvectors=False)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert values.shape == (4,) and peak < (4 * 4 + 32) * 8 * 200_000
-    assert (np.random.get_state()[1] == state).all()
+    assert global_state() == state
