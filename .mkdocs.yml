@@ -8,6 +8,7 @@ nav:
   - Computing with tensors: computing.md
   - Sparse tensors: sparse.md
   - Solvers: solvers.md
+  - Eigenvalues and more: spectral.md
   - Files and the command line: files.md
   - Threads and compiled code: threads.md
   - Clusters: clusters.md

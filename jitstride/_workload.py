@@ -21,6 +21,7 @@ from jitstride._formats.model import Profile
 from jitstride._formats.table import find_table
 from jitstride._gallery import grid_operator
 from jitstride._io.files import load
+from jitstride._kernels.formats.ordering import take_rows
 from jitstride._kernels.text.tidy import sign_zeros
 from jitstride._multigrid.ordering import renumbered
 from jitstride._runtime.threads import forced_tasks
@@ -85,7 +86,7 @@ def _select(dtype: DType, index: DType) -> None:
     A = _triplets(dtype, index).to_csr()
     A[1:, 1:], A[::2, ::2], A[[1, 0], [0, 1]], A.diagonal(), sparse.triu(A)
     dtype.kind == "c" or A > 1
-    A.copy().eliminate_zeros()
+    A.with_values(np.zeros_like(A.values)).eliminate_zeros()
 
 
 def _combine(dtype: DType, index: DType) -> None:
@@ -131,6 +132,32 @@ def _multigrid(dtype: DType, index: DType) -> None:
         linalg.gmres(matrix, np.arange(A.shape[0]).astype(dtype), maxiter=1, M="amg")
 
 
+def _spectra(dtype: DType, index: DType) -> None:
+    A, small = _grid(dtype, index, 13), _grid(dtype, index, 4)
+    x, counts = np.ones(A.shape[0], dtype), _triplets(dtype, index, 200, 60_000).to_csr()
+    linalg.eigsh(A, 2, v0=x), linalg.eigsh(small, 2, small, Minv=np.positive, tol=1e9)
+    linalg.svds(A[:99], 2, center=True), linalg.svds(counts, 8, center=True)
+    linalg.lobpcg(small, np.eye(64, 2, dtype=dtype), small, Y=x[:64, None])
+    linalg.lobpcg(A, np.eye(x.size, 6, dtype=dtype), M="amg", tol=1e3, largest=False)
+    linalg.lsqr(A, x, iter_lim=2), linalg.cg(A, np.c_[x, x], maxiter=1)
+    for t, B in itertools.product((-1, 1j), (x, np.c_[x, x])):
+        linalg.expm_multiply(A, B, t=t)
+    linalg.amg(A) @ np.c_[x, x]
+
+
+def _formats_in_spectra(dtype: DType, index: DType) -> None:
+    matrix = Profile(*_grid(dtype, index, 10)._entries)
+    dia, sell, _, rows = _simple_formats(matrix)
+    options = parts.Options(), parts.Options(is_triangle=True)
+    coded = parts.build(matrix, parts.Options(table=find_table(matrix.values)))
+    in_parts = [parts.build(matrix, each) for each in options]
+    for format in filter(None, (dia, sell, rows, coded, *in_parts)):
+        format.apply(z := np.ones(1000, complex), z.copy(), 1.0, 0.0)
+        for width in (8, 16, 32):
+            format.apply_block(x := np.ones((1000, width), dtype), x.copy(), 1.0, 0.0)
+    take_rows(1, x, np.arange(1000, dtype=INT32), x.copy())
+
+
 def _simple_formats(matrix: Profile) -> list[Any]:
     offers: Any = (propose(matrix, math.inf) for propose in (diagonals.propose, slices.propose))
     rows = blocks.Blocks(matrix, 2, np.zeros(500, bool))
@@ -158,7 +185,7 @@ def _rarer_operations(dtype: DType, index: DType) -> None:
         comparison(A, number)
     for order, axis in itertools.product((1, 2, 3, math.inf), (0, 1)):
         sparse.norm(A, order, axis=axis)
-    coo * x, coo[1, 1], coo.diagonal(), coo.copy().eliminate_zeros(), coo @ np.c_[x, x], pairs @ x
+    coo * x, coo[1, 1], coo.diagonal(), (coo * 0).eliminate_zeros(), coo @ np.c_[x, x], pairs @ x
     A @ (1j * x), A.T @ (1j * x), A.mv(1j * x, alpha=1j), (A > 0) @ x, (A * 1e9 + 0 * A).var(0)
     A.maximum(A.T), A.argmax(1), A.nonzero(), A.sampled_mm(x[:, None], x[None])
     grid, nodes = _grid(dtype, index, 17), _grid(dtype, index, 12, 3)
@@ -265,7 +292,14 @@ def _basics(*_: DType) -> None:
 _COMPARISONS = operator.lt, operator.le, operator.ge, operator.gt
 _SPARSE_STEPS = _assemble, _multiply, _select, _combine, _sum, _reduce
 _SOLVER_STEPS = _tune, _solve, _multigrid
-_FLOAT64_STEPS = _rarer_operations, _integers, _several_unknowns, _other_uses_of_formats
+_FLOAT64_STEPS = (
+    _rarer_operations,
+    _spectra,
+    _formats_in_spectra,
+    _integers,
+    _several_unknowns,
+    _other_uses_of_formats,
+)
 
 
 def jobs(dtypes: list[DType], index_dtypes: list[DType]) -> list[Job]:

@@ -18,7 +18,11 @@ from jitstride._interop.operators import as_operator
 from jitstride._multigrid.hierarchy import Hierarchy
 from jitstride._operator import Operator, Partition, Use
 from jitstride._runtime import scratch
+from jitstride._solvers.centred import centred
+from jitstride._solvers.chebyshev import Filter
+from jitstride._solvers.composed import Composed
 from jitstride._solvers.jacobi import Diagonal
+from jitstride._solvers.normal import Normal
 from jitstride._solvers.shifted import Shifted
 from support import assert_same_bits, guarded, noise
 
@@ -26,6 +30,7 @@ GRID = cases.grid_operator(6)
 SQUARE = GRID.with_values(GRID.values + noise(GRID.nnz, "c16") / 8)
 WIDE = SQUARE[:150]
 HERMITIAN = SQUARE + SQUARE.H
+CENTRED = WIDE.toarray() - WIDE.toarray().mean(0)
 PICKS = np.random.default_rng(0).permutation(216).astype(np.int32)
 
 
@@ -78,6 +83,19 @@ OPERATORS = {
         Reordered(ours(SQUARE)[0], Permutation(PICKS)),
         SQUARE.toarray()[PICKS][:, PICKS],
     ),
+    "composed": lambda: (
+        Composed(ours(WIDE)[0], ours(SQUARE)[0], unit=4.0),
+        (WIDE @ SQUARE).toarray() / 16,
+    ),
+    "centred": lambda: (centred(ours(WIDE)[0], WIDE.dtype), CENTRED),
+    "normal": lambda: (
+        Normal(centred(ours(WIDE)[0], WIDE.dtype), WIDE.dtype),
+        CENTRED.conj().T @ CENTRED,
+    ),
+    "filter": lambda: (
+        Filter(ours(HERMITIAN)[0], -30, 30, 3),
+        4 * np.linalg.matrix_power(HERMITIAN.toarray() / 30, 3) - HERMITIAN.toarray() / 10,
+    ),
     "multigrid": multigrid,
     "a rank's rows": own_rows,
 }
@@ -85,7 +103,7 @@ OPERATORS = {
 
 def check_products(operator, dense):
     assert operator.shape == dense.shape
-    for columns in (), (1,), (5,):
+    for columns in (), (1,), (2,), (5,):
         x, old = (noise((size, *columns), "c16", seed=size) for size in dense.shape[::-1])
         given, (y, check_guards) = x.copy(), guarded(old.size, complex)
         y, apply = y.reshape(old.shape), operator.apply_block if columns else operator.apply

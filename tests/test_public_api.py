@@ -23,7 +23,10 @@ NAMES = """
 def test_exported_names():
     public = {name for name in vars(js) if not name.startswith("_")} - {"mpi"}
     assert public - {"bool"} == set(js.__all__) == set(NAMES.split()) and js.bool == np.bool_
-    assert " ".join(js.linalg.__all__) == "amg axpby bicgstab cg dot gmres minres norm"
+    assert " ".join(js.linalg.__all__) == (
+        "ConvergenceError amg axpby bicgstab cg dot eigsh expm_multiply gmres lobpcg lsqr minres "
+        "norm svds"
+    )
     assert " ".join(js.sparse.__all__) == (
         "block_array block_diag diags_array eye_array hstack kron kronsum norm tril triu vstack"
     )

@@ -1,4 +1,4 @@
-"""SciPy's eigsh and gmres take a CSRTensor as it is."""
+"""SciPy's eigsh and gmres take a CSRTensor as it is, though ours are faster."""
 
 import numpy as np
 import scipy.sparse

@@ -1,6 +1,7 @@
-"""The ground state of a Heisenberg ring of spins, from Kronecker products and a sum."""
+"""The ground state of a ring of spins, and a plot of how a flipped one spreads: spin_chain.png."""
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import jitstride as js
 
@@ -19,20 +20,23 @@ H = sum(
     for site in range(SPINS)
     for weight, first, second in ((1, Z, Z), (0.5, UP, DOWN), (0.5, DOWN, UP))
 ).eliminate_zeros()
-assert H == H.T
 
-# The ground state has as many spins up as down, and H does not mix such states with others.
-is_balanced = np.bitwise_count(np.arange(2**SPINS)) == SPINS // 2
-sector = H[is_balanced][:, is_balanced]
+energies, states = js.linalg.eigsh(H, 4, which="SA")
+print("lowest energies:", energies.round(9))
+assert np.isclose(energies[0], -5.387390917) and np.allclose(energies[1:], energies[1])  # a triplet
 
-# Shifted so, the lowest energy is the largest in size, and the power method finds it.
-shift = js.sparse.norm(sector, np.inf)
-shifted = (shift * js.sparse.eye_array(sector.shape[0]) - sector).optimize()
-state = np.random.default_rng(0).standard_normal(sector.shape[0])
-for _ in range(1000):
-    state = shifted @ state
-    state /= js.linalg.norm(state)
-energy = js.linalg.dot(state, sector @ state)
+flipped = at(UP, SPINS // 2) @ states[:, 0]
+flipped /= js.linalg.norm(flipped)
+history = js.linalg.expm_multiply(H, flipped, start=0, stop=5, num=101, t=-1j)
+spins = abs(history) ** 2 @ np.transpose([at(Z, site).diagonal() for site in range(SPINS)])
+print(f"the total spin stays {spins[-1].sum():.12f}")
+assert np.allclose(spins.sum(1), 1)
 
-print(f"{sector}: ground-state energy {energy:.9f}")
-assert np.isclose(energy, np.linalg.eigvalsh(sector.toarray())[0])
+figure = Figure((6, 4), layout="constrained")
+ax = figure.subplots()
+mesh = ax.pcolormesh(
+    range(SPINS), np.linspace(0, 5, 101), spins, cmap="RdBu_r", vmin=-0.5, vmax=0.5
+)
+ax.set(title="After raising one spin of the ground state", xlabel="site", ylabel="time")
+figure.colorbar(mesh, label="mean spin along z")
+figure.savefig("spin_chain.png", dpi=110)

@@ -90,9 +90,9 @@ def _transformed(
     with np.errstate(divide="ignore"):
         values = values if shift is None else shift + 1 / values
     pairs = pencil.general_pairs(lanczos, values)
-    if pairs.are_accurate or shift is None or not pencil.mass:
+    if pairs.are_accurate or shift is None:
         return pairs
-    # A singular M lets its null space drift into the vectors, and one more product removes it.
+    # One more product removes what a singular M, or a nearly singular shift, has let in.
     basis, image = lanczos.arnoldi.basis, space.empty()
     for index in range(goal.number):
         operator.apply(basis[index], image, 1.0, 0.0)

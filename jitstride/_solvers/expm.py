@@ -29,7 +29,7 @@ from jitstride._solvers.tuned import Tuned
 from jitstride._space import Space
 
 _LEAST_STEPS, _MOST_STEPS = 2, 12  # of Arnoldi's
-_TERMS_A_STEP = 6  # that repay one more of those
+_TERMS_A_STEP = 10  # that repay one more of those
 _PLAIN_RANGE = 1e-9, 1e9
 
 

@@ -11,8 +11,11 @@ from jitstride._formats.operators import SparseOperator
 from jitstride._interop.operators import Dense, as_operator
 from jitstride._operator import Operator
 from jitstride._optional import require
+from jitstride._solvers.noise import Noise
+from jitstride._space import Space
 
-_NUDGES = 0, 1e-13, 1e-10, 1e-7  # of a typical entry, by which a shift avoids an eigenvalue
+_NUDGES = 0, 1e-10, 1e-8, 1e-6  # of a typical entry, by which a shift avoids an eigenvalue
+_MOST_GAIN = 1e11  # of an inverse, times a typical entry; beyond this it is mostly rounding errors
 
 
 def _as_csc(matrix: Operator, name: str, inverse: str, dtype: DType) -> Any:
@@ -57,8 +60,11 @@ def shifted_inverse(
     eye = require("scipy.sparse", "scipy").eye_array
     m = _as_csc(mass, "M", "OPinv", dtype) if mass else eye(a.shape[0], format="csc")
     a_size, m_size = (np.median(abs(c.data[c.data != 0])) if c.data.any() else 1.0 for c in (a, m))
+    space, size = Space(a.shape[0], dtype), max(a_size, abs(sigma) * m_size)
+    most = _MOST_GAIN * space.norm(probe := Noise().fill(space.empty()))
     for nudge in _NUDGES:
-        shift = sigma - nudge * max(a_size / m_size, abs(sigma))
-        if inverse := _factorised(a - shift * m if shift else a):
+        shift = sigma - nudge * size / m_size
+        inverse = _factorised(a - shift * m if shift else a)
+        if inverse and space.image_norm(inverse, probe) * size < (np.inf if nudge else most):
             return inverse, float(shift)
     raise ValueError(f"A - sigma * M is singular for sigma={sigma} and for all values near it")

@@ -46,7 +46,7 @@ class _Iteration:
         self.norms, values = subspace.residual_norms(), subspace.values
         if not np.isfinite(self.norms).all():
             raise ValueError("a product with A, B or M holds NaN or infinity")
-        self._floor = _ROUNDING * eps * subspace.gain
+        self._floor = _ROUNDING * eps * max(subspace.gain, abs(values).max() * subspace.weight)
         self.bounds = np.full(values.size, self._tol)
         if self._tol is None:
             relative = eps**0.4 * abs(values) * subspace.weight

@@ -77,7 +77,7 @@ def norm(matrix: Entries, order: Any, axis: Axis) -> Any:
     if order not in (1, -1, math.inf, -math.inf):
         raise ValueError(
             f"ord is {order!r}, expected None, 'fro', 1, -1, inf or -inf. For singular values, "
-            "pass the matrix to scipy.sparse.linalg.svds"
+            "pass the matrix to jitstride.linalg.svds"
         )
     sums = reduce.vector_norms(matrix, axes[abs(order) != 1], 1)
     return dtype.type(sums.max(initial=0) if order > 0 else sums.min())

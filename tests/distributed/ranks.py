@@ -14,6 +14,7 @@ import jitstride as js
 from jitstride import _gallery as cases
 from jitstride._distributed.communicator import private_copy
 from jitstride.mpi import DistributedCSR
+from spectra import assert_eigenpairs, box
 from support import assert_same, noise, random_entries, small_numbers
 
 comm = MPI.COMM_WORLD
@@ -87,6 +88,26 @@ def check_solvers():
             np.testing.assert_allclose(spread.gather(x), expected, atol=1e-6)
         b[-1] = np.nan
         assert solve(spread, part(b, spread.row_range))[1] == -12
+
+
+def check_eigenvalues_and_the_exponential():
+    matrix, values = box(14, 14, 14)
+    alone = matrix if is_last else js.CSRTensor([0], [], [], (0, values.size))
+    for spread in DistributedCSR.scatter(matrix, comm), DistributedCSR(alone, comm):
+        found, slices = js.linalg.eigsh(spread, 5, which="SA")
+        vectors = np.transpose([spread.gather(column) for column in slices.T])
+        assert_eigenpairs(matrix, (found, vectors), values[:5])
+        for B in noise(values.size), noise((values.size, 2)):
+            evolved = js.linalg.expm_multiply(spread, part(B, spread.row_range), t=-3j)
+            expected = js.linalg.expm_multiply(matrix, B, t=-3j)
+            np.testing.assert_allclose(evolved, part(expected, spread.row_range), atol=1e-12)
+    spread = DistributedCSR.scatter(js.sparse.triu(matrix), comm)
+    with pytest.raises(ValueError, match="symmetric"):
+        js.linalg.eigsh(spread)
+    with pytest.raises(ValueError, match="NaN"):
+        js.linalg.expm_multiply(spread, np.full(len(spread.row_range), np.nan if is_last else 1))
+    with pytest.raises(TypeError, match="DistributedCSR"):
+        js.linalg.svds(spread)
 
 
 def check_multigrid():

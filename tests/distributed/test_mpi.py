@@ -15,7 +15,7 @@ def test_jobs(tmp_path, ranks):
     script = (TESTS / "distributed" / "ranks.py").read_text()
     assert (
         finish(start_ranks(ranks, script, tmp_path, *files, PYTHONPATH=TESTS))
-        == "13 checks passed\n"
+        == "14 checks passed\n"
     )
 
 

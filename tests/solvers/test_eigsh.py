@@ -26,6 +26,11 @@ REPORTED = {
     "the identity": (sp.eye_array(3000), {"which": "SA"}, [1] * 30),
     "inside": (sp.diags_array(np.arange(100) - 49.7), {"which": "SM"}, [-0.7, 0.3, 1.3]),
     "singular": (sp.block_diag([path(300)] * 3), {"which": "SM"}, path_values(300)[[0, 0, 0, 1]]),
+    "singular and indefinite": (
+        sp.csr_array((tall := noise((90, 40))) * np.sign(noise(40)) @ tall.T),
+        {"which": "SM"},
+        [0] * 5,
+    ),
     "a shift on a value": (sp.diags_array(np.arange(200.0)), {"sigma": 50}, [49, 50, 51]),
 }
 

@@ -25,6 +25,11 @@ def test_any_start(n, k, start):
     assert_same_bits(X, given)
 
 
+def test_the_default_goal_allows_for_huge_values():
+    A = js.sparse.diags_array(1e12 * 0.5 ** np.arange(3000))
+    np.testing.assert_allclose(lobpcg(A, noise((3000, 2)))[0], [1e12, 5e11])
+
+
 def test_a_goal_beyond_float32():
     with pytest.raises(ConvergenceError, match="stalled") as caught:
         lobpcg(diagonal(40, "f4"), noise((40, 3), "f4"), tol=1e-10, largest=False)

@@ -88,6 +88,9 @@ def test_the_factorisation_holds_through_thick_restarts(dtype, tasks):
 
 
 def test_an_invariant_space_ends_the_expansion():
-    A, arnoldi = as_operator(np.diag([1.0, 2, 2, 1]), "A"), Arnoldi(Space(4, np.dtype("f8")), 3)
+    A, arnoldi = (
+        as_operator(np.diag([1.0, 2, 2, 1]), "A"),
+        Arnoldi(Basis(Space(4, np.dtype("f8")), 4)),
+    )
     arnoldi.start(np.ones(4), 2)
     assert arnoldi.expand(A) == [1.5, 0.5] and arnoldi.expand(A) == [0.5, 1.5, 0]
