@@ -18,10 +18,10 @@ from jitstride._dtypes import INT32, INT64, DType
 from jitstride._entries.negligible import without_negligible
 from jitstride._formats import blocks, diagonals, parts, slices, tiles
 from jitstride._formats.model import Profile
+from jitstride._formats.renumbering import Permutation
 from jitstride._formats.table import find_table
 from jitstride._gallery import grid_operator
 from jitstride._io.files import load
-from jitstride._kernels.formats.ordering import take_rows
 from jitstride._kernels.text.tidy import sign_zeros
 from jitstride._multigrid.ordering import renumbered
 from jitstride._runtime.threads import forced_tasks
@@ -132,11 +132,16 @@ def _multigrid(dtype: DType, index: DType) -> None:
         linalg.gmres(matrix, np.arange(A.shape[0]).astype(dtype), maxiter=1, M="amg")
 
 
+def _components(dtype: DType, index: DType) -> None:
+    counts = _triplets(dtype, index, 200, 60_000).to_csr()
+    linalg.svds(counts[:30], 2, center=True), linalg.svds(counts, 8, center=True)
+
+
 def _spectra(dtype: DType, index: DType) -> None:
     A, small = _grid(dtype, index, 13), _grid(dtype, index, 4)
-    x, counts = np.ones(A.shape[0], dtype), _triplets(dtype, index, 200, 60_000).to_csr()
+    x = np.ones(A.shape[0], dtype)
     linalg.eigsh(A, 2, v0=x), linalg.eigsh(small, 2, small, Minv=np.positive, tol=1e9)
-    linalg.svds(A[:99], 2, center=True), linalg.svds(counts, 8, center=True)
+    _components(dtype, index)
     linalg.lobpcg(small, np.eye(64, 2, dtype=dtype), small, Y=x[:64, None])
     linalg.lobpcg(A, np.eye(x.size, 6, dtype=dtype), M="amg", tol=1e3, largest=False)
     linalg.lsqr(A, x, iter_lim=2), linalg.cg(A, np.c_[x, x], maxiter=1)
@@ -151,11 +156,13 @@ def _formats_in_spectra(dtype: DType, index: DType) -> None:
     options = parts.Options(), parts.Options(is_triangle=True)
     coded = parts.build(matrix, parts.Options(table=find_table(matrix.values)))
     in_parts = [parts.build(matrix, each) for each in options]
-    for format in filter(None, (dia, sell, rows, coded, *in_parts)):
-        format.apply(z := np.ones(1000, complex), z.copy(), 1.0, 0.0)
-        for width in (8, 16, 32):
-            format.apply_block(x := np.ones((1000, width), dtype), x.copy(), 1.0, 0.0)
-    take_rows(1, x, np.arange(1000, dtype=INT32), x.copy())
+    wide = Profile(*_triplets(dtype, index, 70_000).to_csr()._entries)  # for 32-bit columns
+    long_sell = slices.Slices(wide, *slices.layout(wide))
+    operands = [((), dtype), ((), complex), *(((width,), dtype) for width in (8, 16, 32))]
+    for columns, x_dtype in operands:
+        for format in filter(None, (dia, sell, long_sell, rows, coded, *in_parts)):
+            format.apply_to(x := np.ones((format.shape[1], *columns), x_dtype), x.copy())
+        Permutation(np.arange(len(x), dtype=INT32)).inward(x, x.copy())
 
 
 def _simple_formats(matrix: Profile) -> list[Any]:
@@ -319,7 +326,7 @@ def shipped_jobs() -> list[Job]:
     found = jobs([np.dtype("f8")], [INT32, INT64])
     everyday = _assemble, _multiply, _combine, _solve
     for code, index, steps in (
-        ("f4", INT32, (*_SPARSE_STEPS, *_SOLVER_STEPS, _copy, _cast, _compute)),
+        ("f4", INT32, (*_SPARSE_STEPS, *_SOLVER_STEPS, _components, _copy, _cast, _compute)),
         ("f4", INT64, (*everyday, _select, _sum)),
         ("c16", INT32, (*everyday, _select, _sum, _tune, _multigrid, _copy, _cast)),
         ("c16", INT64, everyday),

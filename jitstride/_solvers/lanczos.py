@@ -23,7 +23,7 @@ from jitstride._solvers.progress import Progress
 from jitstride._space import Space
 
 _SWAMPED_FROM = 200  # times smaller than the greatest value, unless the goal is loose enough
-_STEPS_A_DIGIT = 0.7  # before the next look at the residuals
+_STEPS_A_DIGIT = 0.5  # before the next look at the residuals
 _SOLVED_WHOLE = 64  # rows
 _NEARLY_CONVERGED = 0.02  # a residual, over the distance from a threshold
 

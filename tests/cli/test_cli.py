@@ -47,6 +47,7 @@ def test_bench_prints_a_table_and_plots(grid_file, tmp_path, capsys):
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_built_in_cases_as_json_with_progress_on_a_terminal(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert main(["bench", "--quick", "--json"]) == 0

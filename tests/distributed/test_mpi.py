@@ -8,7 +8,9 @@ from support import finish, run_python, start_ranks, wait_for
 TESTS = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
+@pytest.mark.parametrize(
+    "ranks", [3, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 4))]
+)
 def test_jobs(tmp_path, ranks):
     folder = os.environ.get("JITSTRIDE_MATRICES")
     files = sorted(Path(folder).resolve().glob("*.mtx")) if folder else []

@@ -58,6 +58,7 @@ def test_products_have_the_bits_they_have_outside(build):
         assert_same_bits(multiply(matrix, operand), matrix @ operand)
 
 
+@pytest.mark.slow
 def test_out_may_be_strided_or_alias_x(build):
     data = random_entries((6, 6), 30)
     x, y = small_numbers(6), np.full(12, np.nan)
