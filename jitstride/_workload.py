@@ -158,7 +158,7 @@ def _formats_in_spectra(dtype: DType, index: DType) -> None:
     in_parts = [parts.build(matrix, each) for each in options]
     wide = Profile(*_triplets(dtype, index, 70_000).to_csr()._entries)  # for 32-bit columns
     long_sell = slices.Slices(wide, *slices.layout(wide))
-    operands = [((), dtype), ((), complex), *(((width,), dtype) for width in (8, 16, 32))]
+    operands = [((), dtype), ((), np.dtype(complex)), *(((width,), dtype) for width in (8, 16, 32))]
     for columns, x_dtype in operands:
         for format in filter(None, (dia, sell, long_sell, rows, coded, *in_parts)):
             format.apply_to(x := np.ones((format.shape[1], *columns), x_dtype), x.copy())

@@ -98,6 +98,11 @@ def test_gmres_with_multigrid():
     assert info == 0 and np.allclose(matrix.to_scipy() @ x, b)
 
 
+def test_eigenvalues():
+    found = js.linalg.eigsh(js.sparse.diags_array(np.arange(80.0)), 2, return_eigenvectors=False)
+    assert np.allclose(found, [78, 79])
+
+
 def test_files(A, tmp_path):
     js.save(tmp_path / "a.mtx", A)
     assert_same(js.load(tmp_path / "a.mtx").values, CANONICAL.data)

@@ -116,6 +116,7 @@ def check_products(operator, dense):
 
 
 @pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.sweep
 def test_vectors_blocks_and_adjoints(name):
     operator, dense = OPERATORS[name]()
     check_products(operator, dense)

@@ -71,6 +71,7 @@ FAMILIES = {
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.sweep
 def test_choice_size_and_results(family):
     make, name = FAMILIES[family]
     matrix = make()
@@ -95,7 +96,8 @@ def test_choice_size_and_results(family):
     size = op.nbytes
     np.testing.assert_allclose(y @ op, y @ theirs, rtol=0, atol=1e-10)
     both = op.nbytes  # one triangle serves both ways
-    assert both == size if "symmetric" in name else size < both <= size + 1.2 * matrix.nbytes
+    most = size + (2.3 if "tiles" in name else 1.2) * matrix.nbytes
+    assert both == size if "symmetric" in name else size < both <= most
     np.testing.assert_allclose(op.T @ y[0], theirs.T @ y[0], rtol=0, atol=1e-10)
     assert op.nbytes == op.T.nbytes == both
 

@@ -82,6 +82,7 @@ def test_every_format_is_under_test():
 
 @pytest.mark.parametrize("name", BUILDERS)
 @given(data=entries().filter(lambda data: data.values.size))
+@pytest.mark.sweep
 def test_any_small_matrix(name, tasks, data):
     for matrix in (data.scipy(), sp.kron(data.scipy(), np.ones((3, 3)), "csr")):
         if matrix.nnz:
@@ -105,6 +106,7 @@ def test_large_matrices_and_the_same_bits_for_any_split(name, order):
 
 @pytest.mark.parametrize("name", BUILDERS)
 @pytest.mark.parametrize("pair", ["f4 f4", "f4 f8", "f8 c16", "c16 c16"])
+@pytest.mark.sweep
 def test_other_dtypes(name, pair):
     dtype, x_dtype = pair.split()
     blocked, constant = cases.grid_operator(5, True, 3), cases.grid_operator(9, constant=True)

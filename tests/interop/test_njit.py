@@ -50,6 +50,7 @@ def test_index_arrays_cannot_be_written():
         corrupt(random_entries((3, 4), 9).csr())
 
 
+@pytest.mark.sweep
 def test_products_have_the_bits_they_have_outside(build):
     data = random_entries((900, 800), 200_000, order="hub")._replace(values=noise(200_000))
     matrix, x = build(data), noise(1600)
@@ -69,12 +70,14 @@ def test_out_may_be_strided_or_alias_x(build):
     assert_same(x, expected)
 
 
+@pytest.mark.sweep
 def test_scaling(build):
     data, x, y = random_entries((6, 6), 30), small_numbers(6), np.ones(6, "c16")
     numba.njit(lambda A, x, y: A.mv(x, out=y, alpha=2, beta=1j))(build(data), x, y)
     assert_same(y, 2 * (data.dense() @ x) + 1j)
 
 
+@pytest.mark.sweep
 def test_shapes_and_types_are_checked(build):
     matrix, y = build(random_entries((3, 4), 9)), np.ones(3)
     with pytest.raises(ValueError, match="columns"):
@@ -88,6 +91,7 @@ def test_shapes_and_types_are_checked(build):
     assert y.tolist() == [1, 1, 1]
 
 
+@pytest.mark.sweep
 def test_exact_duplicates_are_not_promoted_apart():
     matrix = js.CSRTensor([0, 2], [0, 0], [True, True], (1, 1))
     with pytest.raises(ValueError, match="coalesce"):

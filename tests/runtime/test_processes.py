@@ -96,6 +96,7 @@ def test_start_method_can_be_set_after_first_use_and_spawn_works(run):
 
 
 @pytest.mark.parametrize("run", ["omp", "workqueue", "tbb"], indirect=True)
+@pytest.mark.slow
 def test_python_threads_share_a_matrix_beside_a_users_prange(run):
     run("""
         import numba

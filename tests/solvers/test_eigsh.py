@@ -94,6 +94,7 @@ def test_a_renumbered_mesh_and_the_same_bits_for_any_split():
 @pytest.mark.parametrize(
     "kind", ["complex", "float32", "integer", "operator", "dense", "optimized"]
 )
+@pytest.mark.sweep
 def test_other_kinds_of_matrix(kind):
     A, values = box(48, 47) if kind != "dense" else box(12, 11)
     given = {

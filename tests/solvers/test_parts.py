@@ -72,7 +72,7 @@ def check_factorisation(arnoldi, dense):
 def test_the_factorisation_holds_through_thick_restarts(dtype, tasks):
     dense = noise((300, 300), dtype) / 50 + np.diag(np.linspace(0, 1, 300) ** 20 * 9)
     A, space = as_operator(dense, "A"), Space(300, dense.dtype)
-    arnoldi = Arnoldi(Basis(space, 40 + 1))
+    arnoldi = Arnoldi(Basis(space, 41))
     arnoldi.start(v := noise(300, dtype), space.norm(v))
     for _ in range(4):
         while arnoldi.steps < 40:

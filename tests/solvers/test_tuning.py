@@ -33,6 +33,7 @@ def mesh():
     return shuffled(cases.grid_operator(44, corners=True))
 
 
+@pytest.mark.sweep
 def test_only_long_solves_tune_and_any_split_gives_the_same_bits(name, mesh, chosen):
     solve, b, results = getattr(js.linalg, name), noise(mesh.shape[0]), []
     if name == "gmres":  # so that `maxiter` counts steps
@@ -54,6 +55,7 @@ def test_a_short_solve_does_not_pay_for_renumbering(name, mesh, chosen):
 
 
 @pytest.mark.parametrize("kind", ["none", "jacobi", "function", "matrix"])
+@pytest.mark.sweep
 def test_callbacks_and_preconditioners_see_the_callers_order(name, mesh, kind):
     op, theirs = mesh.optimize(), mesh.to_scipy()
     assert op.format.startswith("renumbered")

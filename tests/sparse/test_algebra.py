@@ -36,6 +36,7 @@ def test_sum_of_complex_infinities():
 
 @pytest.mark.parametrize("dtypes", DTYPE_PAIRS, ids="-".join)
 @given(data=st.data())
+@pytest.mark.sweep
 def test_sums_of_matrices(dtypes, data):
     a = data.draw(entries(dtypes[0]))
     b = data.draw(entries(dtypes[1], shape=a.shape))
@@ -52,6 +53,7 @@ def test_sums_of_matrices(dtypes, data):
 
 @pytest.mark.parametrize("dtypes", DTYPE_PAIRS, ids="-".join)
 @given(data=st.data())
+@pytest.mark.sweep
 def test_products_of_matrices(dtypes, data):
     a = data.draw(entries(dtypes[0]))
     b = data.draw(entries(dtypes[1], shape=(a.shape[1], data.draw(extents))))

@@ -106,6 +106,7 @@ def check_reductions(A, D):
 @pytest.mark.parametrize("count", [1, 3])
 @given(data=st.data())
 @settings(max_examples=3 * settings().max_examples)
+@pytest.mark.sweep
 def test_chains(count, data):
     start = data.draw(entries())
     if data.draw(st.booleans()):
@@ -121,6 +122,7 @@ def test_chains(count, data):
 
 
 @pytest.mark.parametrize("order", ["shuffled", "banded", "sorted hub"])
+@pytest.mark.sweep
 def test_large_matrices(order, tasks):
     """These have many spans and blocks, so they reach groups, owners and NumPy's loops."""
     data = random_entries((900, 1100), 150_000, order=order)

@@ -96,12 +96,14 @@ def check_conversions(data):
 
 @pytest.mark.parametrize("dtype", VALUE_DTYPES)
 @given(data=entries())
+@pytest.mark.sweep
 def test_every_value_dtype(dtype, data):
     check_conversions(data._replace(values=(data.values * 40).astype("i8").astype(dtype)))
 
 
 @pytest.mark.parametrize("index_dtype", INDEX_DTYPES)
 @given(data=entries())
+@pytest.mark.sweep
 def test_every_index_dtype(index_dtype, tasks, data):
     check_conversions(
         data._replace(rows=data.rows.astype(index_dtype), cols=data.cols.astype(index_dtype))

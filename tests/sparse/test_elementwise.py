@@ -38,6 +38,7 @@ def test_comparisons_with_scalars(A):
         (np.array([True, False]), [True, 0, 2]),
     ],
 )
+@pytest.mark.sweep
 def test_comparisons_are_numpys(values, numbers):
     A = js.CSRTensor([0, values.size], np.arange(values.size, dtype="i4"), values, (1, 9))
     for comparison in COMPARISONS if values.dtype == "f4" else (operator.gt, operator.ne):

@@ -164,12 +164,14 @@ def check_products(data, x_dtype):
 
 @pytest.mark.parametrize("dtype", VALUE_DTYPES)
 @given(data=entries())
+@pytest.mark.sweep
 def test_every_value_dtype(dtype, data):
     check_products(data._replace(values=small_numbers(data.values.size, dtype)), dtype)
 
 
 @pytest.mark.parametrize("pair", ["? f8", "u1 i1", "f2 f4", "i4 f4", "f4 c16", "c8 f8", "i1 f2"])
 @given(data=entries())
+@pytest.mark.sweep
 def test_promotion(pair, data):
     dtype, x_dtype = pair.split()
     values = small_numbers(data.values.size, dtype)
@@ -205,6 +207,7 @@ def test_nan_and_infinity_spread_as_in_scipy(tasks, data, special, at):
         *(("f8", "c16", 3), ("c8", "c8", 5), ("?", "?", 5), ("i1", "i1", 5), ("f2", "f2", 5)),
     ],
 )
+@pytest.mark.sweep
 def test_blocks(dtype, x_dtype, width):
     data = random_entries((70, 50), 900, dtype)
     dense, x, y = (

@@ -24,6 +24,7 @@ def test_shapes_and_numpys_functions():
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "f2", "c8"])
+@pytest.mark.sweep
 def test_other_dtypes(dtype):
     data = random_entries((4, 9), 60, dtype)  # so full that some lines have no absent entry
     data = data._replace(values=data.values * 40 if dtype == "i1" else data.values)

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 import jitstride as js
 from jitstride import _gallery as cases
 from jitstride._entries import spgemm
+from jitstride._runtime.threads import forced_tasks
 from support import assert_canonical, assert_same, forms, noise, random_entries, small_numbers
 
 
@@ -53,8 +54,9 @@ def check_product(name, dtype):
 
 
 @pytest.mark.parametrize("name", FACTORS)
-def test_each_kind_of_row(name, tasks):
-    check_product(name, "f8")
+def test_each_kind_of_row(name):
+    with forced_tasks(7):
+        check_product(name, "f8")
 
 
 @pytest.mark.slow

@@ -57,6 +57,7 @@ def test_unsigned_results_go_back_where_they_came_from():
         (lambda v, s: v * s, "c8"),
     ],
 )
+@pytest.mark.sweep
 def test_bytes_beside_single_precision(f, dtype):
     v, s = np.uint8([255, 200, 0]), np.full(3, 0.5, dtype)
     assert js.elementwise(f, v, s).tolist() == f(v.astype(int), s).tolist()
