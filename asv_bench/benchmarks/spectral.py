@@ -91,5 +91,5 @@ class Spectral:
 
     @unit("times SciPy's speed")
     def track_speedup(self, *_):
-        """Target when large: 1.2 for `svds` on a graph, and 2.5 for the rest."""
+        """Target when large: 1.2 for `svds` on a graph, 1.8 for `lsqr`, and 2.5 for the rest."""
         return slowdown(peer(lambda: self.theirs), self.ours, rounds=1)
