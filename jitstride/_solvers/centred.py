@@ -34,6 +34,10 @@ class LessRankOne(Operator):
 
     apply_block = apply
 
+    def subtracted_norm(self) -> float:
+        """Return the norm of the outer product."""
+        return self._spaces[0].norm(self.left) * self._spaces[1].norm(self.right)
+
     def adjoint(self) -> Operator:
         return LessRankOne(self.base.adjoint(), self.right, self.left)
 

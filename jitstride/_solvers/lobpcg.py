@@ -43,10 +43,18 @@ class _Iteration:
 
     def _measure(self) -> bool:
         subspace, k, eps = self._subspace, self._k, self._subspace.eps
-        self.norms, values = subspace.residual_norms(), subspace.values
+        self.norms, values = (
+            subspace.unit * subspace.residual_norms(),
+            subspace.unit * subspace.values,
+        )
+        self.values = values
         if not np.isfinite(self.norms).all():
             raise ValueError("a product with A, B or M holds NaN or infinity")
-        self._floor = _ROUNDING * eps * max(subspace.gain, abs(values).max() * subspace.weight)
+        self._floor = (
+            _ROUNDING
+            * eps
+            * max(subspace.unit * subspace.gain, abs(values).max() * subspace.weight)
+        )
         self.bounds = np.full(values.size, self._tol)
         if self._tol is None:
             relative = eps**0.4 * abs(values) * subspace.weight
@@ -57,7 +65,7 @@ class _Iteration:
         return bool(is_settled and (self.norms[:k] <= self.bounds[:k]).all())
 
     def _record(self, step: int) -> None:
-        for found, history in zip((self._subspace.values, self.norms), self.history, strict=True):
+        for found, history in zip((self.values, self.norms), self.history, strict=True):
             history.append(found[: self._k].copy())
         if self._is_verbose:
             print(f"lobpcg: step {step}, greatest residual {self.norms[: self._k].max():.3g}")
@@ -197,7 +205,7 @@ def lobpcg(
         subspace.begin(_own_copy(start, "X", (noise := Noise()).fill(block)), noise)
         iteration = _Iteration(subspace, k, tol, verbosityLevel > 0)
         cause = iteration.run(limit, refresh_steps)
-    values, vectors = subspace.values[:k].astype(real_dtype(dtype)), gathered(block[:, :k])
+    values, vectors = iteration.values[:k].astype(real_dtype(dtype)), gathered(block[:, :k])
     if cause:
         message = failure("lobpcg", cause, iteration.norms[:k], iteration.bounds[:k])
         raise ConvergenceError(message, values, vectors, iteration.norms[:k])

@@ -13,6 +13,7 @@ from jitstride._copy.fresh import new_array
 from jitstride._kernels import Array
 from jitstride._operator import Operator
 from jitstride._solvers import tall
+from jitstride._solvers.composed import unit_for
 from jitstride._solvers.noise import Noise
 from jitstride._solvers.tuned import Tuned
 
@@ -40,7 +41,7 @@ class Subspace:
     """`masses` is B as given and as tuned. `sizes` are about the norms of A and B.
 
     For a vector of unit length with respect to B, `gain` is about that of its image under A, were
-    it random, and `weight` that under B.
+    it random, and `weight` that under B. A is divided by `unit`, so that squares stay in range.
     """
 
     def __init__(
@@ -53,7 +54,8 @@ class Subspace:
         self._tuned, self._masses, self._sign = tuned, masses, -1 if is_top else 1
         self.rows = self.dimension = tuned.space.size
         self.eps, self.weight = float(np.finfo(tuned.space.dtype).eps), math.sqrt(sizes[1])
-        self.gain, self._least = sizes[0] / (self.weight or 1), self.eps**0.6
+        self.unit = unit_for(sizes[0], tuned.space.dtype)
+        self.gain, self._least = sizes[0] / self.unit / (self.weight or 1), self.eps**0.6
         self._fixed: tuple[Array, Array] | None = None
 
     def _weighed(self, block: Array, out: Array) -> Array:
@@ -104,7 +106,7 @@ class Subspace:
         self.refresh()
 
     def _multiply(self, which: int, matrix: Operator, mass: Operator | None) -> None:
-        matrix.apply_block(self._s[which], self._as[which], 1.0, 0.0)
+        matrix.apply_block(self._s[which], self._as[which], 1 / self.unit, 0.0)
         if mass:
             mass.apply_block(self._s[which], self._bs[which], 1.0, 0.0)
 
@@ -146,7 +148,7 @@ class Subspace:
         """Precondition those residuals, and find the best vectors in all three blocks."""
         w, width = self._s[W], self._width
         if self._tuned.preconditioner:
-            self._tuned.preconditioner.apply_block(self._as[W], w, 1.0, 0.0)
+            self._tuned.preconditioner.apply_block(self._as[W], w, self.unit, 0.0)
         else:
             copy_into(w, self._as[W])
         tall.combine(self._s[:W], -tall.gram(self._bs[:W], w), w, adds=True)

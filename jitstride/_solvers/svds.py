@@ -218,7 +218,10 @@ def svds(  # type: ignore[misc]
     progress.allow(10 * side)
     with keeping_scratch():
         matrix = matrix.prepared(wide)
-        matrix = centred(matrix, wide) if center else matrix
+        cancelled = 0.0  # the rounding errors of the means, which the result cannot be free of
+        if center:
+            matrix = less_means = centred(matrix, wide)
+            cancelled = _NOISE * float(np.finfo(wide).eps) * less_means.subtracted_norm()
         pair = (matrix.adjoint(), matrix) if is_wide else (matrix, matrix.adjoint())
         found = _Decomposition(*pair, wide, noise, progress)
         start = None if start is None else mixed_start(found.domain, start, noise)
@@ -228,7 +231,7 @@ def svds(  # type: ignore[misc]
     u, v = (for_kernel(vectors, dtype) for vectors in ((v, u) if is_wide else (u, v)))
     s, residuals = (found.unit * s).astype(real_dtype(dtype)), found.unit * residuals
     vh, bound = (v.conj() if dtype.kind == "c" else v).T, (tol + found.floor) * found.norm
-    bound = found.unit * (bound + 2 * found.zero)
+    bound = found.unit * (bound + 2 * found.zero) + cancelled
     if not (found.has_converged and (residuals <= bound).all()):
         cause = "lost accuracy" if found.has_converged else "reached maxiter"
         raise ConvergenceError(failure("svds", cause, residuals, bound), s, (u, vh), residuals)

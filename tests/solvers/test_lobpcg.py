@@ -30,6 +30,13 @@ def test_the_default_goal_allows_for_huge_values():
     np.testing.assert_allclose(lobpcg(A, noise((3000, 2)))[0], [1e12, 5e11])
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+@pytest.mark.parametrize("M", [None, "jacobi"])
+def test_any_scale(scale, M):
+    values, vectors = lobpcg(diagonal(100) * scale, noise((100, 2)), M=M, largest=False)
+    assert_eigenpairs(diagonal(100), (values / scale, vectors), [1, 2], 1e-6)
+
+
 def test_a_goal_beyond_float32():
     with pytest.raises(ConvergenceError, match="stalled") as caught:
         lobpcg(diagonal(40, "f4"), noise((40, 3), "f4"), tol=1e-10, largest=False)

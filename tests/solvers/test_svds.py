@@ -72,6 +72,10 @@ def test_principal_components_by_blocks(dtype, is_wide):
     assert_triplets(dense, found, singular_values(dense)[-10:], 4e-4 if dtype == "f4" else 2e-8)
 
 
+def test_constant_columns_have_no_components():
+    assert svds(js.CSRTensor.from_dense(np.full((80, 70), 0.1)), 2, center=True)[1].max() < 1e-13
+
+
 def test_more_copies_than_a_block_has_columns():
     block = noise((400, 40))
     A, values = js.from_scipy(sp.block_diag([block] * 7)), singular_values(block)
