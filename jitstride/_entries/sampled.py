@@ -7,9 +7,9 @@ from jitstride._copy import converted
 from jitstride._copy.fresh import empty
 from jitstride._dtypes import accumulator_dtype
 from jitstride._entries.entries import Entries
-from jitstride._entries.locality import CACHED_BYTES, scatters_rows
+from jitstride._entries.locality import CACHED_BYTES
 from jitstride._entries.panels import rows_ahead
-from jitstride._entries.pattern import Pattern
+from jitstride._entries.pattern import CsrPattern, Pattern
 from jitstride._kernels import Array
 from jitstride._kernels.sparse.sampled import sampled_kernel
 from jitstride._runtime.threads import tasks_for
@@ -22,7 +22,7 @@ def sampled_product(pattern: Pattern, left: Array, right: Array) -> Entries:
     dtype = np.promote_types(left.dtype, right.dtype)
     out = empty(pattern.nnz, accumulator_dtype(dtype))
     left, right = for_kernel(left, out.dtype), for_kernel(right, out.dtype)
-    is_scattered = not pattern.is_compressed or scatters_rows(pattern.arrays[1], len(right))
+    is_scattered = not isinstance(pattern, CsrPattern) or pattern.is_scattered
     ahead = 0
     if is_scattered and left.nbytes + right.nbytes > CACHED_BYTES:
         ahead = rows_ahead(right.shape[1] * right.itemsize)

@@ -13,12 +13,10 @@ from jitstride._runtime.scratch import scratch
 _SAFE_POWERS = 8  # of an operator's size fit a dtype's range
 
 
-def unit_for(size: float, dtype: DType) -> float:
+def unit_for(size: float, dtype: DType, powers: int = _SAFE_POWERS) -> float:
     """Return 1; or, where powers of a size would leave a dtype's range, a power of two near it."""
     exponent, top = math.frexp(size)[1], np.finfo(dtype).maxexp
-    return (
-        2.0 ** max(2 - top, min(top - 2, exponent)) if abs(exponent) > top // _SAFE_POWERS else 1.0
-    )
+    return 2.0 ** max(2 - top, min(top - 2, exponent)) if abs(exponent) > top // powers else 1.0
 
 
 class Composed(Operator):

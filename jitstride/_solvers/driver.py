@@ -17,6 +17,7 @@ from jitstride._copy.fresh import new_array
 from jitstride._kernels import Array, vector
 from jitstride._operator import Use
 from jitstride._runtime.scratch import keeping_scratch
+from jitstride._solvers.composed import unit_for
 from jitstride._solvers.jacobi import Diagonal
 from jitstride._solvers.system import System
 
@@ -71,11 +72,10 @@ def _normalize(system: System, r: Array, norm: float) -> float:
 def _balance(system: System, r: Array) -> None:
     """Precondition by a power of two if the matrix is so large or small that squares of its
     products would leave the dtype's range. `r` is a residual whose norm is about 1."""
-    gain, top = system.space.image_norm(system.tuned.matrix, r), np.finfo(r.dtype).maxexp
-    exponent = math.frexp(gain)[1] if math.isfinite(gain) else top
-    if abs(exponent) > top // _SAFE_POWERS:
-        factor = 2.0 ** -max(2 - top, min(top - 2, exponent))
-        system.tuned.preconditioner = Diagonal(np.full_like(r, factor))
+    gain = system.space.image_norm(system.tuned.matrix, r)
+    gain = gain if math.isfinite(gain) else float(np.finfo(r.dtype).max)
+    if (unit := unit_for(gain, r.dtype, _SAFE_POWERS)) != 1:
+        system.tuned.preconditioner = Diagonal(np.full_like(r, 1 / unit))
 
 
 class _Run:

@@ -141,8 +141,7 @@ def expm_multiply(
     """
     with inputs.agreeing(A) as shared:
         size, block = (matrix := as_square_operator(A)).shape[0], as_ndarray(B, "B")
-        if not 1 <= block.ndim <= 2 or len(block) != size:
-            raise ValueError(f"B has shape {block.shape}, expected ({size},) or ({size}, k)")
+        inputs.checked_columns(block, "B", size)
         t, given_times = _checked_times(t, start, stop, num, endpoint)
         times = np.ones(1) if given_times is None else given_times
         shared += block.shape[1:], t, times.tolist()

@@ -112,11 +112,11 @@ class Stepper:
                 tall.scale_columns(self.state, 2.0**part)
             left = left - part
 
-    def _are_tiny(self) -> Array:
+    def _are_tiny(self, norms: Array) -> Array:
         copy_into(self.spare, self.state)
         if self.spare.dtype.char in "dD":
             tall.scale_columns(self.spare, np.full(self.spare.shape[1], 2.0**600))
-        return (self.norms(self.state) == 0) & (self.norms(self.spare) > 0)
+        return (norms == 0) & (self.norms(self.spare) > 0)
 
     def _balance(self, exponents: Array) -> Array:
         """Bring the columns' norms near 1, add that change to their exponents, and return them."""
@@ -124,7 +124,7 @@ class Stepper:
             norms = self.norms(self.state)
             change = np.where(norms == math.inf, 512, np.frexp(norms)[1])
             if self.state.ndim > 1 and not norms.all():  # its squares may have underflowed
-                change[self._are_tiny()] = -512
+                change[self._are_tiny(norms)] = -512
             if not (change := change * (abs(change) > 16)).any():
                 break
             self._scale(-change)
