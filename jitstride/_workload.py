@@ -77,7 +77,7 @@ def _multiply(dtype: DType, index: DType) -> None:
         matrix @ np.ones(matrix.shape[1], dtype)
     for matrix in (A := _grid(dtype, index), A.T, A.to_coo()):
         matrix.mv(x := np.ones(A.shape[1], dtype), out=x.copy(), alpha=2, beta=1)
-    for width in _WIDTHS if dtype.char == "d" else _WIDTHS[3:]:
+    for width in _WIDTHS:
         A @ np.ones((A.shape[1], width), dtype)
     A.T @ np.ones((A.shape[1], 2), dtype)
 

@@ -22,7 +22,7 @@ _MIN_WORKSPACE_BYTES = 256 << 20
 _SCRATCH_GAP = KEY_PADDING + 1024  # items; prefetchers would share closer rows between cores
 _MOST_PREFETCHED, _MOST_MARKS = 128, 8  # entries of a row of the right factor
 _SAMPLED_ROWS, _STACKED_FROM_ROWS = 256, 4096
-_LANES = 4
+_LANES, _SHIFTED_ROWS = 4, 32  # the most rows in a stack
 _LEAST_IN_NODES, _LEAST_ON_GRIDS = 0.4, 0.7  # shares of the rows that are like the next
 _NO_FLAGS = np.empty(0, bool)
 _HYPERSPARSE_COLS = 8  # for each entry; beyond this, renumbering costs less than the marks
@@ -66,7 +66,7 @@ def _stacks(a: Pair, b: Pair, dtype: DType) -> spgemm.Stacks:
         if min(_share_alike(a, 1), _share_alike(b, 1)) > _LEAST_ON_GRIDS:
             is_alike = _alike(a, 1)
             is_same = a[0] is b[0] and a[1] is b[1]
-            return _LANES, 1, is_alike, is_alike if is_same else _alike(b, 1)
+            return _SHIFTED_ROWS, 1, is_alike, is_alike if is_same else _alike(b, 1)
     return 1, 0, _NO_FLAGS, _NO_FLAGS
 
 
@@ -102,18 +102,21 @@ def multiply(left: Entries, right: Entries, work: Array | None = None) -> Entrie
     require_memory(nnz * entry_bytes, f"a product of {nnz} entries")
     tasks = max(1, min(tasks, budget // (1 + longest * entry_bytes)))
     cols, sums = empty(nnz, b[1].dtype), empty(nnz * run, summed_in)
+    result = indptr, cols, sums
+
+    def rooms(items: int, like: Array) -> Array:
+        return np.empty((tasks, items + _SCRATCH_GAP), like.dtype)
+
+    bits = np.zeros((tasks, bit_words(width)), np.int64)
     if run > 1:
-        parts = cols, sums, indptr, indptr
-        scratch = tuple(np.empty((tasks, longest * run + _SCRATCH_GAP), a.dtype) for a in parts)
-        spgemm.fill_runs_kernel(run)(tasks, a, b, shared, scratch, (indptr, cols, sums))
+        scratch = tuple(rooms(longest * run, like) for like in (cols, sums, indptr, indptr))
+        spgemm.fill_runs_kernel(run)(tasks, a, b, shared, scratch, result)
+    elif shift:
+        spgemm.fill_shifted(tasks, a, b, shared, stacks, (rooms(longest, cols), bits), result)
     else:
         slots = width if spgemm.DENSE_FROM * longest >= width else longest
-        scratch = (
-            np.empty((tasks, longest + _SCRATCH_GAP), cols.dtype),
-            np.empty((tasks, slots * lanes + _SCRATCH_GAP), summed_in),
-            np.zeros((tasks, bit_words(width)), np.int64),
-        )
-        spgemm.fill_kernel(lanes, shift)(tasks, a, b, shared, stacks, scratch, (indptr, cols, sums))
+        scratch = rooms(longest, cols), rooms(slots * lanes, sums), bits
+        spgemm.fill_kernel(lanes)(tasks, a, b, shared, stacks, scratch, result)
     pattern = CsrPattern(indptr, cols if used_cols is None else used_cols[cols], shape, True)
     if right.values.ndim > 1:
         sums = sums.reshape(nnz, run)

@@ -20,11 +20,11 @@ def random_csr(shape, count, **options):
 
 
 FACTORS = {
-    "shifted rows": lambda: (A := cases.grid_operator(17), A, (4, 1)),
+    "shifted rows": lambda: (A := cases.grid_operator(17), A, (32, 1)),
     "shifted rows, with flaws": lambda: (
         cases.grid_operator(17, True),
         cases.grid_operator(17) + random_csr((4913, 4913), 200),
-        (4, 1),
+        (32, 1),
     ),
     "nodes of 3": lambda: (A := cases.grid_operator(12, False, 3), A, (4, 0)),
     "nodes of 5, dense rows": lambda: (

@@ -11,7 +11,17 @@ from typing import Any
 import numpy as np
 
 from jitstride._kernels import Array, Csr
-from jitstride._kernels.simd.scalars import free, get, heap_array, madd, offset, put, zero
+from jitstride._kernels.simd.memory import prefetch, prefetch_stream
+from jitstride._kernels.simd.scalars import (
+    free,
+    get,
+    heap_array,
+    madd,
+    offset,
+    put,
+    stack_array,
+    zero,
+)
 from jitstride._kernels.sparse.spmv import store_scaled
 from jitstride._kernels.split import even_share, row_share
 from jitstride._runtime.jit import inline, kernel, serial
@@ -19,6 +29,7 @@ from jitstride._runtime.jit import inline, kernel, serial
 TILE_BITS = 16
 TILE_MASK = (1 << TILE_BITS) - 1
 MAX_BUCKETS = 4096  # entries are ordered only by bucket of columns, which takes a single pass
+_BATCH, _AHEAD = 8, 128  # entries
 
 
 @serial
@@ -74,12 +85,35 @@ def fill_tiles(
 def tiled_product_kernel(is_weighted: bool) -> kernel:
     """y = alpha A x + beta y. Unless weighted, every entry is `values[0]`."""
 
+    @inline
+    def add_entry(sums: Array, positions: Array, values: Array, k: int, item: Any) -> None:
+        row = offset(positions, k) >> TILE_BITS
+        put(sums, row, madd(get(sums, row), get(values, k * is_weighted), item))
+
+    @inline
+    def add_tile(sums: Array, positions: Array, values: Array, x: Array, k: int, end: int) -> None:
+        """Within a bucket x is read in no order, which the hardware cannot prefetch."""
+        items = stack_array(_BATCH, x)
+        while k + _BATCH <= min(end, positions.size - _AHEAD):
+            prefetch_stream(positions, k, _BATCH)
+            if is_weighted:
+                prefetch_stream(values, k, _BATCH)
+            for j in range(_BATCH):
+                put(items, j, get(x, offset(positions, k + j) & TILE_MASK))
+                prefetch(x, offset(positions, k + j + _AHEAD) & TILE_MASK)
+            for j in range(_BATCH):
+                add_entry(sums, positions, values, k + j, get(items, j))
+            k += _BATCH
+        while k < end:
+            add_entry(sums, positions, values, k, get(x, offset(positions, k) & TILE_MASK))
+            k += 1
+
     @kernel
     def tiled_product(
         task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any
     ) -> None:
         tops, starts, positions, values, workspace = arrays
-        panels, sums, only_value = tops.size - 1, workspace[task], get(values, 0)
+        panels, sums = tops.size - 1, workspace[task]
         tiles = (starts.size - 1) // panels
         first, stop = even_share(task, tasks, panels)
         for panel in range(first, stop):
@@ -88,11 +122,8 @@ def tiled_product_kernel(is_weighted: bool) -> kernel:
                 put(sums, row, zero(sums))
             for tile in range(tiles):
                 at = panel * tiles + tile
-                for k in range(get(starts, at), get(starts, at + 1)):
-                    value = get(values, k) if is_weighted else only_value
-                    row = offset(positions, k) >> TILE_BITS
-                    col = (tile << TILE_BITS) + (offset(positions, k) & TILE_MASK)
-                    put(sums, row, madd(get(sums, row), value, get(x, col)))
+                across = x[tile << TILE_BITS :]
+                add_tile(sums, positions, values, across, get(starts, at), get(starts, at + 1))
             for row in range(height):
                 store_scaled(y, top + row, get(sums, row), alpha, beta)
 

@@ -15,6 +15,7 @@ from jitstride._kernels.simd.memory import prefetch, prefetch_stream
 from jitstride._kernels.simd.scalars import (
     either,
     get,
+    madd,
     offset,
     put,
     stack_array,
@@ -27,7 +28,7 @@ from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
 
 _AHEAD = 16  # entries of A
-_STREAMED = 32  # entries, about those of a stack
+_ROWS_AHEAD, _STREAMED = 128, 16
 _LINE = 8  # entries of B
 DENSE_FROM = 4  # a row with one in so many of all columns is summed in place
 
@@ -64,6 +65,15 @@ def _are_alike(cols: Array, row: tuple[int, int], earlier: tuple[int, int], shif
     for k in range(start, end):
         differs |= offset(cols, k) - offset(cols, k - distance) != shift
     return not differs
+
+
+@inline
+def _prefetch_stack(indptr: Array, items: Array, row: int, height: int) -> None:
+    """Prefetch what follows a stack. A grid has too many streams for the hardware."""
+    for i in range(row, row + height, _STREAMED):
+        prefetch(indptr, i + _ROWS_AHEAD)
+    for k in range(offset(indptr, row), offset(indptr, row + height), _STREAMED):
+        prefetch_stream(items, k, _STREAMED)
 
 
 @kernel
@@ -111,11 +121,14 @@ def count_product(
     row, stop = row_share(task, tasks, shared[0], ROW_COST)
     while row < stop:
         own, earlier, length = row_range(a_indptr, row), (0, 0), 0
+        height = _stack_height(a_cols, own, row, stop, stacks)
         for k in range(own[0], own[1]):
             if length == last_row_with.size:
                 break
             if shared[2]:
                 _prefetch_rows(a_cols, k, b, last_row_with, shared)
+            elif stacks[1]:
+                _prefetch_stack(b_indptr, b_cols, offset(a_cols, k), height)
             j, end = terms = row_range(b_indptr, offset(a_cols, k))
             if (stacks[0] > 1) & (stacks[1] == 0) and _are_alike(b_cols, terms, earlier, 0):
                 continue
@@ -125,39 +138,27 @@ def count_product(
                 put(last_row_with, col, ~row)
                 j += 1
             earlier = terms
-        for _ in range(_stack_height(a_cols, own, row, stop, stacks)):
+        for _ in range(height):
             row += 1
             put(lengths, row, length)
 
 
 @functools.cache
-def fill_kernel(lanes: int, shift: int) -> kernel:
+def fill_kernel(lanes: int) -> kernel:
     """Return the kernel that fills the columns and values of `c`.
 
-    The rows of a stack are summed as one vector of `lanes`.
+    The rows of a stack, which has no shift, are summed as one vector of `lanes`.
     """
 
     @inline
-    def stacked(values: Array, k: int, step: int, height: int, room: Array) -> Any:
-        for i in range(lanes):
-            put(room, i, get(values, k + min(i, height - 1) * step))
-        return vget(room, 0, lanes)
-
-    @inline
-    def add_term(sums: Array, slot: int, factors: Any, b_values: Array, j: int, step: int) -> None:
-        (a_vector, height, room), total = factors, vget(sums, slot * lanes, lanes)
-        if shift:
-            total = vmadd(total, stacked(b_values, j, step, height, room), a_vector)
-        else:
-            total = vmadd(total, get(b_values, j), a_vector)
-        vput(sums, slot * lanes, total)
+    def add_term(sums: Array, slot: int, factors: Any, value: Any) -> None:
+        vput(sums, slot * lanes, vmadd(vget(sums, slot * lanes, lanes), value, factors))
 
     @inline
     def add_terms(b: Csr, middle: int, factors: Any, room: Any, start: int, length: int) -> int:
         """Return the row's new length. No branch asks whether a column is new: none could guess."""
         (b_indptr, b_cols, b_values), (place_of, found, sums) = b, room
         j, end = row_range(b_indptr, middle)
-        step = end - j
         while j < end:
             col = offset(b_cols, j)
             slot = offset(place_of, col) - 1 - start
@@ -165,7 +166,7 @@ def fill_kernel(lanes: int, shift: int) -> kernel:
             slot = either(is_new, length, slot)
             put(place_of, col, start + slot + 1)
             put(found, length, col)
-            add_term(sums, slot, factors, b_values, j, step)
+            add_term(sums, slot, factors, get(b_values, j))
             j, length = j + 1, length + is_new
         return length
 
@@ -176,7 +177,7 @@ def fill_kernel(lanes: int, shift: int) -> kernel:
         for j in range(first, end):
             col = offset(b_cols, j)
             put(place_of, col, start + 1)
-            add_term(sums, col, factors, b_values, j, end - first)
+            add_term(sums, col, factors, get(b_values, j))
 
     @kernel
     def fill_product(
@@ -199,13 +200,9 @@ def fill_kernel(lanes: int, shift: int) -> kernel:
                     later = _prefetch_rows(a_cols, k, b, place_of, shared)
                     for j in range(later, later + shared[2] + _LINE - 1, _LINE):
                         prefetch(b[2], j)
-                elif shift:  # too many streams for the hardware to follow
-                    start_in_b = offset(b[0], offset(a_cols, k))
-                    prefetch(b[0], offset(a_cols, k) + 64)
-                    prefetch_stream(b[1], start_in_b, _STREAMED)
-                    prefetch_stream(b[2], start_in_b, _STREAMED)
-                a_vector = stacked(a_values, k, own[1] - own[0], height, lane_room)
-                factors, middle = (a_vector, height, lane_room), offset(a_cols, k)
+                for i in range(lanes):
+                    put(lane_room, i, get(a_values, k + min(i, height - 1) * (own[1] - own[0])))
+                factors, middle = vget(lane_room, 0, lanes), offset(a_cols, k)
                 if is_dense:
                     add_in_place(b, middle, factors, room, start)
                 else:
@@ -222,11 +219,58 @@ def fill_kernel(lanes: int, shift: int) -> kernel:
                 prefetch_stream(values, start + (k - start) * height, 1)
                 for i in range(lanes):
                     if i < height:
-                        put(cols, k + i * length, col + i * shift)
+                        put(cols, k + i * length, col)
                         put(values, k + i * length, get(sums, slot * lanes + i))
             row += height
 
     return fill_product
+
+
+@inline
+def _list_columns(
+    a_cols: Array, own: tuple[int, int], b: Csr, place_of: Array, start: int, found: Array
+) -> None:
+    length = 0
+    for k in range(own[0], own[1]):
+        first, end = row_range(b[0], offset(a_cols, k))
+        for j in range(first, end):
+            col = offset(b[1], j)
+            put(found, length, col)
+            length += offset(place_of, col) <= start
+            put(place_of, col, start + 1)
+
+
+@kernel
+def fill_shifted(
+    task: int, tasks: int, a: Csr, b: Csr, shared: Shared, stacks: Stacks, scratch: Any, c: Csr
+) -> None:
+    """`fill_product` for a grid. A stack's first row shows where each term goes, in all of them."""
+    (a_indptr, a_cols, a_values), (b_indptr, b_cols, b_values), (indptr, cols, values) = a, b, c
+    place_of, found, bits = shared[1][task], scratch[0][task], scratch[1][task]
+    row, stop = row_share(task, tasks, shared[0], ROW_COST)
+    while row < stop:
+        own, (start, end) = row_range(a_indptr, row), row_range(indptr, row)
+        height, length = _stack_height(a_cols, own, row, stop, stacks), end - start
+        _prefetch_stack(a_indptr, a_values, row, height)
+        _list_columns(a_cols, own, b, place_of, start, found)
+        sort_distinct(found, length, bits, cols, start)
+        for k in range(start, end):
+            put(place_of, offset(cols, k), k + 1)
+        for i in range(1, height):
+            for k in range(length):
+                put(cols, start + i * length + k, get(cols, start + k) + i)
+        for k in range(start, start + height * length):
+            put(values, k, zero(values))
+        for k in range(own[0], own[1]):
+            first, last = row_range(b_indptr, offset(a_cols, k))
+            _prefetch_stack(b_indptr, b_cols, offset(a_cols, k), height)
+            _prefetch_stack(b_indptr, b_values, offset(a_cols, k), height)
+            for j in range(first, last):
+                to, in_a, in_b = offset(place_of, offset(b_cols, j)) - 1, k, j
+                for _ in range(height):
+                    put(values, to, madd(get(values, to), get(b_values, in_b), get(a_values, in_a)))
+                    to, in_a, in_b = to + length, in_a + own[1] - own[0], in_b + last - first
+        row += height
 
 
 @functools.cache
