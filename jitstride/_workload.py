@@ -16,7 +16,7 @@ from jitstride._copy import copy_into, gathered
 from jitstride._distributed.rows import split_columns
 from jitstride._dtypes import INT32, INT64, DType
 from jitstride._entries.negligible import without_negligible
-from jitstride._formats import blocks, diagonals, parts, slices, tiles
+from jitstride._formats import blocks, diagonals, hubs, parts, slices, tiles
 from jitstride._formats.model import Profile
 from jitstride._formats.renumbering import Permutation
 from jitstride._formats.table import find_table
@@ -222,7 +222,8 @@ def _other_uses_of_formats(dtype: DType, index: DType) -> None:
     matrix = Profile(*_grid(dtype, index, 10)._entries)
     x, coded = np.ones(1000, dtype), parts.Options(table=find_table(matrix.values))
     built = [parts.build(matrix, options) for options in (parts.Options(), coded)]
-    for format in _simple_formats(matrix) + built:
+    hubs.without(matrix, rows := np.zeros(1, int))
+    for format in [*_simple_formats(matrix), *built, hubs.Hubs(matrix, rows, built[0])]:
         format.apply(x, x.copy(), 1.0, 0.0), format.entries()
     renumbered(matrix.entries, x[:, None], np.arange(1000, dtype=INT32)[::-1].copy())
 

@@ -5,7 +5,8 @@ import functools
 import numpy as np
 
 import jitstride as js
-from jitstride._formats import blocks, diagonals, parts, slices, tiles
+from jitstride._formats import blocks, diagonals, hubs, parts, slices, tiles
+from jitstride._formats.model import Profile
 from jitstride._formats.operators import Plain
 from jitstride._formats.table import find_table
 
@@ -15,12 +16,18 @@ def as_parts(matrix, is_coded=False, **options):
     return parts.build(matrix, parts.Options(**options, table=table))
 
 
+def with_hubs(matrix):
+    rows = np.unique([0, np.diff(matrix.arrays[0]).argmax(), matrix.rows - 1])
+    return hubs.Hubs(matrix, rows, BUILDERS["diagonals"](Profile(*hubs.without(matrix, rows))))
+
+
 BUILDERS = {
     "csr": lambda matrix: Plain(matrix.entries).copy(),
     "diagonals": lambda matrix: diagonals.Diagonals(matrix, diagonals._inspect(matrix, 1)[1]),
     "slices": lambda matrix: slices.Slices(matrix, *slices.layout(matrix)),
     "blocks": lambda matrix: blocks.Blocks(matrix, 3, blocks._inspect(matrix, 3, 1)[1]),
     "tiles": lambda matrix: tiles.Tiles(matrix, None),
+    "hubs": with_hubs,
     "parts": as_parts,
     "coded parts": functools.partial(as_parts, is_coded=True),
     "renumbered triangle": functools.partial(as_parts, is_renumbered=True, is_triangle=True),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from jitstride._entries.entries import Entries
-from jitstride._formats import blocks, diagonals, parts, slices, tiles
+from jitstride._formats import blocks, diagonals, hubs, parts, slices, tiles
 from jitstride._formats.format import Format
 from jitstride._formats.model import Profile, Proposal
 from jitstride._operator import Use
@@ -40,9 +40,13 @@ def choose_format(entries: Entries, use: Use, requires_hermitian: bool = False) 
     matrix, proposers = Profile(*entries, use), list(REGISTRY)
     if requires_hermitian:
         matrix.symmetry.require()
-    if entries.nnz >= _MIN_ENTRIES and max(entries.shape) <= _MAX_EXTENT and entries.dtype != "f2":
-        while best := _cheapest(matrix, proposers):
-            if (built := best[1].build()) and built.nbytes <= _MAX_GROWTH * matrix.nbytes:
-                return built
-            proposers.remove(best[0])
+    if entries.nnz < _MIN_ENTRIES or max(entries.shape) > _MAX_EXTENT or entries.dtype == "f2":
+        return None
+    if (rows := hubs.find(matrix)).size:
+        others = choose_format(hubs.without(matrix, rows), use._replace(can_renumber=False))
+        return others and hubs.Hubs(matrix, rows, others)
+    while best := _cheapest(matrix, proposers):
+        if (built := best[1].build()) and built.nbytes <= _MAX_GROWTH * matrix.nbytes:
+            return built
+        proposers.remove(best[0])
     return None

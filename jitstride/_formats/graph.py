@@ -23,6 +23,7 @@ _ALIGNMENT = LANES  # of a part's first node, so that no slice crosses into anot
 _HALVINGS = 3
 _SAMPLED_NODES = 256
 _HASH_WORK = 8
+_USES = 4  # of each gathered item
 
 
 class Ordering(NamedTuple):
@@ -94,16 +95,19 @@ class Graph:
         tasks = min(parts, tasks_for(_HASH_WORK * self.nnz, per_thread=1))
         return tasks, (np.empty((tasks, SLOTS), np.int32), np.empty((tasks, SLOTS), np.uint16))
 
-    def in_order(self) -> Ordering:
-        """Return consecutive nodes, in parts of equal work."""
-        places = np.arange(max(self._rows, self._cols), dtype=INT32)
+    def in_order(self, by_length: Array | None = None) -> Ordering:
+        """Return consecutive nodes in parts of equal work; or rows `by_length`, if that is given
+        and a part could afford to gather all of x."""
+        places, indptr = np.arange(max(self._rows, self._cols), dtype=INT32), self.pattern[0]
+        nodes, is_narrow = places[: self._rows], self.nnz >= _USES * self._parts * self._cols
+        if by_length is not None and self._size == 1 and is_narrow:
+            nodes, indptr = by_length, np.append(0, np.diff(indptr)[by_length].cumsum())
+            places[nodes] = np.arange(self._rows)
         step = _ALIGNMENT * max(1, self._rows // (64 * _ALIGNMENT * self._parts))
         tops = np.append(np.arange(0, self._rows, step), self._rows)
-        work = self.pattern[0][tops] + 2 * tops
+        work = indptr[tops] + 2 * tops
         cuts = np.searchsorted(work, np.arange(self._parts) * work[-1] / self._parts)
-        return Ordering(
-            places[: self._rows], places, _bounds(np.unique(np.append(tops[cuts], self._rows)))
-        )
+        return Ordering(nodes, places, _bounds(np.unique(np.append(tops[cuts], self._rows))))
 
     def grown(self, is_sample: bool = False) -> Ordering:
         """Return compact parts. A sample is one part."""
@@ -114,11 +118,11 @@ class Graph:
         grow_parts(self.pattern, height, self._rows // 2 * is_sample, nodes, places, rim)
         return Ordering(nodes, places, _bounds(np.append(np.arange(0, count, height), count)))
 
-    def sample(self, is_renumbered: bool) -> Ordering:
+    def sample(self, is_renumbered: bool, by_length: Array | None) -> Ordering:
         """Return a few typical parts."""
         if is_renumbered:
             return self.grown(is_sample=True)
-        ordering = self.in_order()
+        ordering = self.in_order(by_length)
         picks = np.unique(np.arange(1, 8, 2) * len(ordering.bounds) // 8)
         return ordering._replace(bounds=ordering.bounds[picks])
 

@@ -5,11 +5,13 @@ as the bytes that would take as long. The set-up is counted too, spread over the
 are expected. It reads only the matrix, so the choice is reproducible.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from jitstride._dtypes import INT32
 from jitstride._entries.entries import Entries
 from jitstride._entries.locality import CACHED_BYTES, fetch_rates, irregularity
 from jitstride._entries.pattern import Pattern
@@ -23,6 +25,7 @@ SAMPLES = 128  # slices or block rows inspected to rule a format out cheaply
 _MISS_COST = 16  # a line of x from the shared cache, with several in flight
 _REREAD_COST = 32  # a line of x that is prefetched once more, which also evicts others
 _ROW_COST, _MISPREDICTION_COST = 24, 64  # starting and ending a row of CSR
+_LONG_ROW, _UNEVEN = 64, 3  # the mean length, and the greatest over that
 
 
 class Proposal(NamedTuple):
@@ -60,8 +63,21 @@ class Profile:
         # An entry that a format cannot hold brings a row of its own, and misses in x and y.
         self.left_over_cost = self.itemsize + 12 + _MISS_COST
 
-    def has_row_beyond(self, length: int) -> bool:
-        """Return whether any row is longer. Such a one holds an entry at a multiple of `length`."""
+    def rows_beyond(self, length: int) -> Array:
+        """Return the rows that are longer. Each holds an entry at a multiple of `length`."""
         indptr = self.arrays[0]
         ends = np.searchsorted(indptr, np.arange(0, self.nnz, length).astype(indptr.dtype), "right")
-        return bool((indptr[ends] - indptr[ends - 1]).max(initial=0) > length)
+        return np.unique(ends[indptr[ends] - indptr[ends - 1] > length]) - 1
+
+    @functools.cached_property
+    def by_length(self) -> Array | None:
+        """All rows from the shortest on, if they are long and uneven, and any order is as good.
+
+        Sorting only neighbours would pad seven rows to the longest of each few hundred.
+        """
+        if self.nnz < _LONG_ROW * self.rows or self.cols * self.x_itemsize > CACHED_BYTES:
+            return None
+        lengths = np.diff(self.arrays[0])
+        if int(lengths.max()) * self.rows < _UNEVEN * self.nnz:
+            return None
+        return np.argsort(lengths, kind="stable").astype(INT32)

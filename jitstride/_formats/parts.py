@@ -31,7 +31,7 @@ _TASKS_PER_THREAD = 4
 _INDEX_BYTES = 2
 _PANEL_BYTES, _CACHED_COLUMNS = 128, 16 * 1024  # so many rows of a panel stay near the core
 # Costs in the model's bytes. The least for a value is the time of its loads and arithmetic.
-_LEAST_COST, _LEAST_MIRRORED_COST, _LEAST_BLOCK_COST = 7.0, 16.5, 9.0
+_LEAST_COST, _LEAST_MIRRORED_COST, _LEAST_BLOCK_COST = 7.0, 15.0, 9.0
 _CODED_COST = 8.0
 _COLUMN_COST, _ROW_COST, _MISS_COST = 12, 12, 19
 _SETUP, _RENUMBERING, _MIRRORING = 350, 180, 250  # for each entry
@@ -162,7 +162,7 @@ def build(matrix: Profile, options: Options) -> Parts | None:
     entries = matrix.symmetry.made_exact() if options.is_triangle else matrix.entries
     graph = Graph(entries, options.size)
     del entries
-    ordering = graph.grown() if options.is_renumbered else graph.in_order()
+    ordering = graph.grown() if options.is_renumbered else graph.in_order(matrix.by_length)
     survey = graph.surveyed(ordering, options.is_triangle)
     return survey and Parts(matrix, options, graph, survey)
 
@@ -172,7 +172,7 @@ def propose(matrix: Profile, to_beat: float) -> Proposal | None:
     is_square, is_inexact = matrix.rows == matrix.cols, matrix.values.dtype.kind in "fc"
     if matrix.nnz * (_LEAST_BLOCK_COST / 2 + _SETUP / matrix.products) >= to_beat:
         return None
-    if matrix.has_row_beyond(MAX_COLUMNS):
+    if matrix.rows_beyond(MAX_COLUMNS).size:
         return None
     size = block_size(matrix.entries) if is_inexact else 1
     triangles = (False, True) if is_inexact and matrix.symmetry.is_likely() else (False,)
@@ -184,7 +184,10 @@ def propose(matrix: Profile, to_beat: float) -> Proposal | None:
     if not choices:
         return None
     graph, costs = Graph(matrix.entries, size, with_values=False), []
-    samples = {flag: graph.sample(flag) for flag in {options.is_renumbered for options in choices}}
+    samples = {
+        flag: graph.sample(flag, matrix.by_length)
+        for flag in {options.is_renumbered for options in choices}
+    }
     estimate = functools.cache(lambda order, triangle: graph.estimate(samples[order], triangle))
     for options in choices:
         stored, columns = estimate(options.is_renumbered, options.is_triangle)

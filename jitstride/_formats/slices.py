@@ -57,10 +57,14 @@ class Slices(Format):
 
 def layout(matrix: Profile) -> tuple[Array, Array, Array]:
     """Return the rows in their new order, their lengths, and where each slice starts."""
-    rows, lengths = np.empty((2, matrix.rows), INT32)
     starts = np.zeros(-(-matrix.rows // LANES) + 1, index_dtype(LANES * matrix.nnz))
-    tasks = tasks_for(SORT_WORK * matrix.rows)
-    kernels.sort_scopes(tasks, matrix.arrays[0], (rows, lengths, starts))
+    if (rows := matrix.by_length) is not None:
+        lengths = np.diff(matrix.arrays[0])[rows].astype(INT32)
+        starts[1:] = LANES * np.maximum.reduceat(lengths, np.arange(0, rows.size, LANES))
+    else:
+        rows, lengths = np.empty((2, matrix.rows), INT32)
+        tasks = tasks_for(SORT_WORK * matrix.rows)
+        kernels.sort_scopes(tasks, matrix.arrays[0], (rows, lengths, starts))
     accumulate(starts)
     return rows, lengths, starts
 

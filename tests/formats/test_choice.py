@@ -34,6 +34,11 @@ def mesh(unknowns=1, entries=600_000):
     return varied(js.from_scipy(sp.kron(nodes.scipy(), np.ones((unknowns, unknowns)), "csr")))
 
 
+def bordered(inner):
+    edge = js.CSRTensor.from_dense(noise((1, inner.shape[0])) / 1024)
+    return js.sparse.block_array([[inner, edge.T], [edge, None]], format="csr")
+
+
 def graph(hubs=False):
     return cases.random_edges(300_000, 8, hubs).to_csr()
 
@@ -48,6 +53,8 @@ FAMILIES = {
     "27 points": (lambda: cases.grid_operator(17, corners=True), "diagonals"),
     "constant": (lambda: cases.grid_operator(50, constant=True), "constant diagonals"),
     "irregular grid": (lambda: with_irregular_rows(cases.grid_operator(21)), "diagonals"),
+    "bordered grid": (lambda: bordered(cases.grid_operator(41)), "diagonals and 1 long row"),
+    "bordered mesh": (lambda: bordered(mesh(1, 1_500_000)), "parts and 1 long row"),
     "3 unknowns": (lambda: varied(cases.grid_operator(9, True, 3)), "3x3 blocks"),
     "irregular blocks": (lambda: with_irregular_rows(mesh(2)), "2x2 blocks"),
     "in cache": (lambda: varied(shuffled(cases.grid_operator(21))), "rows with 16-bit columns"),

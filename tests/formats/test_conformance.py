@@ -77,7 +77,45 @@ def test_every_format_is_under_test():
     matrix = Profile(*cases.grid_operator(5, True, 3)._entries)
     kinds = {type(build(matrix)) for build in BUILDERS.values()} - {Plain}
     assert kinds == {kind for kind in Format.__subclasses__() if "jitstride" in kind.__module__}
-    assert {kind.__module__ for kind in kinds} == {p.__module__ for p in choice.REGISTRY}
+    proposed = {p.__module__ for p in choice.REGISTRY}
+    assert {kind.__module__ for kind in kinds} == proposed | {choice.hubs.__name__}
+
+
+def bordered(inner, places):
+    """Return a matrix with full rows and columns, of which the last column is constant."""
+    dense = inner.toarray()
+    dense[:, places] = noise((len(dense), len(places)))
+    dense[places], dense[:, places[-1]] = noise((len(places), len(dense))), 3
+    return js.CSRTensor.from_dense(dense)
+
+
+def uneven_rows():
+    rng = np.random.default_rng(0)
+    shares = 0.03 + rng.random((1501, 1)) ** 30
+    return js.CSRTensor.from_dense(
+        rng.integers(1, 9, (1501, 1200)) * (rng.random((1501, 1200)) < shares) / 7
+    )
+
+
+@pytest.mark.parametrize("name", ["diagonals", "hubs"])
+@pytest.mark.parametrize("places", [[0], [728], [0, 1, 300, 727, 728], list(range(100, 290))])
+def test_columns_that_whole_slices_share(name, places):
+    csr = bordered(cases.grid_operator(9), places)
+    built = check_format(name, csr)
+    assert len(places) > 9 or built.nbytes < 0.9 * csr.nbytes
+    for width in 2, 8, 40:
+        built.apply_block(x := noise((729, width)), y := np.empty_like(x), 1.0, 0.0)
+        np.testing.assert_allclose(y, csr.to_scipy() @ x, rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("name", ["slices", "parts", "coded parts"])
+def test_long_uneven_rows_need_little_padding(name):
+    csr = uneven_rows()
+    assert Profile(*csr._entries).by_length is not None
+    built = check_format(name, csr)
+    assert built.nbytes < 1.15 * csr.nnz * (4 if "coded" in name else 10.5)
+    built.apply_block(x := noise((1200, 8)), y := np.empty((1501, 8)), 1.0, 0.0)
+    np.testing.assert_allclose(y, csr.to_scipy() @ x, rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize("name", BUILDERS)

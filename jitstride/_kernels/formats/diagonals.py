@@ -4,6 +4,9 @@ A diagonal is its distance `column - row`, a mask of the rows that have an entry
 SLICE values or, if those are all equal, one. x is not read under a clear mask bit, so padding never
 meets an infinity. `starts[s]` holds slice s's first diagonal, first value and first left-over
 entry, and the number of its diagonals whose values vary, which come first.
+
+A column that all rows of a slice have, as a border gives them, is stored like a diagonal. Its mask
+is `_COLUMN`, and its distance is that from the slice's first row.
 """
 
 import functools
@@ -31,14 +34,14 @@ from jitstride._kernels.simd.scalars import (
     put,
     stack_array,
 )
-from jitstride._kernels.simd.vectors import vget, vget_masked, vmadd, vput, vzero
+from jitstride._kernels.simd.vectors import vget, vget_masked, vmadd, vput, vsplat, vzero
 from jitstride._kernels.sparse.spmv import store_scaled
 from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel
 
 SLICE = 32
 DIAGONAL, VALUE, LEFT_OVER, VARYING, FIELDS = range(5)
-_FULL = 2**SLICE - 1
+_FULL, _COLUMN = 2**SLICE - 1, 0
 _MIN_ENTRIES = SLICE // 4  # a thinner diagonal costs more than its entries do as plain rows
 _MAX_ROW = 192  # a longer row is left over whole, before it floods the table
 _MAX_FOUND = 256
@@ -72,6 +75,26 @@ def _kind(lanes: Array, start: int, mask: int) -> int:
     return _CONSTANT
 
 
+@inline
+def _shared_columns(indptr: Array, cols: Array, top: int) -> tuple[int, int]:
+    """Return how many first entries, and how many last ones, have one column all down a slice."""
+    if top + SLICE >= indptr.size:
+        return 0, 0
+    head, tail = offset(indptr, top), offset(indptr, top + 1) - 1
+    leading = trailing = shortest = _MAX_ROW
+    for row in range(top + SLICE - 1, top - 1, -1):
+        start, end = offset(indptr, row), offset(indptr, row + 1)
+        shortest, i, j = min(shortest, end - start, tail + 1 - head), 0, 0
+        while i < min(leading, shortest) and get(cols, start + i) == get(cols, head + i):
+            i += 1
+        while j < min(trailing, shortest) and get(cols, end - 1 - j) == get(cols, tail - j):
+            j += 1
+        leading, trailing = i, j
+        if (leading + trailing == 0) | (end - start > _MAX_ROW):
+            return 0, 0
+    return leading, min(trailing, shortest - leading)
+
+
 @kernel
 def slice_matrix(
     task: int,
@@ -93,10 +116,18 @@ def slice_matrix(
         put(numbers, slot, -1)
     first, stop = even_share(task, tasks, starts.shape[0] - 1)
     for i in range(first, stop):
-        top, own, found = i * stride * SLICE, i * FIELDS, 0
+        top, own = i * stride * SLICE, i * FIELDS
         bottom = min(top + SLICE, indptr.size - 1)
+        leading, trailing = _shared_columns(indptr, cols, top)
+        found = columns = leading + trailing
+        for d in range(columns):
+            for lane in range(SLICE):
+                k = offset(indptr, top + lane + (d >= leading)) + d - columns * (d >= leading)
+                put(lanes, d * SLICE + lane, get(values, k))
+                put(distances, d, offset(cols, k) - top)
+            put(masks, d, _FULL)
         for row in range(top, bottom):
-            start, end = offset(indptr, row), offset(indptr, row + 1)
+            start, end = offset(indptr, row) + leading, offset(indptr, row + 1) - trailing
             for k in range(start, end if end - start <= _MAX_ROW else start):
                 slot = _slot_of(numbers, distances, offset(cols, k) - row)
                 d = offset(numbers, slot)
@@ -123,7 +154,11 @@ def slice_matrix(
                 all_varying = offset(starts, own + VARYING)
                 number = varying if kind == _VARIES else all_varying + constant
                 put(kept_distances, offset(starts, own + DIAGONAL) + number, get(distances, d))
-                put(kept_masks, offset(starts, own + DIAGONAL) + number, mask)
+                put(
+                    kept_masks,
+                    offset(starts, own + DIAGONAL) + number,
+                    _COLUMN if d < columns else mask,
+                )
                 at = offset(starts, own + VALUE) + number + min(number, all_varying) * (SLICE - 1)
                 if kind == _VARIES:
                     vput(packed, at, vget_masked(lanes, d * SLICE, SLICE, mask))
@@ -141,7 +176,8 @@ def slice_matrix(
         elif rest_cols.size:
             at = offset(starts, own + LEFT_OVER)
             for row in range(top, bottom):
-                for k in range(offset(indptr, row), offset(indptr, row + 1) if uncovered else 0):
+                start, end = offset(indptr, row) + leading, offset(indptr, row + 1) - trailing
+                for k in range(start, end if uncovered else start):
                     d = offset(numbers, _slot_of(numbers, distances, offset(cols, k) - row))
                     mask = get(masks, d) if d >= 0 else 0
                     if (count_ones(mask) < _MIN_ENTRIES) | (mask >> (row - top) & 1 == 0):
@@ -149,14 +185,16 @@ def slice_matrix(
                         put(rest_values, at, get(values, k))
                         at += 1
                 put(rest_indptr, row + 1, at)
-        for d in range(found):
+        for d in range(columns, found):
             put(numbers, get(slots, d), -1)
     free(lanes)
 
 
 @inline
 def _along(x: Array, start: int, mask: int) -> Any:
-    return vget(x, start, SLICE) if mask == _FULL else vget_masked(x, start, SLICE, mask)
+    if mask == _FULL:
+        return vget(x, start, SLICE)
+    return vsplat(get(x, start), SLICE) if mask == _COLUMN else vget_masked(x, start, SLICE, mask)
 
 
 @kernel
@@ -196,18 +234,20 @@ def dia_block_kernel(registers: Registers) -> kernel:
 
     @inline
     def add_diagonal(
-        totals: Array, values: Any, x: Array, col: int, mask: int, panel: Panel
+        totals: Array, values: Any, x: Array, line: tuple[int, int, int], panel: Panel
     ) -> None:
-        packed, at, step = values
+        (packed, at, step), (col, whole_mask, lane) = values, line
+        mask = whole_mask >> lane & all_rows
         if mask == all_rows:
             for i in range(together):
                 total, value = vget(totals, i * items, items), get(packed, at + i * step)
                 vput(totals, i * items, add_row(total, value, x, col + i, panel))
-        elif mask:
+        elif (mask != 0) | (whole_mask == _COLUMN):
             for i in range(together):
-                if mask >> i & 1:
+                if (mask >> i & 1) | (mask == 0):
                     total, value = vget(totals, i * items, items), get(packed, at + i * step)
-                    vput(totals, i * items, add_row(total, value, x, col + i, panel))
+                    row_of_x = col + i if mask else col - lane
+                    vput(totals, i * items, add_row(total, value, x, row_of_x, panel))
 
     @inline
     def multiply(
@@ -224,17 +264,17 @@ def dia_block_kernel(registers: Registers) -> kernel:
             at, begin = offset(starts, own + VALUE), offset(starts, own + DIAGONAL)
             middle = begin + offset(starts, own + VARYING)
             for d in range(begin, offset(starts, own + FIELDS + DIAGONAL)):
-                col, mask = top + offset(distances, d), offset(masks, d) >> lane & all_rows
+                line = col, _, _ = top + offset(distances, d), offset(masks, d), lane
                 if (panel[2] > 0) & (abs(col - fetched) > _NEAR):
                     fetched = col
                     for i in range(together):
                         prefetch_row(zeros, x, col + _ROWS_AHEAD + i, panel)
                 if d < middle:
                     prefetch(values, at + lane + _VALUES_AHEAD)
-                    add_diagonal(totals, (values, at + lane, 1), x, col, mask, panel)
+                    add_diagonal(totals, (values, at + lane, 1), x, line, panel)
                     at += SLICE
                 else:
-                    add_diagonal(totals, (values, at, 0), x, col, mask, panel)
+                    add_diagonal(totals, (values, at, 0), x, line, panel)
                     at += 1
             for i in range(together):
                 if top + i < rows:
@@ -252,10 +292,11 @@ def diagonals_walk(visit: Callable[..., int]) -> Callable[..., int]:
         at, begin = offset(starts, i * FIELDS + VALUE), offset(starts, i * FIELDS + DIAGONAL)
         for d in range(begin, offset(starts, (i + 1) * FIELDS + DIAGONAL)):
             varies, mask = d - begin < offset(starts, i * FIELDS + VARYING), offset(masks, d)
+            col, slope, mask = i * SLICE + offset(distances, d), mask != _COLUMN, mask or _FULL
             while mask:
-                row = i * SLICE + lowest_bit(mask)
-                value = get(values, at + lowest_bit(mask) * varies)
-                count = visit(state, count, row, row + offset(distances, d), value)
+                lane = lowest_bit(mask)
+                value = get(values, at + lane * varies)
+                count = visit(state, count, i * SLICE + lane, col + lane * slope, value)
                 mask &= mask - 1
             at += SLICE if varies else 1
         return count

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jitstride._kernels import Array
-from jitstride._kernels.simd.scalars import get, put
+from jitstride._kernels.simd.scalars import get, offset, put
 from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel
 
@@ -44,3 +44,16 @@ def listing_kernel(walk: Walk) -> kernel:
         put(ends, task, count)
 
     return list_entries
+
+
+def listed_rows_walk(visit: Callable[..., int]) -> Callable[..., int]:
+    """The walk of some rows' numbers and their CSR arrays, whose units are rows."""
+
+    @inline
+    def walk_row(arrays: Any, i: int, state: Any, count: int) -> int:
+        rows, indptr, cols, values = arrays
+        for k in range(offset(indptr, i), offset(indptr, i + 1)):
+            count = visit(state, count, offset(rows, i), offset(cols, k), get(values, k))
+        return count
+
+    return walk_row
