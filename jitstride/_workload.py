@@ -65,6 +65,7 @@ def _assemble(dtype: DType, index: DType) -> None:
     A = CSRTensor(csr_tensor=coo.to_csr())
     for matrix in (A, A.T, coo, A.to_coo()):
         CSRTensor.from_dense(matrix.to_csr().toarray()), matrix.toarray()
+    AssemblyPlan((by_row := A.to_coo()).col, by_row.row, A.shape)
     sparse.eye_array(3, dtype=dtype)
 
 
@@ -221,7 +222,7 @@ def _several_unknowns(dtype: DType, index: DType) -> None:
 def _other_uses_of_formats(dtype: DType, index: DType) -> None:
     matrix = Profile(*_grid(dtype, index, 10)._entries)
     x, coded = np.ones(1000, dtype), parts.Options(table=find_table(matrix.values))
-    built = [parts.build(matrix, options) for options in (parts.Options(), coded)]
+    built: list[Any] = [parts.build(matrix, options) for options in (parts.Options(), coded)]
     hubs.without(matrix, rows := np.zeros(1, int))
     for format in [*_simple_formats(matrix), *built, hubs.Hubs(matrix, rows, built[0])]:
         format.apply(x, x.copy(), 1.0, 0.0), format.entries()

@@ -137,7 +137,8 @@ def random_entries(shape, count, dtype="f8", index_dtype="i4", seed=0, order="sh
     if order == "sorted hub":
         rows[: count // 2] = shape[0] // 3
     if order.startswith("sorted"):
-        permutation = np.lexsort((cols, rows))
+        keys = {"sorted by column": (rows, cols), "sorted by column alone": (cols,)}
+        permutation = np.lexsort(keys.get(order, (cols, rows)))
         rows, cols = rows[permutation], cols[permutation]
     return Entries(rows, cols, small_numbers(count, dtype, seed), shape)
 
@@ -149,7 +150,7 @@ def shuffled(matrix, unknowns=1):
     return js.from_scipy(matrix.to_scipy()[order][:, order].sorted_indices())
 
 
-LARGE_ORDERS = ["shuffled", "hub", "banded", "sorted", "sorted hub"]
+LARGE_ORDERS = ["shuffled", "hub", "banded", "sorted", "sorted hub", "sorted by column alone"]
 extents = st.sampled_from([0, 1, 2, 5, 17, 40])
 
 
@@ -157,7 +158,7 @@ extents = st.sampled_from([0, 1, 2, 5, 17, 40])
 def entries(draw, dtype="f8", index_dtype="i4", shape=None):
     shape = shape or (draw(extents), draw(extents))
     count = draw(st.sampled_from([0, 1, 7, 60, 400]))
-    order = draw(st.sampled_from(["shuffled", "hub", "sorted"]))
+    order = draw(st.sampled_from(["shuffled", "hub", "sorted", "sorted by column"]))
     return random_entries(shape, count, dtype, index_dtype, draw(st.integers(0, 999)), order)
 
 

@@ -88,7 +88,8 @@ def canonical_csr(matrix: Entries) -> Entries:
         rows = SortedRows(*pattern.arrays, values)
     else:
         rows = sort_entries(pattern := pattern.triplets(), values)
-    if not pattern.is_canonical and (indptr := distinct_indptr(rows))[-1] < pattern.nnz:
+    may_repeat = not pattern.is_canonical and pattern.has_duplicates is not False
+    if may_repeat and (indptr := distinct_indptr(rows))[-1] < pattern.nnz:
         rows = merged(rows, indptr)
     elif rows.payload is matrix.values:
         rows = rows._replace(cols=gathered(rows.cols), payload=gathered(values))

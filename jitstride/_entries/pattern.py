@@ -19,7 +19,7 @@ from jitstride._kernels import Array
 from jitstride._kernels.sparse import validate
 from jitstride._kernels.sparse.segments import number_segments
 from jitstride._kernels.sparse.spmv import CHUNK
-from jitstride._kernels.sparse.validate import DESCENTS, HIGH, LOW, REPEATS, ROW_HIGH, ROW_LOW
+from jitstride._kernels.sparse.validate import HIGH, LOW, ROW_HIGH, ROW_LOW
 from jitstride._kernels.split import ROW_COST
 from jitstride._runtime.threads import tasks_for
 
@@ -111,12 +111,17 @@ class CsrPattern(Pattern):
     is_compressed = True
 
     def __init__(
-        self, indptr: Array, cols: Array, shape: tuple[int, int], is_canonical: bool
+        self,
+        indptr: Array,
+        cols: Array,
+        shape: tuple[int, int],
+        is_canonical: bool,
+        by_col: Scatter | None = None,
     ) -> None:
         self.indptr, self.cols, self.shape, self.is_canonical = indptr, cols, shape, is_canonical
         self.nnz, self.arrays = cols.size, (indptr, cols)
         self.work = cols.size + ROW_COST * shape[0]
-        self._by_col: Scatter | None = None
+        self._by_col = by_col
         self._hub_chunks: Array | None = None
 
     @classmethod
@@ -201,8 +206,12 @@ class CooPattern(Pattern):
         validate.survey_triplets(tasks_for(self.nnz // 2), rows, cols, report)
         self.by_row = Scatter(rows, report[:, ROW_LOW : ROW_HIGH + 1], shape[0])
         self._by_col = Scatter(cols, report[:, LOW : HIGH + 1], shape[1])
-        descends, repeats = report[:, DESCENTS].any(), report[:, REPEATS].any()
-        self.is_sorted, self.is_canonical = not descends, not (descends or repeats)
+        disorder = np.bitwise_or.reduce(report[:, validate.DISORDER])
+        self.is_sorted = not disorder & validate.DESCENTS
+        self.is_canonical = self.is_sorted and not disorder & validate.REPEATS
+        self.is_sorted_by_col = not disorder & validate.COL_DESCENTS
+        if self.is_sorted_by_col and not disorder & validate.DESCENTS_IN_COL:
+            self.has_duplicates = False
 
     @classmethod
     def checked(

@@ -17,6 +17,7 @@ from jitstride._runtime.threads import tasks_for
 from jitstride._space import scale_into, unscaled_room
 
 _SCATTERED_REACH = 1 / 8  # of the output; owners can skip few spans that reach this far
+_SHUFFLED_REACH = 1 / 3  # below this they still skip enough for two groups to do
 _HUB_SHARE = 1 / 8  # of the spans; one target with this many would hold its owner back
 _ENTRIES_PER_COPY = 2  # for each item of a group's output, which caps the workspace
 _MAX_GROUPS = 64
@@ -48,19 +49,23 @@ class Scatter:
         self._cuts = _NO_CUTS
 
     @functools.cached_property
-    def _is_scattered(self) -> bool:
-        if len(self.bounds) < 2 * SPANS_IN_A_TURN:
-            return False
+    def reach(self) -> float:
+        """How far apart the targets of a span lie, on average."""
         low, high = self.bounds.T
-        return bool((high - low).mean() > _SCATTERED_REACH * self._extent)
+        return float((high - low).sum(dtype=float)) / max(1, low.size)
+
+    @property
+    def _is_scattered(self) -> bool:
+        is_long = len(self.bounds) >= 2 * SPANS_IN_A_TURN
+        return is_long and self.reach > _SCATTERED_REACH * self._extent
 
     @functools.cached_property
     def _group_limit(self) -> int:
         turns, (low, high) = len(self.bounds) // SPANS_IN_A_TURN, self.bounds.T
-        if turns >= 2 and not self._is_scattered:
+        if turns >= 2 and self.reach <= _SHUFFLED_REACH * self._extent:
             alone, enough = low[low == high], _HUB_SHARE * len(self.bounds)
             if alone.size <= enough or np.unique(alone, return_counts=True)[1].max() <= enough:
-                return 1
+                return 1 + self._is_scattered
         return max(1, min(_MAX_GROUPS, turns))
 
     def groups(self, width: int, is_compressed: bool = False) -> int:
@@ -70,6 +75,8 @@ class Scatter:
         # A compressed entry reads x in order and costs half as much, so it pays for half the copy.
         per_item = _ENTRIES_PER_COPY * (2 if is_compressed else 1)
         affordable = self._targets.size // (per_item * self._extent * width)
+        if self._targets.size >= self._extent * width:  # the first copy saves the most
+            affordable = max(2, affordable)
         return 1 << (max(1, min(self._group_limit, affordable)).bit_length() - 1)
 
     def thrifty_groups(self) -> int:

@@ -9,7 +9,9 @@ from jitstride._copy import copy_into
 from jitstride._copy.fresh import empty, touched
 from jitstride._dtypes import index_dtype, raw_items
 from jitstride._entries.checks import new_indptr
-from jitstride._entries.pattern import CooPattern
+from jitstride._entries.entries import Entries
+from jitstride._entries.pattern import CooPattern, CsrPattern
+from jitstride._entries.transposition import transposed_rows
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import compress
 from jitstride._kernels.sparse.sort import KEY_PADDING
@@ -20,6 +22,7 @@ _BIN_BITS = 10  # the lines that the bins are being written at fit in L2
 _DIGIT_BITS = 7  # a task of many has too few entries to fill the lines of more bins
 _LEAST_SHARED_BIN = 4 * _BIN_ENTRIES
 _SORT_TASKS_PER_THREAD = 4
+_CACHED_ROWS = 1 << 18  # entries that scatter further are better dealt into bins first
 _ROWS, _COLS = 0, 1
 
 
@@ -67,9 +70,27 @@ def _share_bins(sizes: Array, tasks: int) -> Array:
     return np.column_stack([np.append(firsts, sizes.size), np.append(0, scratch_ends)])
 
 
+def _suits_transposing(pattern: CooPattern) -> bool:
+    is_plain = pattern.rows.dtype == pattern.cols.dtype and max(pattern.shape) <= pattern.nnz
+    is_local = pattern.by_row.reach <= _CACHED_ROWS
+    return pattern.is_sorted_by_col and not pattern.is_sorted and is_plain and is_local
+
+
+def _transposed(pattern: CooPattern, payload: Array) -> SortedRows:
+    """Entries in order of column are the rows of the transpose, which one counting sort turns."""
+    rows = for_kernel(pattern.rows, pattern.rows.dtype)
+    indptr = new_indptr(pattern.shape[1], index_dtype(pattern.nnz, rows.dtype))
+    compress.compress_sorted_rows(tasks_for(pattern.nnz), pattern.cols, 0, 0, indptr)
+    columns = CsrPattern(indptr, rows, pattern.shape[::-1], False, pattern.by_row)
+    result = transposed_rows(Entries(columns, payload))
+    return SortedRows(*result.pattern.arrays, result.values)
+
+
 def sort_entries(pattern: CooPattern, payload: Array) -> SortedRows:
     """Sort entries by row and column. Arrays that were in order already are not copied."""
     (height, width), nnz = pattern.shape, pattern.nnz
+    if _suits_transposing(pattern):
+        return _transposed(pattern, payload)
     indptr = new_indptr(height, index_dtype(nnz, pattern.rows.dtype))
     tasks = tasks_for(nnz, per_thread=1)
     if pattern.is_sorted:

@@ -31,7 +31,7 @@ _TASKS_PER_THREAD = 4
 _INDEX_BYTES = 2
 _PANEL_BYTES, _CACHED_COLUMNS = 128, 16 * 1024  # so many rows of a panel stay near the core
 # Costs in the model's bytes. The least for a value is the time of its loads and arithmetic.
-_LEAST_COST, _LEAST_MIRRORED_COST, _LEAST_BLOCK_COST = 7.0, 15.0, 9.0
+_LEAST_COST, _LEAST_MIRRORED_COST, _LEAST_BLOCK_COST = 7.0, 16.5, 9.0
 _CODED_COST = 8.0
 _COLUMN_COST, _ROW_COST, _MISS_COST = 12, 12, 19
 _SETUP, _RENUMBERING, _MIRRORING = 350, 180, 250  # for each entry

@@ -133,6 +133,21 @@ def test_large_conversions_match_scipy(order, shape, tasks):
         assert_matches_scipy(data.csr().T.to_csr(), data.scipy().T.tocsr())
 
 
+@pytest.mark.parametrize("index_dtype", ["i2", "i4", "i8"])
+def test_distinct_entries_in_order_of_column(index_dtype, tasks):
+    theirs = random_entries((700, 900), 50_000).scipy().tocsc().tocoo()
+    rows, cols = (indices.astype(index_dtype) for indices in theirs.coords)
+    for coo in (
+        js.COOTensor.from_triplets(rows, cols, theirs.data, theirs.shape),
+        js.COOTensor(np.c_[rows, cols], theirs.data, theirs.shape, copy=False),
+    ):
+        assert coo._pattern.is_sorted_by_col and coo._pattern.has_duplicates is False
+        ours, expected = coo.to_csr(), theirs.tocsr()
+        assert ours.indices.dtype == index_dtype
+        for name in ("indptr", "indices", "data"):
+            np.testing.assert_array_equal(getattr(ours, name), getattr(expected, name))
+
+
 def test_long_rows_with_wide_keys():
     data = random_entries((2, 2**60), 3000, index_dtype="i8")
     assert_matches_scipy(data.coo().to_csr(), data.scipy())

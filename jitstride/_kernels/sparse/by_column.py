@@ -23,7 +23,7 @@ from jitstride._kernels.split import even_share, row_of
 from jitstride._runtime.jit import inline, kernel
 
 _CACHED_COLS = 1 << 14  # a span that reaches further misses L2, and prefetches
-_AHEAD = 24
+_AHEAD = 48
 
 
 @kernel

@@ -6,10 +6,13 @@ ranking, long ones by radix. A bin beyond one thread's share gets a radix sort o
 """
 
 from jitstride._kernels import Array, Pair
+from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, offset, put
 from jitstride._kernels.sparse.sort import sort_row
 from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import kernel, serial
+
+_AHEAD = 8  # entries: a line of values
 
 
 @kernel
@@ -54,6 +57,9 @@ def fill_bins(
         key = offset(keys, k)
         place = get(own, key >> shift & mask)
         put(own, key >> shift & mask, place + 1)
+        prefetch(binned_keys, place + 2 * _AHEAD)  # too many streams for the hardware
+        prefetch(binned_others, place + 2 * _AHEAD)
+        prefetch(binned_payload, place + _AHEAD)
         put(binned_keys, place, key)
         put(binned_others, place, get(others, k))
         put(binned_payload, place, get(payload, k))

@@ -95,6 +95,7 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
     ) -> None:
         (targets, sources, values), width = entries, x.shape[-1] if is_block else 1
         for k in range(start, stop):
+            prefetch_stream(values, k, 1)
             prefetch(y, get(targets, k + _PREFETCH_DISTANCE) * width)
             if not is_compressed:
                 prefetch(x, get(sources, k + _PREFETCH_DISTANCE) * width)
@@ -113,6 +114,8 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
             start, source = end, source + 1
         while not (is_compressed or is_block) and start + _UNROLL <= stop:
             prefetch_stream(values, start, 1)
+            prefetch_stream(targets, start, 1)
+            prefetch_stream(sources, start, 1)
             for j in range(_UNROLL):
                 k = start + j
                 add(y, offset(targets, k), get(values, k), x, fetch(x, offset(sources, k)))

@@ -9,31 +9,36 @@ from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import kernel
 
 SPAN = 2048  # entries: few enough for a stack buffer, and to be skipped precisely
-LOW, HIGH, DESCENTS, REPEATS, ROW_LOW, ROW_HIGH, REPORT_WIDTH = range(7)
+LOW, HIGH, DISORDER, ROW_LOW, ROW_HIGH, REPORT_WIDTH = range(6)
+# Bits of DISORDER. Against the one ahead of it, some entry: comes first in row-major order; is the
+# same; has a lower column; has the same column and no higher row.
+DESCENTS, REPEATS, COL_DESCENTS, DESCENTS_IN_COL = 1, 2, 4, 8
 
 
 @kernel
 def survey_triplets(task: int, tasks: int, rows: Array, cols: Array, report: Array) -> None:
-    """Report each span's least and greatest indices, and whether any entry comes before, or is
-    the same as, the one ahead of it in row-major order."""
+    """Report each span's least and greatest indices, and how its entries are out of order."""
     first, stop = even_share(task, tasks, report.shape[0])
     for span in range(first, stop):
         start = span * SPAN
         row_low = row_high = get(rows, start)
         low = high = get(cols, start)
-        descends = repeats = False
+        descends = repeats = col_descends = descends_in_col = False
         for k in range(max(start, 1), min(start + SPAN, rows.size)):
             row, col = get(rows, k), get(cols, k)
             row_low, row_high = min(row_low, row), max(row_high, row)
             low, high = min(low, col), max(high, col)
-            same_row = row == get(rows, k - 1)
-            descends |= (row < get(rows, k - 1)) | (same_row & (col < get(cols, k - 1)))
-            repeats |= same_row & (col == get(cols, k - 1))
+            row_falls, same_row = row < get(rows, k - 1), row == get(rows, k - 1)
+            col_falls, same_col = col < get(cols, k - 1), col == get(cols, k - 1)
+            descends |= row_falls | (same_row & col_falls)
+            col_descends |= col_falls
+            descends_in_col |= same_col & (row_falls | same_row)
+            repeats |= same_row & same_col
         at = span * REPORT_WIDTH
         put(report, at + LOW, low)
         put(report, at + HIGH, high)
-        put(report, at + DESCENTS, descends)
-        put(report, at + REPEATS, repeats)
+        by_col = col_descends * COL_DESCENTS | descends_in_col * DESCENTS_IN_COL
+        put(report, at + DISORDER, descends * DESCENTS | repeats * REPEATS | by_col)
         put(report, at + ROW_LOW, row_low)
         put(report, at + ROW_HIGH, row_high)
 
