@@ -31,6 +31,7 @@ _WHOLE_SIZES = 1, 2, 4, 8, 16  # items that one instruction moves
 _PICKED_ROW_BYTES = 512, 256  # the shorter has room for more windows
 _MAX_CHANNELS = 8
 _MIN_PIXELS = 64
+_MOST_COLUMNS, _LEAST_COLUMN = 64, 8  # in a block; the items that pay for starting one
 _VECTOR_STEPS = range(-1, 5)  # wider steps gain nothing from loading whole vectors
 _MIN_TILED_ITEMS = 512  # in a block; fewer do not pay for staging it
 _THREADED_BYTES = 768 * 1024
@@ -123,8 +124,8 @@ class _Planner:
             yield self._packed
         if self.size < WINDOW:
             yield from (functools.partial(self._picks, size) for size in _PICKED_ROW_BYTES)
-        if is_whole and not is_transposed:
-            yield self._stepped
+        if is_whole:
+            yield self._columns if is_transposed else self._stepped
 
     def loop_overhead(self) -> float:
         """Estimate the nanoseconds by which NumPy's row-by-row loop is slower than a plain copy."""
@@ -262,6 +263,18 @@ class _Planner:
         plan.table[walk.INNER_FROM :][: starts.size] = starts.ravel()
         plan.table[walk.INNER_TO :].view(np.uint8)[: masks.size] = masks.ravel()
         return plan
+
+    def _columns(self) -> Plan | None:
+        """Transpose what has gaps in the source. Out of the cache, `_items` prefetches better."""
+        inner = _Edge(_MOST_COLUMNS)
+        if (closest := self._closest(_SOURCE)) is None or self._is_large():
+            return None
+        (across := _Edge(MAX_EDGE)).add(closest)
+        while inner.is_open:
+            self._extend(inner, _TARGET, 8)
+        if inner.size < 2 or across.size < _LEAST_COLUMN or inner.size * across.size < MAX_EDGE:
+            return None
+        return self._finish(gather.columns_kernel(self.size), inner, across)
 
     def _items(self) -> Plan:
         limit = 64 if self.size <= 4 else 32 if self.size <= 32 else 16

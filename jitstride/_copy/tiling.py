@@ -14,6 +14,7 @@ from jitstride._runtime.machine import LINE_BYTES
 
 _TILE_ITEMS = 32 * 1024
 _TILE_BYTES = 128 * 1024  # of all staged operands together; the rest of the stage is for padding
+_DOUBLED_FROM_ITEMS = 1 << 20  # operands then come from memory, where longer pieces pay
 _LONG_RUN = 32  # items that pay for a call of the loop
 _CHUNK_MULTIPLE = 16  # suits every kernel's vectors
 _PREFETCHED_BYTES = 4096  # the hardware follows a longer row by itself
@@ -71,7 +72,7 @@ def evened(extent: int, limit: int) -> int:
     return min(limit, even + -even % _CHUNK_MULTIPLE)
 
 
-def growing_chunks(axes: list[Axis]) -> list[list[int]]:
+def growing_chunks(axes: list[Axis], scale: int = 1) -> list[list[int]]:
     """Return ever larger tiles, each doubled along the operand that has the shortest pieces."""
     walks = []
     for strides in zip(*(axis.strides for axis in axes), strict=True):
@@ -86,7 +87,7 @@ def growing_chunks(axes: list[Axis]) -> list[list[int]]:
             return history
         chunks = [*chunks]
         chunks[dim] = min(2 * chunks[dim], axes[dim].extent)
-        if math.prod(chunks) > _TILE_ITEMS:
+        if math.prod(chunks) > scale * _TILE_ITEMS:
             return history
         history.append(chunks)
 
@@ -180,12 +181,12 @@ def _table(tile: _Tile, outer: list[Axis], starts: list[int], mode: int) -> Arra
 
 
 def _parts(
-    axes: list[Axis], choices: list[list[int]], starts: list[int], sizes: Ints, mode: int
+    axes: list[Axis], choices: list[list[int]], starts: list[int], sizes: Ints, mode: int, room: int
 ) -> list[Array]:
     """Cover the items with the last tile that fits, and then what is left along each axis."""
     for choice in reversed(choices):
         chunks = [evened(axis.extent, chunk) for axis, chunk in zip(axes, choice, strict=True)]
-        if (tile := _Tile(axes, chunks, sizes, mode)).stage_bytes <= _TILE_BYTES:
+        if (tile := _Tile(axes, chunks, sizes, mode)).stage_bytes <= room:
             break
     outer = [
         Axis(extent // chunk, tuple(chunk * stride for stride in strides))
@@ -197,7 +198,7 @@ def _parts(
         if rest := extent % chunk:
             moved = [at + (extent - rest) * step for at, step in zip(starts, strides, strict=True)]
             axes[dim] = Axis(rest, strides)
-            tables += _parts(axes, choices, moved, sizes, mode)
+            tables += _parts(axes, choices, moved, sizes, mode, room)
             axes[dim] = Axis(extent - rest, strides)
     return tables
 
@@ -212,5 +213,5 @@ def plan_pass(
     sees the items in the order in which they lie in operand `lead`.
     """
     axes, starts = ascending(shape, layouts, lead)
-    axes = fused(axes, lead)
-    return _parts(axes, growing_chunks(axes), starts, sizes, mode)
+    axes, scale = fused(axes, lead), 1 + (math.prod(shape) >= _DOUBLED_FROM_ITEMS)
+    return _parts(axes, growing_chunks(axes, scale), starts, sizes, mode, scale * _TILE_BYTES)

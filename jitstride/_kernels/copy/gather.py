@@ -1,7 +1,9 @@
-"""Run a copy plan one row of a block at a time: whole runs, stepped rows, or item by item."""
+"""Run a copy plan without transposing in registers: by runs, stepped rows, columns or items."""
 
 import functools
 from collections.abc import Callable
+
+import numpy as np
 
 from jitstride._kernels import Array
 from jitstride._kernels.copy.walk import (
@@ -18,7 +20,7 @@ from jitstride._kernels.copy.walk import (
 )
 from jitstride._kernels.copy.writing import write_streamed
 from jitstride._kernels.simd.memory import address_of, memcpy, move, move_repeated, prefetch_address
-from jitstride._kernels.simd.scalars import get
+from jitstride._kernels.simd.scalars import get, put, stack_array
 from jitstride._kernels.simd.shuffles import WINDOW, move_picked, move_stepped
 from jitstride._kernels.split import even_share
 from jitstride._runtime.atomics import fence
@@ -125,6 +127,45 @@ def picking_kernel(windows: int) -> kernel:
             move_picked(to, place, masks + i * windows * WINDOW, windows)
 
     return _row_by_row(picked)
+
+
+def _column_copier(size: int, width: int) -> Callable[[Array, int, int, int], None]:
+    @inline
+    def copy_group(plan: Array, target: int, source: int, first: int) -> None:
+        sources = stack_array(width, np.intp)
+        for i in range(width):
+            put(sources, i, source + get(plan, INNER_FROM + first + i))
+        for j in range(get(plan, ACROSS)):
+            to, at = target + first * size + get(plan, ACROSS_TO + j), get(plan, ACROSS_FROM + j)
+            if width == _UNROLL:
+                prefetch_address(to + _RUN_STEP)
+            for i in range(width):
+                move(to + i * size, get(sources, i) + at, size)
+
+    return copy_group
+
+
+@functools.cache
+def columns_kernel(size: int) -> kernel:
+    """Rows are contiguous in the target. A few columns go at a time, so that their places in the
+    source stay in registers, and each is read in order."""
+    eight, four, two, one = (_column_copier(size, width) for width in (_UNROLL, 4, 2, 1))
+
+    @kernel
+    def copy_columns(task: int, tasks: int, plan: Array, target_at: int, source_at: int) -> None:
+        inner, (first, stop) = get(plan, INNER), even_share(task, tasks, get(plan, BLOCKS))
+        for block in range(first, stop):
+            target, source = block_addresses(plan, block, target_at, source_at)
+            for i in range(0, inner & -8, 8):
+                eight(plan, target, source, i)
+            if inner & 4:
+                four(plan, target, source, inner & -8)
+            if inner & 2:
+                two(plan, target, source, inner & -4)
+            if inner & 1:
+                one(plan, target, source, inner & -2)
+
+    return copy_columns
 
 
 @functools.cache

@@ -20,7 +20,7 @@ from jitstride._runtime.jit import inline, kernel
 from jitstride._runtime.machine import LINE_BYTES
 
 MAX_OPERANDS = 64
-STAGE_BYTES = 192 * 1024
+STAGE_BYTES = 384 * 1024
 STRIP_BYTES = 4096  # of the widest operand, in one call of the loop
 # The loop writes to the target; or to a buffer that is then copied, streamed or dropped. A masked
 # loop writes to the target even if that is not contiguous, since a buffer would be stored whole.
