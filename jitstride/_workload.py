@@ -273,7 +273,7 @@ def _cast(dtype: DType, _: DType) -> None:
     if dtype.kind in "fc":
         target += source
         for a, b in (2, 1), (1, 2), (2, 0):
-            linalg.axpby(a, source, b, target)
+            linalg.axpby(a, source, b, target), linalg.axpby(a, source[::-1], b, target)
         from_numpy(source).conj()
 
 

@@ -28,6 +28,8 @@ LAYOUTS = {
     "BGR to planes": ((53, 211, 3), lambda a: a[..., ::-1].transpose(2, 0, 1), "copy_to_planes"),
     "planes to pixels": ((2, 3, 53, 211), lambda a: a.transpose(0, 2, 3, 1), "copy_from_planes"),
     "swapped channels": ((53, 211, 3), lambda a: a[..., ::-1], "copy_rows_items"),
+    "stepped transpose": ((143, 9 * 301), lambda a: a[:, ::-9].T, "copy_columns"),
+    "stepped planes": ((3, 15, 9001), lambda a: a[::2, :, ::17].mT, "copy_columns"),
     "short runs": ((40, 30, 11), lambda a: a.transpose(1, 0, 2), "copy_rows_items"),
     "long runs": ((9, 40_001), lambda a: a[::-1, 3:], "copy_rows_run"),
     "flipped": ((70, 333), lambda a: a[:, ::-1], "copy_rows_packed"),
@@ -116,7 +118,8 @@ def test_short_axes_are_shuffled(shape, make_view):
 
 
 def test_gaps_with_a_transposition_take_two_steps():
-    source, gapped = random_bits((701, 3 * 809), "u2")[:, ::3].T, np.zeros((701, 809, 2), "u2")
+    source = random_bits((2801, 3 * 2909), "u2")[:, ::3].T  # too large for the cache
+    gapped = np.zeros((2801, 2909, 2), "u2")
     dense = source.copy()
     for target, origin, lead in ((dense, source, 1), (gapped[..., 0].T, dense, 0)):
         assert plan_copy(source.shape, target.strides, origin.strides, 2).detour == lead

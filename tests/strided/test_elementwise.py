@@ -1,5 +1,6 @@
 """Arithmetic in the strided pass, against NumPy."""
 
+import itertools
 import math
 import operator
 
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 import jitstride as js
 from jitstride._runtime.threads import forced_tasks
 from jitstride._strided import functions
-from support import GUARD, assert_same, assert_same_bits, random_bits, strided
+from support import GUARD, assert_same, assert_same_bits, noise, random_bits, strided
 
 M = np.array([[1, 2], [3, 4]])
 SQUARE = np.random.default_rng(0).standard_normal((301, 301))
@@ -191,6 +192,22 @@ def test_axpby_gives_the_same_bits_in_any_layout(a, b):
     js.linalg.axpby(a, SQUARE.T, b, stepped[:, ::2])
     np.testing.assert_allclose(plain, a * SQUARE.T + b * SQUARE, atol=1e-15)
     assert_same(stepped, np.stack([plain, SQUARE], 2).reshape(301, -1))
+
+
+@pytest.mark.parametrize(("a", "b"), [(0.3 - 1j, 0.7j), (1, -2)])
+@pytest.mark.parametrize("shape", [(301, 299), (8, 4099), (17, 3, 9, 131), (67, 16, 33)])
+def test_axpby_of_permuted_complex_numbers(shape, a, b, tasks):
+    for order in itertools.permutations(range(len(shape))):
+        x = noise(shape, "c16").transpose(order)
+        x.flags.writeable = False
+        padded = noise(tuple(extent + 2 for extent in x.shape), "c16")
+        expected, inner = padded.copy(), (slice(1, -1),) * x.ndim
+        expected[inner] = js.linalg.axpby(a, x.copy(), b, padded[inner].copy())
+        np.testing.assert_allclose(expected[inner], a * x + b * padded[inner], atol=1e-14)
+        js.linalg.axpby(a, x, b, padded[inner])
+        assert_same(padded, expected)
+    z = noise((200, 200), "c16")
+    np.testing.assert_allclose(a * z.T + b * z, js.linalg.axpby(a, z.T, b, z), atol=1e-14)
 
 
 def test_axpby_of_an_array_with_itself_and_of_integers():
