@@ -66,9 +66,9 @@ class Space:
         """Return the sum of `conj(x) * y`."""
         return self.reduce(vector.block_dots, x, y)
 
-    def norm(self, x: Array) -> float:
-        """Return the 2-norm, also where the squares overflow or underflow."""
-        squares = self.dot(x, x).real
+    def norm(self, x: Array, squares: float | None = None) -> float:
+        """Return the 2-norm, also where the `squares`, which may be known, leave the range."""
+        squares = self.dot(x, x).real if squares is None else squares
         if SAFE_SQUARES[0] < squares < SAFE_SQUARES[1] or self.dtype.char in "fF":
             return math.sqrt(squares)
         scale = _RESCALE if squares < 1 else 1 / _RESCALE

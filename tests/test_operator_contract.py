@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.sparse.linalg import aslinearoperator
 
+from format_builders import with_hubs
 from jitstride import _gallery as cases
 from jitstride._distributed.rows import OwnRows, split_columns
 from jitstride._formats import blocks, diagonals, operators, parts, slices, tiles
@@ -71,6 +72,7 @@ OPERATORS = {
     "slices": lambda: in_format(lambda a: slices.Slices(a, *slices.layout(a))),
     "blocks": lambda: in_format(lambda a: blocks.Blocks(a, 2, np.zeros(75, bool))),
     "tiles": lambda: in_format(lambda a: tiles.Tiles(a, None)),
+    "hubs": lambda: in_format(with_hubs),
     "parts": lambda: in_format(lambda a: parts.build(a, parts.Options())),
     "triangle": lambda: in_format(
         lambda a: parts.build(a, parts.Options(1, True, True)), HERMITIAN

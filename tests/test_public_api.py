@@ -32,7 +32,7 @@ def test_exported_names():
     )
 
 
-@pytest.mark.parametrize("version", ["0.1", "0.2"])
+@pytest.mark.parametrize("version", ["0.1", "0.2", "0.3"])
 def test_released_pickles_still_load(version):
     content = (Path(__file__).parent / "data" / f"stored_by_{version}.pickle").read_bytes()
     assert b"jitstride._" not in content
@@ -43,3 +43,11 @@ def test_released_pickles_still_load(version):
         assert_same(stored[name] @ np.eye(2), matrix)
     assert_same(stored["plan"].assemble([1, 1j, 3, 1]).toarray(), dense)
     assert stored["format"] is js.channels_last
+    if version >= "0.3":
+        assert_same(stored["scaled"] @ np.eye(2), 2 * dense)
+        error = stored["error"]
+        assert type(error) is js.linalg.ConvergenceError and str(error) == "not converged"
+        for found, value in zip(
+            (error.values, error.vectors, error.residuals), (2, 1, 0.5), strict=True
+        ):
+            assert found.item() == value

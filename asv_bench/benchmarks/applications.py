@@ -97,6 +97,7 @@ def gene_counts(entries):
 SYMMETRIC = {"tetrahedra, heat": heat, "tetrahedra, elasticity": solid}
 SYMMETRIC["nearest neighbours"] = nearest_neighbours
 GENERAL = {"triangles, transport": transport, "PageRank": page_links, "gene counts": gene_counts}
+GENERAL["gene counts, transposed"] = lambda entries: gene_counts(entries).T.to_csr()
 
 
 def with_32_bit_indices(A):

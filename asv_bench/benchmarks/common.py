@@ -26,10 +26,16 @@ def _side(entries, per_node):
     return round((entries / per_node) ** (1 / 3))
 
 
+def _bordered(inner):
+    edge = js.CSRTensor.from_dense(vector((1, inner.shape[0])))
+    return js.sparse.block_array([[inner, edge.T], [edge, None]], format="csr")
+
+
 MATRICES = {
     "7-point": lambda n: _gallery.grid_operator(_side(n, 7)),
     "7-point constant": lambda n: _gallery.grid_operator(_side(n, 7), constant=True),
     "27-point, 3 unknowns": lambda n: _gallery.grid_operator(_side(n, 243), True, 3),
+    "7-point, bordered": lambda n: _bordered(_gallery.grid_operator(_side(n, 9))),
     "uniform graph": lambda n: _gallery.random_edges(n // 10, 10).to_csr(),
     "graph with hubs": lambda n: _gallery.random_edges(n // 10, 10, hubs=True).to_csr(),
 }
@@ -46,6 +52,9 @@ def triplets(order, entries, dtype="f8"):
     """Return rows, columns, values and shape."""
     if order == "by element":
         rows, cols, size = _element_order(entries)
+    elif order == "by column":
+        grid = MATRICES["7-point"](entries).to_coo()
+        rows, cols, size = grid.col, grid.row, grid.shape[0]
     else:
         edges = _gallery.random_edges(size := entries // 10, 10)
         rows, cols = (edges.coalesce() if order == "sorted" else edges).indices.T.copy()
@@ -54,7 +63,7 @@ def triplets(order, entries, dtype="f8"):
     return rows, cols, vector(rows.size, dtype), (size, size)
 
 
-ORDERS = ["shuffled", "by element", "sorted", "one huge row"]
+ORDERS = ["shuffled", "by element", "sorted", "by column", "one huge row"]
 
 
 def vector(shape, dtype="f8"):

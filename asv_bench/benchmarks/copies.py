@@ -32,6 +32,7 @@ LAYOUTS = {
     "axes of 2": _axes_of_two,
     "swapped middle axes": lambda a: a.reshape(4, -1, 16, 16).transpose(0, 2, 1, 3),
     "stepped": lambda a: _square(np.tile(a, 4))[::2, ::2],
+    "stepped transpose": lambda a: _square(np.tile(a, 2), 2)[:, ::2].T,
     "flipped": lambda a: _square(a)[:, ::-1],
     "broadcast column": lambda a: np.broadcast_to(_square(a)[:, :1].copy(), _square(a).shape),
     "broadcast row": lambda a: np.broadcast_to(_square(a)[0].copy(), _square(a).shape),

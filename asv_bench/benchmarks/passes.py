@@ -1,7 +1,9 @@
 """Casts, arithmetic and joins in the strided pass, and a sweep of random layouts."""
 
 import functools
+import itertools
 import math
+import operator
 import statistics
 
 import numpy as np
@@ -71,6 +73,34 @@ class Fused(_Call):
     def prepare(self, nbytes, operation, layout, library):
         x = make_view(layout, nbytes // 2, "f4")
         return functools.partial(OPERATIONS[operation], *_in(library, x.copy(), x))
+
+
+class ComplexAccumulation(_Call):
+    params = (BYTES[1:], ["transpose", "odd transpose"], LIBRARIES)
+    param_names = ("nbytes", "layout", "library")
+
+    def prepare(self, nbytes, layout, library):
+        x = make_view(layout, nbytes // 2, "c16")
+        return functools.partial(_accumulate, *_in(library, x.copy(), x))
+
+
+def _sum_of_six(a, b, c, d, e, f):
+    return a + b + c + d + e + f
+
+
+class Symmetrisation:
+    params, param_names = ([16, 200],), ("side",)
+
+    @unit("times the speed of six steps in place")
+    def track_speedup(self, side):
+        """The sum of a cube's six permutations, by `elementwise`. Target: 1."""
+        cube, out = js.from_numpy(vector((side,) * 3)), js.empty(side, side, side)
+        first, *others = (cube.permute(order) for order in itertools.permutations(range(3)))
+
+        def in_steps():
+            functools.reduce(operator.iadd, others, out.copy_(first))
+
+        return slowdown(in_steps, lambda: js.elementwise(_sum_of_six, first, *others, out=out))
 
 
 def _random_view(rng, shape, dtype, may_broadcast):

@@ -61,6 +61,17 @@ class CooVector(_Call):
         return product_call(js.COOTensor.from_triplets(*triplets(order, entries, dtype)))
 
 
+class CooVectorBesideScipy:
+    params, param_names = (ENTRIES, ORDERS), ("entries", "order")
+
+    @unit("times SciPy's speed")
+    def track_speedup(self, entries, order):
+        """Target when large: 1.3."""
+        matrix = js.COOTensor.from_triplets(*triplets(order, entries))
+        x = vector(matrix.shape[1])
+        return slowdown(*(functools.partial(A.__matmul__, x) for A in (matrix.to_scipy(), matrix)))
+
+
 class OtherProducts(_Call):
     params = (
         ENTRIES,

@@ -34,6 +34,16 @@ def empty(count: int, dtype: Any) -> Array:
     return _with_ends_touched(np.empty(count, dtype))
 
 
+def _within(memory: Array, shape: tuple[int, ...], dtype: np.dtype[Any], unit: int) -> Array:
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % unit)
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Return an uninitialised workspace that starts a cache line, however small it is."""
+    memory = np.empty(math.prod(shape) * dtype.itemsize + LINE_BYTES, np.uint8)
+    return _within(memory, shape, dtype, LINE_BYTES)
+
+
 def new_array(shape: tuple[int, ...], dtype: np.dtype[Any], *, recycles: bool = False) -> Array:
     """Return an uninitialised, C-contiguous array. `recycles` suits the steps of an expression."""
     if (nbytes := math.prod(shape) * dtype.itemsize) < LARGE_BYTES:
@@ -45,7 +55,7 @@ def new_array(shape: tuple[int, ...], dtype: np.dtype[Any], *, recycles: bool = 
     else:
         free_spares()
         memory = np.empty(nbytes + unit, np.uint8)
-    return _with_ends_touched(np.ndarray(shape, dtype, memory, -memory.ctypes.data % unit))
+    return _with_ends_touched(_within(memory, shape, dtype, unit))
 
 
 def touched(fresh: Array) -> Array:

@@ -120,6 +120,8 @@ class _Planner:
         if is_whole and is_transposed:
             yield from (functools.partial(self._channels, side) for side in (_SOURCE, _TARGET))
             yield self._tiles
+            if self.size >= 4:  # too few for shuffles to gain
+                yield self._columns
         elif is_whole:
             yield self._packed
         if self.size < WINDOW:

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from jitstride._copy import gathered
 from jitstride._copy.fresh import empty
-from jitstride._dtypes import index_dtype, kernel_view
+from jitstride._dtypes import index_dtype, kernel_view, raw_items
 from jitstride._entries import values
 from jitstride._entries.convert import without_duplicates
 from jitstride._entries.entries import Entries
@@ -13,7 +14,7 @@ from jitstride._entries.filter import diagonal_positions
 from jitstride._entries.pattern import CooPattern
 from jitstride._kernels import Array
 from jitstride._kernels.sparse.segments import count_up
-from jitstride._kernels.sparse.take import sum_diagonal
+from jitstride._kernels.sparse.take import put_at, sum_diagonal
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
 
@@ -61,12 +62,12 @@ def stored_zeros(like: Entries, shift: int) -> Entries:
 def try_set_diagonal(matrix: Entries, new: Array, shift: int) -> bool:
     """Write a diagonal if all of it is stored, and say so. Of duplicates, the others become 0."""
     positions, places = diagonal_positions(matrix, shift)
-    is_whole = places.size == new.size and bool((places[1:] > places[:-1]).all())
     if places.size < new.size:
         return False
-    stored, firsts = (places, slice(None)) if is_whole else np.unique(places, return_index=True)
-    if stored.size < new.size:
-        return False
-    matrix.values[positions] = 0
-    matrix.values[positions[firsts]] = new
+    if not matrix.pattern.is_canonical and not (places[1:] > places[:-1]).all():
+        stored, firsts = np.unique(places, return_index=True)
+        if stored.size < new.size:
+            return False
+        matrix.values[positions], positions = 0, positions[firsts]
+    put_at(tasks_for(4 * new.size), positions, raw_items(gathered(new)), raw_items(matrix.values))
     return True

@@ -9,9 +9,9 @@ import functools
 
 import numpy as np
 
-from jitstride._arrays import is_borrowed
+from jitstride._arrays import for_kernel, is_borrowed
 from jitstride._copy import gathered
-from jitstride._dtypes import index_dtype
+from jitstride._dtypes import INT32, INT64, index_dtype
 from jitstride._entries.checks import out_of_range
 from jitstride._entries.locality import scatters_rows
 from jitstride._entries.scatter import Scatter, Segments, span_count
@@ -23,6 +23,8 @@ from jitstride._kernels.sparse.validate import HIGH, LOW, ROW_HIGH, ROW_LOW
 from jitstride._kernels.split import ROW_COST
 from jitstride._runtime.threads import tasks_for
 
+_SURVEYED_FROM = 1 << 17  # indices; NumPy is quicker with fewer
+
 
 def _new_report(entries: int) -> Array:
     return np.empty((span_count(entries), validate.REPORT_WIDTH), np.int64)
@@ -30,6 +32,15 @@ def _new_report(entries: int) -> Array:
 
 def _is_outside(bounds: Array, extent: int) -> bool:
     return bounds.size > 0 and (bounds.min() < 0 or bounds.max() >= extent)
+
+
+def extremes(indices: Array) -> tuple[int, int]:
+    """Return the least and the greatest of some integers."""
+    if indices.size < _SURVEYED_FROM or indices.dtype not in (INT32, INT64):
+        return int(indices.min()), int(indices.max())
+    indices, report = for_kernel(indices, indices.dtype), _new_report(indices.size)
+    validate.survey_triplets(tasks_for(indices.size // 2), indices, indices, report)
+    return int(report[:, LOW].min()), int(report[:, HIGH].max())
 
 
 class Pattern(abc.ABC):

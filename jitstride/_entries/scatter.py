@@ -134,7 +134,8 @@ class Scatter:
         product = unscaled_room(y, beta)
         others = scratch("groups", (groups - 1, *y.shape), y.dtype, new_array)
         entries = self._targets, sources, kernel_view(values)
-        if owners >= _ROUTED_FROM_OWNERS and self._is_scattered and x.ndim == 1:
+        is_shuffled = self._is_scattered and self.reach > _SHUFFLED_REACH * self._extent
+        if owners >= _ROUTED_FROM_OWNERS and is_shuffled and x.ndim == 1:
             self._multiply_by_routing(entries, is_compressed, x, (product, others), owners)
         else:
             run = scatter_kernel(is_compressed, x.ndim == 2)

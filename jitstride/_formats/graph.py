@@ -121,7 +121,10 @@ class Graph:
     def sample(self, is_renumbered: bool, by_length: Array | None) -> Ordering:
         """Return a few typical parts."""
         if is_renumbered:
-            return self.grown(is_sample=True)
+            ordering, indptr = self.grown(is_sample=True), self.pattern[0]
+            entries = (indptr[ordering.nodes + 1] - indptr[ordering.nodes]).cumsum()
+            count = 1 + np.searchsorted(entries[:-1], 2 * _PART_ENTRIES[1])  # hubs come first
+            return ordering._replace(bounds=np.array([[0, count]], np.intp))
         ordering = self.in_order(by_length)
         picks = np.unique(np.arange(1, 8, 2) * len(ordering.bounds) // 8)
         return ordering._replace(bounds=ordering.bounds[picks])

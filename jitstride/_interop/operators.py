@@ -167,6 +167,11 @@ def as_matrix_operator(A: Any, method: str) -> Operator:
     operator = as_operator(A, "A")
     if len(operator.shape) != 2:
         raise ValueError(f"A has shape {operator.shape}, expected a matrix")
+    return in_one_process(operator, method)
+
+
+def in_one_process(operator: Operator, method: str) -> Operator:
+    """Return an operator, unless it is spread over MPI ranks."""
     if operator.partition.name is not None:
         raise TypeError(f"{method} does not take a DistributedCSR")
     return operator

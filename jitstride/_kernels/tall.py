@@ -8,7 +8,7 @@ import functools
 from typing import Any
 
 from jitstride._kernels import Array
-from jitstride._kernels.simd.memory import prefetch
+from jitstride._kernels.simd.memory import prefetch, prefetch_items
 from jitstride._kernels.simd.scalars import free, get, heap_array, put, stack_array, zero
 from jitstride._kernels.simd.vectors import vget, vmadd, vput, vzero
 from jitstride._kernels.split import even_share
@@ -49,12 +49,6 @@ def _multiplier(lanes: int, height: int) -> Any:
     return multiply
 
 
-@inline
-def _prefetch_items(items: Array, start: int, count: int) -> None:
-    for at in range(start, start + count, 64 // items.itemsize):
-        prefetch(items, at)
-
-
 @functools.cache
 def gram_kernel(lanes: int, height: int) -> kernel:
     """Set `sums[g]` to `U^T conj(V)` over group g of the rows, in double precision.
@@ -77,7 +71,7 @@ def gram_kernel(lanes: int, height: int) -> kernel:
             for start in range(top, bottom, CHUNK):
                 inner = min(CHUNK, bottom - start)
                 for row in range(inner):
-                    _prefetch_items(v, (start + CHUNK + row) * width, width)
+                    prefetch_items(v, (start + CHUNK + row) * width, width)
                     for j in range(width):
                         put(chunk, row * padded + j, get(v, (start + row) * width + j).conjugate())
                 for number in range(count):
@@ -113,7 +107,7 @@ def combination_kernel(lanes: int, height: int) -> kernel:
             for number in range(count):
                 part = u[number * matrix_step + start * row_step :]
                 if column_step == 1:
-                    _prefetch_items(part, CHUNK * row_step, CHUNK * row_step)
+                    prefetch_items(part, CHUNK * row_step, CHUNK * row_step)
                 steps = row_step, column_step, CHUNK * row_step
                 multiply(sums, part, steps, factors[number * columns :], (size, columns, padded))
             for number in range(layout[0]):

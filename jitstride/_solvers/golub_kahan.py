@@ -1,10 +1,7 @@
 """Bidiagonalisation: Golub and Kahan, SIAM J. Numer. Anal. 2 (1965) 205-224."""
 
-import math
-
 import numpy as np
 
-from jitstride._dtypes import SAFE_SQUARES
 from jitstride._kernels import Array, vector
 from jitstride._operator import Operator
 from jitstride._solvers.hermitian import finite_size
@@ -35,8 +32,7 @@ class Side:
         operator.apply(other.stored, self._image, 1.0, 0.0)
         terms = 1 / other.length, self._image, -factor / self.length, self.stored
         squares = self._space.reduce(vector.add_and_dot, *terms, self.stored).real
-        is_safe = SAFE_SQUARES[0] < squares < SAFE_SQUARES[1]
-        return self.settle(math.sqrt(squares) if is_safe else self._space.norm(self.stored))
+        return self.settle(self._space.norm(self.stored, squares))
 
 
 class GolubKahan:

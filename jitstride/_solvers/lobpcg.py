@@ -15,7 +15,7 @@ from jitstride._arrays import as_ndarray
 from jitstride._copy import cast_into, gathered
 from jitstride._copy.fresh import new_array
 from jitstride._dtypes import real_dtype, value_dtype
-from jitstride._interop.operators import as_matrix_operator, in_blocks
+from jitstride._interop.operators import as_square_operator, in_blocks, in_one_process
 from jitstride._kernels import Array
 from jitstride._operator import Operator, Use
 from jitstride._runtime.scratch import keeping_scratch
@@ -168,9 +168,7 @@ def lobpcg(
     """
     start = as_ndarray(X, "X")
     rows = len(start) if start.ndim else 0
-    matrix = as_matrix_operator(in_blocks(A, rows), "lobpcg")
-    if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"A has shape {matrix.shape}, expected a square matrix")
+    matrix = in_one_process(as_square_operator(in_blocks(A, rows)), "lobpcg")
     start = _checked_block(start, "X", rows := matrix.shape[0])
     fixed = None if Y is None else _checked_block(Y, "Y", rows)
     mass = inputs.checked_operator(in_blocks(B, rows), "B", rows)

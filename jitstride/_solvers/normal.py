@@ -6,6 +6,7 @@ import numpy as np
 
 from jitstride._arrays import for_kernel
 from jitstride._copy import copy_into
+from jitstride._copy.fresh import aligned
 from jitstride._dtypes import DType
 from jitstride._entries.convert import canonical_csr
 from jitstride._formats.operators import SparseOperator
@@ -13,7 +14,6 @@ from jitstride._kernels import Array, vector
 from jitstride._kernels.sparse.normal import normal_kernel
 from jitstride._kernels.sparse.reduce import add, combining_kernel
 from jitstride._operator import Operator
-from jitstride._runtime.machine import LINE_BYTES
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
 from jitstride._solvers import tall
@@ -23,11 +23,6 @@ from jitstride._space import vector_tasks
 
 ROW_BYTES = 32  # of a block
 _ENTRIES_PER_COPY, _MAX_GROUPS = 32, 64  # for each row of a group's result
-
-
-def _aligned(shape: tuple[int, ...], dtype: DType) -> Array:
-    memory = np.empty(int(np.prod(shape)) * dtype.itemsize + LINE_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % LINE_BYTES)
 
 
 class Normal(Composed):
@@ -48,7 +43,7 @@ class Normal(Composed):
         if x.shape[1] * x.itemsize != ROW_BYTES:
             super().apply_block(x, y, alpha, beta)
             return
-        room = scratch(self, (self._groups + 1, len(x) + 1, x.shape[1]), x.dtype, _aligned)
+        room = scratch(self, (self._groups + 1, len(x) + 1, x.shape[1]), x.dtype, aligned)
         longer, sums = room[0], room[1:]
         copy_into(longer[:-1], x)
         if self._left.size:

@@ -77,7 +77,7 @@ def norm(x: ArrayLike) -> np.floating[Any]:
     array, dtype = _numeric(x, "x")
     dtype = inexact_dtype(dtype)
     if vectors := _as_vectors(dtype, array):
-        return real_dtype(dtype).type(Space(array.size, vectors[0].dtype).norm(*vectors))
+        return real_dtype(dtype).type(Space(array.size, vectors[0].dtype).norm(vectors[0]))
     return real_dtype(dtype).type(reductions.norm(array))
 
 

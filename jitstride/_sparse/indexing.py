@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray, for_kernel
-from jitstride._entries import convert, select
+from jitstride._entries import convert, select, values
 from jitstride._entries.entries import Entries
+from jitstride._entries.pattern import extremes
 from jitstride._entries.select import Picks
 from jitstride._strided.views import position
 
@@ -50,11 +51,11 @@ def _read_key(key: Any, dim: int, extent: int) -> int | Picks:
         if key.size != extent:
             raise IndexError(f"a mask of {key.size} items cannot index an extent of {extent}")
         return np.flatnonzero(key)
-    lowest, highest = (int(key.min()), int(key.max())) if key.size else (0, -1)
+    lowest, highest = extremes(key) if key.size else (0, -1)
     for index in (lowest, highest) if key.size else ():
         position(index, dim, extent)
     indices = for_kernel(key, _INTP)
-    return np.where(indices < 0, indices + extent, indices) if lowest < 0 else indices
+    return values.apply(np.remainder, indices, extent) if lowest < 0 else indices
 
 
 def _is_line(key: Any) -> bool:

@@ -72,3 +72,12 @@ def test_a_tall_matrix_is_loaded_as_it_was_saved(tall, tmp_path, name):
     js.save(tmp_path / name, tall)
     loaded = js.load(tmp_path / name)
     assert isinstance(loaded, js.COOTensor) and loaded == tall
+
+
+def test_very_many_indices_are_checked_and_wrapped():
+    A = js.CSRTensor.from_dense(dense := np.arange(35.0).reshape(5, 7))
+    rows, cols = np.random.default_rng(0).integers(-5, 5, (2, 300_000))
+    np.testing.assert_array_equal(A[rows, cols.astype("i4")], dense[rows, cols])
+    for place, bad in (0, -6), (299_999, 5), (2048, 2**40):
+        with pytest.raises(IndexError, match=str(bad)):
+            A[np.where(np.arange(rows.size) == place, bad, rows), cols]

@@ -121,6 +121,16 @@ def prefetch(array: Any, index: Any) -> Any:
     return types.none, emit
 
 
+@inline
+def prefetch_items(array: Any, start: int, count: int) -> None:
+    """Do the same for consecutive items."""
+    at, last = start, start + count - 1
+    while at < last:
+        prefetch(array, at)
+        at += LINE_BYTES // array.itemsize
+    prefetch(array, last)
+
+
 @primitive
 def prefetch_stream(array: Any, index: Any, count: Any) -> Any:
     """Hint that a loop, now at a constant number of items from `index`, will read on for long.

@@ -4,12 +4,11 @@ import functools
 from typing import Any
 
 from jitstride._kernels import Array, Pair
-from jitstride._kernels.simd.memory import prefetch
+from jitstride._kernels.simd.memory import prefetch_items
 from jitstride._kernels.simd.scalars import get, madd, offset, put, zero
 from jitstride._kernels.simd.vectors import vadd, vget, vmadd, vsum, vzero
 from jitstride._kernels.split import even_share, row_of
 from jitstride._runtime.jit import inline, kernel
-from jitstride._runtime.machine import LINE_BYTES
 
 _LANES = 8
 
@@ -41,14 +40,6 @@ def sampled_kernel(is_compressed: bool, is_inexact: bool) -> kernel:
     """The pattern's first array is an `indptr` if it is compressed."""
     dot = _by_vectors if is_inexact else _by_items
 
-    @inline
-    def prefetch_row(dense: Array, row: int) -> None:
-        at, stop = row * dense.shape[1], (row + 1) * dense.shape[1] - 1
-        while at < stop:
-            prefetch(dense, at)
-            at += LINE_BYTES // dense.itemsize
-        prefetch(dense, stop)
-
     @kernel
     def sampled_product(
         task: int, tasks: int, pattern: Pair, factors: Pair, ahead: int, out: Array
@@ -63,9 +54,9 @@ def sampled_kernel(is_compressed: bool, is_inexact: bool) -> kernel:
             else:
                 row = offset(major, k)
             if (ahead > 0) & (k + ahead < stop):
-                prefetch_row(right, offset(cols, k + ahead))
+                prefetch_items(right, offset(cols, k + ahead) * length, length)
                 if not is_compressed:
-                    prefetch_row(left, offset(major, k + ahead))
+                    prefetch_items(left, offset(major, k + ahead) * length, length)
             put(out, k, dot(left, row * length, right, offset(cols, k) * length, length))
 
     return sampled_product

@@ -119,6 +119,14 @@ def take_elements(task: int, tasks: int, matrix: Csr, rows: Array, cols: Array, 
 
 
 @kernel
+def put_at(task: int, tasks: int, positions: Array, items: Array, out: Array) -> None:
+    """Set `out[positions] = items`, for distinct positions."""
+    first, stop = even_share(task, tasks, positions.size)
+    for i in range(first, stop):
+        put(out, offset(positions, i), get(items, i))
+
+
+@kernel
 def sum_diagonal(task: int, tasks: int, matrix: Csr, corner: tuple[int, int], out: Array) -> None:
     """Set `out` to the diagonal that starts at `corner`, adding duplicates in their order."""
     indptr, cols, values = matrix
