@@ -75,13 +75,26 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
     add, fetch = (_add_to_block, _row_start) if is_block else (_add_to_vector, _item)
 
     @inline
+    def prefetch_entry(entries: Any, k: int) -> None:
+        targets, sources, values = entries
+        prefetch_stream(values, k, 1)
+        prefetch_stream(targets, k, 1)
+        if not is_compressed:
+            prefetch_stream(sources, k, 1)
+
+    @inline
     def add_run(entries: Any, x: Array, y: Array, source: int, k: int, stop: int) -> None:
         """Add consecutive entries. If they are compressed, `source` is their row."""
         targets, sources, values = entries
         item = fetch(x, source if is_compressed else 0)
+        while not is_block and k + _UNROLL <= stop:
+            prefetch_entry(entries, k)
+            for j in range(_UNROLL):
+                item = item if is_compressed else fetch(x, offset(sources, k + j))
+                add(y, offset(targets, k + j), get(values, k + j), x, item)
+            k += _UNROLL
         if is_compressed:
-            prefetch_stream(targets, k, 1)
-            prefetch_stream(values, k, 1)
+            prefetch_entry(entries, k)
         while k < stop:
             if not is_compressed:
                 prefetch_stream(values, k, 1)
@@ -104,7 +117,7 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
 
     @inline
     def add_span(entries: Any, x: Array, y: Array, span: int, is_spread: bool) -> None:
-        targets, sources, values = entries
+        targets, sources, _ = entries
         start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
         is_spread &= stop + _PREFETCH_DISTANCE <= targets.size
         source = row_of(sources, start) if is_compressed else 0
@@ -112,14 +125,6 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
             end = min(offset(sources, source + 1), stop) if is_compressed else stop
             add_spread_run(entries, x, y, source, start, end)
             start, source = end, source + 1
-        while not (is_compressed or is_block) and start + _UNROLL <= stop:
-            prefetch_stream(values, start, 1)
-            prefetch_stream(targets, start, 1)
-            prefetch_stream(sources, start, 1)
-            for j in range(_UNROLL):
-                k = start + j
-                add(y, offset(targets, k), get(values, k), x, fetch(x, offset(sources, k)))
-            start += _UNROLL
         while start < stop:
             end = min(offset(sources, source + 1), stop) if is_compressed else stop
             add_run(entries, x, y, source, start, end)
