@@ -243,6 +243,7 @@ def _layouts(dtype: DType) -> Iterator[np.ndarray]:
         np.broadcast_to(flat[:1], flat.shape),
         flat[: flat.size // 4 * 3].reshape(-1, 3)[::9, ::2],
     )
+    yield from (flat[: rows * 2050].reshape(rows, -1)[:, 1:].T for rows in (3, 5, 9))
     for channels in range(2, 9):
         items = flat[: flat.size // 8 * channels]
         yield from (items.reshape(-1, channels).T, items.reshape(channels, -1).T)

@@ -15,13 +15,14 @@ from jitstride._kernels.copy import gather, transpose, walk
 from jitstride._kernels.copy.walk import MAX_EDGE, REGISTER_BYTES, TILE_BLOCK_BYTES
 from jitstride._kernels.simd.shuffles import WINDOW, byte_lookup
 from jitstride._runtime.jit import kernel
-from jitstride._runtime.machine import LINE_BYTES
+from jitstride._runtime.machine import LINE_BYTES, PAGE_BYTES
 
 _LONG_RUN_BYTES = 1024  # shorter runs are single items, which blocks then keep in cache
 _LONG_ROW = 16  # items that pay for starting a stepped loop
 _ROW_BLOCK_BYTES = 32 * 1024  # small enough to share out, large enough to hide a block's set-up
 _TILE_ROW_BYTES, _FAR_TILE_ROW_BYTES = 2048, 512
 _FEW_ROWS = 64
+_FEW_STREAMS, _CACHE_WAYS = 24, 8  # what the first level of the cache can follow
 _COMPACT_BYTES = 32 * 1024  # rows this close together need no buffer
 _SHARED_CACHE_BYTES = 30 << 20
 
@@ -235,6 +236,8 @@ class _Planner:
         spread = sum(abs(axis.strides[_TARGET]) * last for axis, _, last in across.walks)
         is_long = inner.size * self.size >= 4 * LINE_BYTES
         is_scattered = is_long and spread >= _SCATTERED_BYTES
+        if spread < _COMPACT_BYTES and self._are_few_streams(inner, across):
+            return self._finish(transpose.strips_kernel(self.size, side), inner, across)
         if self.into_cache or spread < _COMPACT_BYTES:
             plan = self._finish(transpose.direct_tiles_kernel(self.size, side), inner, across)
             can_stream = self._is_large() and self.itemsize in _WHOLE_SIZES[:-1]
@@ -243,6 +246,14 @@ class _Planner:
             self.size, side, is_long and (is_scattered or self._is_large())
         )
         return self._finish(run, inner, across, is_scattered)
+
+    def _are_few_streams(self, inner: _Edge, across: _Edge) -> bool:
+        """Return whether the source's rows are few and long, and share few sets of the cache."""
+        if self.into_cache or self.size < 4 or inner.size > _FEW_STREAMS:
+            return False
+        sets = inner.offsets(_SOURCE) % PAGE_BYTES // LINE_BYTES
+        is_long = across.walks[0][0].extent * self.size >= PAGE_BYTES
+        return is_long and np.bincount(sets).max() <= _CACHE_WAYS
 
     def _picks(self, row_bytes: int) -> Plan | None:
         """Gather small items with byte shuffles, if that takes fewer steps than moving each."""

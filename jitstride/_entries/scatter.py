@@ -20,7 +20,7 @@ _SCATTERED_REACH = 1 / 8  # of the output; owners can skip few spans that reach 
 _SHUFFLED_REACH = 1 / 3  # below this they still skip enough for two groups to do
 _HUB_SHARE = 1 / 8  # of the spans; one target with this many would hold its owner back
 _ENTRIES_PER_COPY = 2  # for each item of a group's output, which caps the workspace
-_MAX_GROUPS = 64
+_CHEAP_GROUPS, _MAX_GROUPS = 8, 64  # beyond the first, copies leave the cache, and cost more
 _ROUTED_FROM_OWNERS = 6
 _ROUNDS = 4  # of routing; more would need less workspace, but might each reach only a few owners
 _THRIFTY_GROUPS, _THRIFTY_SHARE = 4, 1 / 64  # so many copies, or items for each entry
@@ -75,6 +75,7 @@ class Scatter:
         # A compressed entry reads x in order and costs half as much, so it pays for half the copy.
         per_item = _ENTRIES_PER_COPY * (2 if is_compressed else 1)
         affordable = self._targets.size // (per_item * self._extent * width)
+        affordable = min(affordable, max(_CHEAP_GROUPS, affordable // 4))
         if self._targets.size >= self._extent * width:  # the first copy saves the most
             affordable = max(2, affordable)
         return 1 << (max(1, min(self._group_limit, affordable)).bit_length() - 1)

@@ -72,6 +72,15 @@ def test_layouts_take_their_kernel(name, dtype, always_planned):
     assert name_of(plan.run).startswith(kernel)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+@pytest.mark.parametrize("rows", [9, 13, 24])
+def test_a_few_long_rows_are_transposed_in_strips(rows, dtype, always_planned):
+    view = random_bits((3, rows, 1103), dtype)[:, ::-1, 1:-1].mT
+    check_copy(view)
+    plan = plan_copy(view.shape, view.copy().strides, view.strides, view.itemsize)
+    assert name_of(plan.run) == "copy_strips"
+
+
 @pytest.mark.parametrize(
     ("dtype", "channels"), [("u1", 2), ("u1", 4), ("u1", 7), ("u1", 9), ("f4", 5)]
 )

@@ -33,6 +33,7 @@ from jitstride._runtime.atomics import fence
 from jitstride._runtime.jit import inline, kernel
 from jitstride._runtime.machine import LINE_BYTES
 
+_SOURCE_AHEAD, _TARGET_AHEAD = 256, 1024  # bytes
 _STAGE_BYTES = TILE_BLOCK_BYTES + 2 * LINE_BYTES * MAX_EDGE
 
 
@@ -73,6 +74,33 @@ def direct_tiles_kernel(size: int, side: int) -> kernel:
             transpose_block(plan, (target, plan, ACROSS_TO), source, following[1])
 
     return stage_tiles
+
+
+@functools.cache
+def strips_kernel(size: int, side: int) -> kernel:
+    """A few long rows of the source are read side by side, and the target is written in order."""
+
+    @kernel
+    def copy_strips(task: int, tasks: int, plan: Array, target_at: int, source_at: int) -> None:
+        inner, across = get(plan, INNER), get(plan, ACROSS)
+        first, stop = even_share(task, tasks, get(plan, BLOCKS))
+        for block in range(first, stop):
+            target, source = block_addresses(plan, block, target_at, source_at)
+            for j_start in range(0, across, side):
+                j = min(j_start, across - side)
+                later = target + get(plan, ACROSS_TO + j) + _TARGET_AHEAD
+                for i_start in range(0, inner, side):
+                    i = min(i_start, inner - side)
+                    if j_start * size % LINE_BYTES == 0:
+                        line = source + j * size + _SOURCE_AHEAD
+                        for k in range(side):
+                            prefetch_address(line + get(plan, INNER_FROM + i + k))
+                    for k in range(0, side * side * size, LINE_BYTES):
+                        prefetch_address(later + i * side * size + k)
+                    tile = source + j * size, plan, INNER_FROM + i
+                    transpose_tile((target + i * size, plan, ACROSS_TO + j), tile, size, side)
+
+    return copy_strips
 
 
 @functools.cache

@@ -86,26 +86,28 @@ def tiled_product_kernel(is_weighted: bool) -> kernel:
     """y = alpha A x + beta y. Unless weighted, every entry is `values[0]`."""
 
     @inline
-    def add_entry(sums: Array, positions: Array, values: Array, k: int, item: Any) -> None:
-        row = offset(positions, k) >> TILE_BITS
+    def add_entry(sums: Array, row: int, values: Array, k: int, item: Any) -> None:
         put(sums, row, madd(get(sums, row), get(values, k * is_weighted), item))
 
     @inline
     def add_tile(sums: Array, positions: Array, values: Array, x: Array, k: int, end: int) -> None:
         """Within a bucket x is read in no order, which the hardware cannot prefetch."""
-        items = stack_array(_BATCH, x)
+        items, rows = stack_array(_BATCH, x), stack_array(_BATCH, np.intp)
         while k + _BATCH <= min(end, positions.size - _AHEAD):
             prefetch_stream(positions, k, _BATCH)
             if is_weighted:
                 prefetch_stream(values, k, _BATCH)
-            for j in range(_BATCH):
+            for j in range(_BATCH):  # before any store, so that no load waits for one's address
                 put(items, j, get(x, offset(positions, k + j) & TILE_MASK))
-                prefetch(x, offset(positions, k + j + _AHEAD) & TILE_MASK)
+                put(rows, j, offset(positions, k + j) >> TILE_BITS)
+                if j % 2 == 0:  # several entries share a line, and loads are scarce
+                    prefetch(x, offset(positions, k + j + _AHEAD) & TILE_MASK)
             for j in range(_BATCH):
-                add_entry(sums, positions, values, k + j, get(items, j))
+                add_entry(sums, get(rows, j), values, k + j, get(items, j))
             k += _BATCH
         while k < end:
-            add_entry(sums, positions, values, k, get(x, offset(positions, k) & TILE_MASK))
+            position = offset(positions, k)
+            add_entry(sums, position >> TILE_BITS, values, k, get(x, position & TILE_MASK))
             k += 1
 
     @kernel

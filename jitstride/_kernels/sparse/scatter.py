@@ -31,7 +31,7 @@ from jitstride._kernels.split import row_of
 from jitstride._runtime.jit import inline, kernel
 
 SPANS_IN_A_TURN = 16  # dealt to one group together, to keep its reads sequential
-_CACHED_ITEMS = 1 << 16  # of y; a span that reaches further misses L2, and prefetches
+_CACHED_ITEMS = 1 << 18  # of y; a span that reaches further waits for memory, and prefetches
 _PREFETCH_DISTANCE, _PICKED_AHEAD = 96, 24
 _UNROLL = 4
 
