@@ -26,6 +26,7 @@ def _square(a, extra=0):
 LAYOUTS = {
     "transpose": lambda a: _square(a).T,
     "odd transpose": lambda a: _square(a, 1).T,
+    "13 planes to pixels": lambda a: np.resize(a, (13, a.size // 13 + 1)).T,
     "pixels to planes": lambda a: np.resize(a, (a.size // 3 + 1, 3)).T,
     "planes to pixels": lambda a: np.resize(a, (3, a.size // 3 + 1)).T,
     "BGR to RGB": lambda a: np.resize(a, (a.size // 3 + 1, 3))[:, ::-1],

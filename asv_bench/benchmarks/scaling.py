@@ -49,6 +49,7 @@ class ManyCores:
 def _operations(A, shuffled, x):
     return {
         "A @ x": lambda: A @ x,
+        "A @ 8 columns": functools.partial(A.mm, vector((x.size, 8))),
         "A.T @ x": lambda: A.T @ x,
         "shuffled COO @ x": lambda: shuffled @ x,
         "COO to CSR": shuffled.to_csr,
@@ -71,6 +72,7 @@ class ModelledScaling:
         ["7-point", "graph with hubs"],
         [
             "A @ x",
+            "A @ 8 columns",
             "A.T @ x",
             "shuffled COO @ x",
             "COO to CSR",
@@ -103,8 +105,21 @@ class ModelledScaling:
         return allocated_bytes(run) / self.input_bytes
 
 
+_SOLVES = {
+    "amg": lambda A, b, M: js.linalg.amg(A),
+    "cg with it": lambda A, b, M: js.linalg.cg(A, b, rtol=1e-8, M=M),
+    "gmres": lambda A, b, M: js.linalg.gmres(A, b, maxiter=1),
+    "minres": lambda A, b, M: js.linalg.minres(A, b, maxiter=20),
+    "lsqr": lambda A, b, M: js.linalg.lsqr(A, b, iter_lim=20),
+    "eigsh": lambda A, b, M: js.linalg.eigsh(A, 1, which="LA", tol=1e-2),
+    "svds": lambda A, b, M: js.linalg.svds(A, 1, tol=0.2),
+    "lobpcg": lambda A, b, M: js.linalg.lobpcg(A, b[:, None], M=M, tol=1e-2, largest=False),
+    "expm_multiply": lambda A, b, M: js.linalg.expm_multiply(A, b, t=-5.0),
+}
+
+
 class ModelledSolvers:
-    params = ([10**4, 16 * 10**6], ["amg", "cg with it", "gmres", "minres"])
+    params = ([10**4, 16 * 10**6], list(_SOLVES))
     param_names = ("entries", "operation")
     timeout = 600
 
@@ -112,11 +127,5 @@ class ModelledSolvers:
     def track_32_threads(self, entries, operation):
         """Target: at least 8 on the large matrix."""
         A = MATRICES["7-point"](entries)
-        b, M = vector(A.shape[0]), js.linalg.amg(A)
-        calls = {
-            "amg": lambda: js.linalg.amg(A),
-            "cg with it": lambda: js.linalg.cg(A, b, rtol=1e-8, M=M),
-            "gmres": lambda: js.linalg.gmres(A, b, maxiter=1),
-            "minres": lambda: js.linalg.minres(A, b, maxiter=20),
-        }
-        return _speedup_on_32_threads(calls[operation])
+        operands = A, vector(A.shape[0]), js.linalg.amg(A)
+        return _speedup_on_32_threads(functools.partial(_SOLVES[operation], *operands))

@@ -58,9 +58,16 @@ def block_size(matrix: Entries) -> int:
     for size in range(2, MAX_SIZE + 1):
         if rows % size == cols % size == 0:
             stride = rows // size // _SAMPLED_NODES | 1
-            blocks = int(_count_blocks(matrix, size, stride)[1:].sum())
-            entries = int((indptr[size :: size * stride] - indptr[: -1 : size * stride]).sum())
-            if 0 < (nbytes := blocks * (size**2 * itemsize + 2) / max(1, entries)) < least:
+            tops = np.arange(0, rows, size * stride)[:, None]
+            lengths = np.diff(indptr[tops + np.arange(size + 1)])
+            block_bytes = (size**2 * itemsize + 2) / max(1, int(lengths.sum()))
+            if lengths.max(1, initial=0).sum() / size * block_bytes >= least:
+                continue  # the longest rows alone need too many blocks; hubs are slow to count
+            if (
+                0
+                < (nbytes := int(_count_blocks(matrix, size, stride)[1:].sum()) * block_bytes)
+                < least
+            ):
                 best, least = size, nbytes
     return best
 
@@ -144,7 +151,9 @@ class Graph:
     def estimate(self, sample: Ordering, is_triangle: bool) -> tuple[float, float]:
         """Return the blocks that all parts would store, and the columns that they would list."""
         survey, indptr = self._survey(sample, is_triangle), self.pattern[0]
-        nodes = np.concatenate([sample.nodes[top:bottom] for top, bottom in sample.bounds])
+        places = np.concatenate([np.arange(*bounds) for bounds in sample.bounds])
+        slices = places // lanes_for(self._size, is_triangle)
+        nodes = survey.nodes[places[survey.slice_sizes[slices + 1] > 0]]  # as far as it went
         scale = self.pattern[1].size / max(1, (indptr[nodes + 1] - indptr[nodes]).sum())
         return scale * int(survey.slice_sizes.sum()), scale * int(survey.col_counts.sum())
 

@@ -79,6 +79,7 @@ def survey_parts(
     """Sort the nodes by length, and find each slice's entries and each part's columns.
 
     `ordering` is the nodes, their places (negative for any left out), and each part's bounds.
+    A part with too many columns is left unfinished.
     """
     (indptr, cols), (order, places, bounds), (nodes, slice_sizes, col_counts) = graph, ordering, out
     keys, numbers = table[0][task], table[1][task]
@@ -89,6 +90,8 @@ def survey_parts(
         top, bottom = offset(bounds, 2 * part), offset(bounds, 2 * part + 1)
         count = _start_numbering(keys, numbers, places, order[top : bottom if is_triangle else top])
         for scope in range(top, bottom, SIGMA):
+            if count > MAX_COLUMNS:
+                break
             height = min(SIGMA, bottom - scope)
             for i in range(scope, scope + height):
                 _row_ahead(indptr, cols, order, i)
