@@ -14,7 +14,7 @@ from jitstride._runtime.threads import tasks_for
 
 _MOST_ROWS = 8  # so many sums hide each other's latency
 _EXACT_BYTES = 32  # up to here, one load in place of two gains a third
-_PREFETCHED_BYTES, _MOST_AHEAD = 12288, 96  # enough to hide the memory's latency, and no more
+_PREFETCHED_BYTES, _MOST_AHEAD = 6144, 96  # enough to hide the memory's latency, and no more
 _BYTES_PER_WORK = 32
 _CHUNK_BYTES = 32768  # of y, which stay in cache with their rows of x from one panel to the next
 

@@ -16,6 +16,7 @@ from jitstride._kernels import Array
 from jitstride._kernels.formats import diagonals as kernels
 from jitstride._kernels.formats.diagonals import FIELDS, SLICE, VARYING
 from jitstride._runtime.machine import LINE_BYTES
+from jitstride._runtime.target import cpu_has
 from jitstride._runtime.threads import tasks_for
 
 _SETUP = 150  # for each entry
@@ -32,11 +33,14 @@ def _new_arrays(matrix: Profile, diagonals: int, values: int, left_over: int) ->
     return np.empty(diagonals, INT32), np.empty(diagonals, np.uint32), empty(values, dtype), rest
 
 
-def _suit_blocks(matrix: Profile, starts: Array) -> bool:
+def _block_bytes(matrix: Profile, starts: Array) -> float:
     """With blocks, gaps cost mispredicted branches, and left-over entries a second pass over y."""
-    diagonals, _, left_over = starts[-1, :VARYING].tolist()
+    diagonals, values, left_over = starts[-1, :VARYING].tolist()
     gaps = diagonals * SLICE - (matrix.nnz - left_over)
-    return bool(gaps + _LEFT_OVER_GAPS * left_over < _MOST_GAPS * matrix.nnz)
+    if gaps + _LEFT_OVER_GAPS * left_over >= _MOST_GAPS * matrix.nnz:
+        return 0
+    # Sixteen registers hold the sums of too few wide rows to pay for starting a diagonal.
+    return np.inf if cpu_has("avx512f") or 2 * values <= matrix.nnz else LINE_BYTES
 
 
 class Diagonals(Format):
@@ -52,7 +56,7 @@ class Diagonals(Format):
         self.name = "diagonals" if 2 * arrays[2].size > matrix.nnz else "constant diagonals"
         self.nbytes = sum(array.nbytes for array in self._arrays)
         self.pieces = [Piece(kernels.diagonals_walk, self._arrays, len(starts) - 1, self.nnz)]
-        self._rest, self.block_bytes = None, np.inf if _suit_blocks(matrix, starts) else 0
+        self._rest, self.block_bytes = None, _block_bytes(matrix, starts)
         if rest[1].size:
             self._rest = BlockRows(rest, 1, rest[0][1:] > rest[0][:-1])
             self.nbytes += self._rest.nbytes
@@ -91,7 +95,7 @@ def propose(matrix: Profile, to_beat: float) -> Proposal | None:
     if _inspect(matrix, matrix.rows // SLICE // SAMPLES | 1)[0] >= _SAMPLE_ERROR * to_beat:
         return None
     cost, starts = _inspect(matrix, 1)
-    if matrix.columns > 1 and not _suit_blocks(matrix, starts):
+    if matrix.columns > 1 and matrix.columns * matrix.x_itemsize > _block_bytes(matrix, starts):
         return None
     return Proposal(
         cost + matrix.nnz * _SETUP / matrix.products, functools.partial(Diagonals, matrix, starts)

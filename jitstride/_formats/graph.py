@@ -60,15 +60,12 @@ def block_size(matrix: Entries) -> int:
             stride = rows // size // _SAMPLED_NODES | 1
             tops = np.arange(0, rows, size * stride)[:, None]
             lengths = np.diff(indptr[tops + np.arange(size + 1)])
-            block_bytes = (size**2 * itemsize + 2) / max(1, int(lengths.sum()))
-            if lengths.max(1, initial=0).sum() / size * block_bytes >= least:
+            cost = (size**2 * itemsize + 2) / max(1, int(lengths.sum()))  # of a block, per entry
+            if lengths.max(1, initial=0).sum() / size * cost >= least:
                 continue  # the longest rows alone need too many blocks; hubs are slow to count
-            if (
-                0
-                < (nbytes := int(_count_blocks(matrix, size, stride)[1:].sum()) * block_bytes)
-                < least
-            ):
-                best, least = size, nbytes
+            blocks = int(_count_blocks(matrix, size, stride)[1:].sum())
+            if 0 < blocks * cost < least:
+                best, least = size, blocks * cost
     return best
 
 

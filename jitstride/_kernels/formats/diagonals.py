@@ -263,6 +263,7 @@ def dia_block_kernel(registers: Registers) -> kernel:
                 prefetch_row(zeros, y, top + SLICE + i, panel)
             at, begin = offset(starts, own + VALUE), offset(starts, own + DIAGONAL)
             middle = begin + offset(starts, own + VARYING)
+            later = at + _VALUES_AHEAD + lane * (middle - begin)  # in order, unlike the reads
             for d in range(begin, offset(starts, own + FIELDS + DIAGONAL)):
                 line = col, _, _ = top + offset(distances, d), offset(masks, d), lane
                 if (panel[2] > 0) & (abs(col - fetched) > _NEAR):
@@ -270,7 +271,7 @@ def dia_block_kernel(registers: Registers) -> kernel:
                     for i in range(together):
                         prefetch_row(zeros, x, col + _ROWS_AHEAD + i, panel)
                 if d < middle:
-                    prefetch(values, at + lane + _VALUES_AHEAD)
+                    prefetch(values, later + (d - begin) * together)
                     add_diagonal(totals, (values, at + lane, 1), x, line, panel)
                     at += SLICE
                 else:
