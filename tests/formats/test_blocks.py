@@ -40,6 +40,20 @@ def test_every_format(name, width):
     check_blocks(name, width)
 
 
+@pytest.mark.parametrize("width", [16, 32])
+def test_a_result_too_large_for_the_cache_may_start_anywhere(width):
+    A = cases.grid_operator(59, constant=True)
+    x = small_numbers((A.shape[1], width), "f8")
+    expected = A.to_scipy() @ x
+    for matrix in A, A.optimize():
+        for skipped in 0, 1, 2:
+            memory, check_guards = guarded(x.size + skipped, "f8")
+            y = memory[skipped:].reshape(x.shape)
+            assert np.allclose(matrix.mm(x, out=y, alpha=2), 2 * expected)
+            assert np.allclose(matrix.mm(x, out=y, beta=1), 3 * expected)
+            check_guards()
+
+
 @pytest.mark.parametrize("name", ["csr", "parts"])
 @pytest.mark.parametrize("width", [33, 48, 65])
 def test_several_panels(name, width):

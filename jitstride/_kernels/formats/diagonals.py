@@ -21,8 +21,10 @@ from jitstride._kernels.simd.memory import prefetch, prefetch_stream
 from jitstride._kernels.simd.panels import (
     Panel,
     add_row,
+    is_streamed,
     prefetch_row,
     store_row,
+    stream_row,
 )
 from jitstride._kernels.simd.scalars import (
     count_ones,
@@ -37,6 +39,7 @@ from jitstride._kernels.simd.scalars import (
 from jitstride._kernels.simd.vectors import vget, vget_masked, vmadd, vput, vsplat, vzero
 from jitstride._kernels.sparse.spmv import store_scaled
 from jitstride._kernels.split import even_share
+from jitstride._runtime.atomics import fence
 from jitstride._runtime.jit import inline, kernel
 
 SLICE = 32
@@ -255,12 +258,14 @@ def dia_block_kernel(registers: Registers) -> kernel:
     ) -> None:
         starts, distances, masks, values = arrays
         totals, zeros, rows = stack_array(held, y), vzero(y, items), -(-y.size // panel[0])
+        streams = is_streamed(y, items, panel, beta)
         first, stop = even_share(task, tasks, starts.shape[0] - 1)
         for top in range(first * SLICE, min(stop * SLICE, rows), together):
             own, lane, fetched = top // SLICE * FIELDS, top % SLICE, -2 * SLICE
             for i in range(together):
                 vput(totals, i * items, zeros)
-                prefetch_row(zeros, y, top + SLICE + i, panel)
+                if not streams:
+                    prefetch_row(zeros, y, top + SLICE + i, panel)
             at, begin = offset(starts, own + VALUE), offset(starts, own + DIAGONAL)
             middle = begin + offset(starts, own + VARYING)
             later = at + _VALUES_AHEAD + lane * (middle - begin)  # in order, unlike the reads
@@ -278,8 +283,13 @@ def dia_block_kernel(registers: Registers) -> kernel:
                     add_diagonal(totals, (values, at, 0), x, line, panel)
                     at += 1
             for i in range(together):
-                if top + i < rows:
-                    store_row(vget(totals, i * items, items), y, top + i, panel, alpha, beta)
+                total = vget(totals, i * items, items)
+                if streams & (top + i < rows):
+                    stream_row(total, y, top + i, panel, alpha)
+                elif top + i < rows:
+                    store_row(total, y, top + i, panel, alpha, beta)
+        if streams:
+            fence()
 
     return panel_kernel(multiply, registers)
 

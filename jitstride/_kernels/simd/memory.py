@@ -150,6 +150,11 @@ def prefetch_stream(array: Any, index: Any, count: Any) -> Any:
     return types.none, emit
 
 
+def mark_streamed(builder: Any, store: Any) -> None:
+    """Make a store bypass the caches."""
+    store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+
 @primitive
 def stream_line(target: Any, source: Any) -> Any:
     """Copy 64 bytes to an aligned address, bypassing the caches. Finish with `fence`."""
@@ -157,6 +162,6 @@ def stream_line(target: Any, source: Any) -> Any:
     def emit(_: Any, builder: Any, to: Any, at: Any) -> None:
         line = read(builder, at, lanes_type(8, 8))
         store = builder.store(line, builder.inttoptr(to, line.type.as_pointer()), align=64)
-        store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+        mark_streamed(builder, store)
 
     return types.none, emit

@@ -9,7 +9,7 @@ from typing import Any
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.ir_tools import as_word, item_pointer, shuffle
-from jitstride._kernels.simd.memory import emit_prefetch
+from jitstride._kernels.simd.memory import address_of, emit_prefetch, mark_streamed
 from jitstride._kernels.simd.vectors import vector_pointer, vmadd
 from jitstride._runtime.calls import WORD
 from jitstride._runtime.decorators import inline, primitive
@@ -18,6 +18,8 @@ from jitstride._runtime.machine import LINE_BYTES
 
 # The block's width, the panel's, and by how many entries to prefetch rows of x (0 for not at all).
 Panel = tuple[int, int, int]
+_ALIGNMENT = 16  # of a store that bypasses the caches
+_STREAMED_BYTES = 24 << 20  # of y, which with as much of x would leave the cache anyway
 
 
 def _half_starts(context: Any, builder: Any, vector: Any, row: Any, values: Any) -> list[Any]:
@@ -40,17 +42,25 @@ def get_row(like: Any, block: Any, row: Any, panel: Any) -> Any:
     return own_types.Vector(block.dtype, like.count), emit
 
 
-@primitive
-def put_row(vector: Any, block: Any, row: Any, panel: Any) -> Any:
-    """Write a row."""
-    half = own_types.Vector(block.dtype, vector.count // 2)
+def _row_writer(is_streamed: bool) -> Any:
+    @primitive
+    def write_row(vector: Any, block: Any, row: Any, panel: Any) -> Any:
+        half = own_types.Vector(block.dtype, vector.count // 2)
 
-    def emit(context: Any, builder: Any, value: Any, items: Any, *place: Any) -> None:
-        for i, at in enumerate(_half_starts(context, builder, vector, row, place)):
-            lanes = shuffle(builder, value, value, range(i * half.lanes, (i + 1) * half.lanes))
-            builder.store(lanes, vector_pointer(context, builder, half, block, items, at), align=1)
+        def emit(context: Any, builder: Any, value: Any, items: Any, *place: Any) -> None:
+            for i, at in enumerate(_half_starts(context, builder, vector, row, place)):
+                lanes = shuffle(builder, value, value, range(i * half.lanes, (i + 1) * half.lanes))
+                pointer = vector_pointer(context, builder, half, block, items, at)
+                store = builder.store(lanes, pointer, align=_ALIGNMENT if is_streamed else 1)
+                if is_streamed:
+                    mark_streamed(builder, store)
 
-    return types.none, emit
+        return types.none, emit
+
+    return write_row
+
+
+put_row, _stream_row = _row_writer(False), _row_writer(True)
 
 
 @primitive
@@ -88,3 +98,22 @@ def store_row(total: Any, y: Array, row: int, panel: Panel, alpha: Any, beta: An
     if beta != 0:
         total = add_row(total, beta, y, row, panel)
     put_row(total, y, row, panel)
+
+
+@inline
+def is_streamed(y: Array, items: int, panel: Panel, beta: Any) -> bool:
+    """Return whether rows that are stored in order should bypass the caches.
+
+    They must fill the vector: halves that overlap would write lines twice, at a great cost.
+    """
+    is_whole = (panel[0] == items) & (items * y.itemsize >= 2 * LINE_BYTES)
+    is_large = y.size * y.itemsize >= _STREAMED_BYTES
+    return is_whole & is_large & (beta == 0) & (address_of(y) % _ALIGNMENT == 0)
+
+
+@inline
+def stream_row(total: Any, y: Array, row: int, panel: Panel, alpha: Any) -> None:
+    """Set `y[row] = alpha * total` without reading its lines. Finish with `fence`."""
+    if alpha != 1:
+        total = vmadd(zeros_like(total), alpha, total)
+    _stream_row(total, y, row, panel)

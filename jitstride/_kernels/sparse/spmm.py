@@ -6,10 +6,18 @@ from typing import Any
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.panels import Registers, panel_kernel
 from jitstride._kernels.simd.memory import prefetch_stream
-from jitstride._kernels.simd.panels import Panel, add_row, prefetch_row, store_row
+from jitstride._kernels.simd.panels import (
+    Panel,
+    add_row,
+    is_streamed,
+    prefetch_row,
+    store_row,
+    stream_row,
+)
 from jitstride._kernels.simd.scalars import get, offset
 from jitstride._kernels.simd.vectors import vadd, vzero
 from jitstride._kernels.split import ROW_COST, row_share
+from jitstride._runtime.atomics import fence
 from jitstride._runtime.jit import inline, kernel
 
 _STREAMED = 16  # entries that each row prefetches
@@ -27,13 +35,14 @@ def csr_block_kernel(registers: Registers) -> kernel:
     ) -> None:
         (indptr, cols, values), ahead = matrix, panel[2]
         prefetch_until = cols.size - ahead - 2 if ahead else 0
+        streams = is_streamed(y, items, panel, beta)
         first, stop = row_share(task, tasks, indptr, ROW_COST)
         for row in range(first, stop):
             k, end = offset(indptr, row), offset(indptr, row + 1)
             prefetch_stream(values, k, _STREAMED)
             prefetch_stream(cols, k, _STREAMED)
             even = odd = vzero(y, items)
-            if ahead:
+            if ahead and not streams:
                 prefetch_row(even, y, row + _OUTPUT_AHEAD, panel)
             while k + 2 <= end:
                 if k < prefetch_until:
@@ -46,6 +55,11 @@ def csr_block_kernel(registers: Registers) -> kernel:
                 if k < prefetch_until:
                     prefetch_row(even, x, offset(cols, k + ahead), panel)
                 even = add_row(even, get(values, k), x, offset(cols, k), panel)
-            store_row(vadd(even, odd), y, row, panel, alpha, beta)
+            if streams:
+                stream_row(vadd(even, odd), y, row, panel, alpha)
+            else:
+                store_row(vadd(even, odd), y, row, panel, alpha, beta)
+        if streams:
+            fence()
 
     return panel_kernel(multiply, registers)
