@@ -25,7 +25,7 @@ def _block_call(matrix, x):
 
 
 class BlockProducts:
-    params = ([2 * 10**4, 6 * 10**6], _NAMES, [3, 8, 40])
+    params = ([2 * 10**4, 6 * 10**6], _NAMES, [3, 8, 24, 40, 64])
     param_names, timeout = ("entries", "matrix", "columns"), 600
 
     def setup(self, entries, name, columns):

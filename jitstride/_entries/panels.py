@@ -9,10 +9,12 @@ from jitstride._entries.locality import CACHED_BYTES
 from jitstride._kernels import Array
 from jitstride._kernels.panels import Registers
 from jitstride._runtime.jit import kernel
+from jitstride._runtime.machine import LINE_BYTES
 from jitstride._runtime.target import cpu_has
 from jitstride._runtime.threads import tasks_for
 
 _MOST_ROWS = 8  # so many sums hide each other's latency
+_PANEL_BYTES = 256
 _EXACT_BYTES = 32  # up to here, one load in place of two gains a third
 _PREFETCHED_BYTES, _MOST_AHEAD = 6144, 96  # enough to hide the memory's latency, and no more
 _BYTES_PER_WORK = 32
@@ -22,6 +24,12 @@ _CHUNK_BYTES = 32768  # of y, which stay in cache with their rows of x from one 
 def rows_ahead(row_bytes: int) -> int:
     """Return by how many entries to prefetch scattered rows of a block."""
     return min(_MOST_AHEAD, 1 + _PREFETCHED_BYTES // max(1, row_bytes))
+
+
+def panel_bytes_for(held_rows: int, most: int = _PANEL_BYTES) -> int:
+    """Return how wide a panel may be for so many of its rows to stay in registers."""
+    room = 24 * 64 if cpu_has("avx512f") else 12 * 32  # the rest are for operands
+    return max(LINE_BYTES, min(most, 1 << (room // held_rows).bit_length() - 1))
 
 
 @functools.lru_cache(256)
@@ -41,7 +49,7 @@ class BlockProduct(NamedTuple):
     work: int  # of a product with a vector
     units: int  # that the work can be cut into
     is_scattered: bool  # it reads the rows of x in an order that the hardware cannot foresee
-    panel_bytes: int = 256  # of a row, at most
+    panel_bytes: int = _PANEL_BYTES  # of a row, at most
 
     def run(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         """Set `y = alpha A x + beta y`."""
