@@ -14,7 +14,6 @@ from jitstride._runtime.target import cpu_has
 from jitstride._runtime.threads import tasks_for
 
 _MOST_ROWS = 8  # so many sums hide each other's latency
-_PANEL_BYTES = 256
 _EXACT_BYTES = 32  # up to here, one load in place of two gains a third
 _PREFETCHED_BYTES, _MOST_AHEAD = 6144, 96  # enough to hide the memory's latency, and no more
 _BYTES_PER_WORK = 32
@@ -26,17 +25,14 @@ def rows_ahead(row_bytes: int) -> int:
     return min(_MOST_AHEAD, 1 + _PREFETCHED_BYTES // max(1, row_bytes))
 
 
-def panel_bytes_for(held_rows: int, most: int = _PANEL_BYTES) -> int:
-    """Return how wide a panel may be for so many of its rows to stay in registers."""
-    room = 24 * 64 if cpu_has("avx512f") else 12 * 32  # the rest are for operands
-    return max(LINE_BYTES, min(most, 1 << (room // held_rows).bit_length() - 1))
-
-
 @functools.lru_cache(256)
-def _registers(width: int, itemsize: int, panel_bytes: int) -> Registers:
+def _registers(width: int, itemsize: int, panel_bytes: int, held_rows: int) -> Registers:
+    count, register_bytes = (32, 64) if cpu_has("avx512f") else (16, 32)
+    row_room = count * 3 // 4 * register_bytes // held_rows  # the rest are for operands
+    panel_bytes = min(panel_bytes, max(LINE_BYTES, 1 << row_room.bit_length() - 1))
     items = max(2, min(1 << (width - 1).bit_length(), panel_bytes // max(itemsize, 4)))
     nbytes = items * itemsize
-    rows = min(_MOST_ROWS, (512 if cpu_has("avx512f") else 256) // nbytes)  # in 8 registers
+    rows = min(_MOST_ROWS, 8 * register_bytes // nbytes)
     return Registers(items, rows, width == items and nbytes <= _EXACT_BYTES)
 
 
@@ -49,14 +45,15 @@ class BlockProduct(NamedTuple):
     work: int  # of a product with a vector
     units: int  # that the work can be cut into
     is_scattered: bool  # it reads the rows of x in an order that the hardware cannot foresee
-    panel_bytes: int = _PANEL_BYTES  # of a row, at most
+    panel_bytes: int = 256  # of a row, at most
+    held_rows: int = 1  # that the kernel keeps in registers, at least
 
     def run(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         """Set `y = alpha A x + beta y`."""
         if y.dtype.kind == "c" != self.dtype.kind and alpha.imag == beta.imag == 0:
             x, y, alpha, beta = x.view(y.real.dtype), y.view(y.real.dtype), alpha.real, beta.real
         width, itemsize, ahead = y.shape[1], y.itemsize, 0
-        registers = _registers(width, itemsize, self.panel_bytes)
+        registers = _registers(width, itemsize, self.panel_bytes, self.held_rows)
         # The hardware does not follow parts of rows either.
         if (self.is_scattered or width > registers.items) and x.nbytes > CACHED_BYTES:
             ahead = rows_ahead(registers.items * itemsize)

@@ -8,7 +8,7 @@ import numpy as np
 from jitstride._dtypes import INT32, index_dtype
 from jitstride._entries.checks import new_indptr
 from jitstride._entries.locality import scatters_rows
-from jitstride._entries.panels import BlockProduct, panel_bytes_for
+from jitstride._entries.panels import BlockProduct
 from jitstride._formats.format import Format
 from jitstride._formats.model import SAMPLES, Profile, Proposal
 from jitstride._formats.piece import Piece
@@ -57,8 +57,9 @@ class BlockRows:
             tops, _, distances, values = self._arrays
             traits = values.dtype, self._work, tops.size, scatters_rows(distances, len(x))
             kernel_for = functools.partial(bsr_block_kernel, self._size)
-            panel_bytes = panel_bytes_for(self._size)
-            self._block_product = BlockProduct(kernel_for, self._arrays, *traits, panel_bytes)
+            self._block_product = BlockProduct(
+                kernel_for, self._arrays, *traits, held_rows=self._size
+            )
         self._block_product.run(x, y, alpha, beta)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitstride._dtypes import INT32, raw_items
-from jitstride._entries.panels import BlockProduct, panel_bytes_for
+from jitstride._entries.panels import BlockProduct
 from jitstride._entries.product import multiply
 from jitstride._formats.format import Format
 from jitstride._formats.graph import Graph, Survey, block_size, unknowns_of
@@ -104,8 +104,8 @@ class Parts(Format):
             return
         kernel_for = functools.partial(parts_block_kernel, *self._variant)
         arrays, parts = (self._parts, self._table, self._widest), self._parts[1].size - 1
-        held_rows = self._options.size << self._options.is_triangle  # its own x, and the sums
-        traits = self.dtype, self._work, parts, True, panel_bytes_for(held_rows, _PANEL_BYTES)
+        held_rows = self._options.size << self._options.is_triangle  # a triangle holds x too
+        traits = self.dtype, self._work, parts, True, _PANEL_BYTES, held_rows
         BlockProduct(kernel_for, arrays, *traits).run(x, y, alpha, beta)
 
     def renumbered(self) -> tuple[Array, Operator] | None:
