@@ -145,6 +145,13 @@ def test_a_mass_matrix_with_massless_points():
     assert_eigenpairs(K, eigsh(K, 5, M, sigma=0), 1 / inverses[:-6:-1], M=M)
 
 
+@pytest.mark.parametrize("ncv", [4, 12, 1000])
+def test_any_number_of_lanczos_vectors(ncv):
+    A = js.from_scipy(path(300))
+    found = eigsh(A, 3, which="SA", ncv=ncv, maxiter=100_000)  # few vectors need many restarts
+    assert_eigenpairs(A, found, path_values(300)[:3])
+
+
 def test_an_unconverged_answer_is_raised():
     A = js.from_scipy(path(5000))
     with pytest.raises(ConvergenceError, match="maxiter") as caught:

@@ -30,6 +30,12 @@ def test_rotations_at_any_times(ends):
     )
 
 
+@pytest.mark.parametrize(("endpoint", "t"), [(True, [0, 3, 6]), (False, [0, 2, 4])])
+def test_the_last_time_may_be_left_out(endpoint, t):
+    found = expm_multiply(J, [1, 0], start=0, stop=6, num=3, endpoint=endpoint)
+    np.testing.assert_allclose(found, np.transpose([np.cos(t), -np.sin(t)]), atol=1e-12)
+
+
 def test_a_stiff_chain_and_times_that_run_backwards():
     rates = [[-1000, 2000], [1000, -2000]]
     np.testing.assert_allclose(expm_multiply(rates, [1, 0]), [2 / 3, 1 / 3], rtol=1e-12)

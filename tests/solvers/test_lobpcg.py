@@ -37,6 +37,15 @@ def test_any_scale(scale, M):
     assert_eigenpairs(diagonal(100), (values / scale, vectors), [1, 2], 1e-6)
 
 
+@pytest.mark.parametrize("restart", [1, 1000])
+def test_the_history_of_values_and_a_line_for_each_step(restart, capsys):
+    options = {"verbosityLevel": 1, "retLambdaHistory": True, "restartControl": restart}
+    *found, history = lobpcg(diagonal(300), noise((300, 2)), tol=1e-9, **options)
+    assert_eigenpairs(diagonal(300), found, [300, 299])
+    np.testing.assert_allclose(history[-1], [300, 299])
+    assert len(capsys.readouterr().out.splitlines()) == len(history) > 1
+
+
 def test_a_goal_beyond_float32():
     with pytest.raises(ConvergenceError, match="stalled") as caught:
         lobpcg(diagonal(40, "f4"), noise((40, 3), "f4"), tol=1e-10, largest=False)

@@ -48,6 +48,14 @@ def test_any_scale(scales):
     np.testing.assert_allclose(x * (scales[0] / scales[1]), np.linalg.lstsq(dense, b)[0], atol=1e-9)
 
 
+def test_it_prints_only_if_asked_and_refuses_variances(capsys):
+    for show in False, True:
+        np.testing.assert_allclose(lsqr([[1, 0], [0, 2]], [1, 4], show=show)[0], [1, 2])
+        assert bool(capsys.readouterr().out) == show
+    with pytest.raises(ValueError, match="calc_var"):
+        lsqr([[1, 0], [0, 2]], [1, 4], calc_var=True)
+
+
 def test_the_reason_to_stop_is_true():
     dense, b = noise((30, 10)), noise(30, seed=1)
     assert lsqr(dense, b, iter_lim=2)[1:3] == (7, 2)

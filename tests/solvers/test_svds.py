@@ -104,6 +104,14 @@ def test_operators_options_and_scales(scale):
     assert svds(dense, 3, return_singular_vectors="vh")[0] is None
 
 
+@pytest.mark.parametrize(("ncv", "solver"), [(4, "arpack"), (12, "lobpcg"), (1000, "propack")])
+def test_scipys_other_options(ncv, solver):
+    dense = noise((200, 120))
+    found = svds(dense, 3, ncv=ncv, solver=solver, random_state=7)
+    assert_triplets(dense, found, singular_values(dense)[-3:])
+    assert_same_bits(found[0], svds(dense, 3, ncv=ncv, rng=7)[0])
+
+
 def test_failures():
     A = js.from_scipy(path(5000))
     with pytest.raises(ConvergenceError, match="maxiter") as caught:
