@@ -39,7 +39,7 @@ class Use(NamedTuple):
     columns: int = 1  # in each product
     adjoint_products: float = 0
     may_round: bool = False  # asymmetry, and entries, as small as rounding may be dropped
-    can_renumber: bool = False  # the caller will use `renumbered`
+    is_order_free: bool = False  # vectors can stay in a format's own order, at no cost per product
 
 
 OPEN_ENDED = Use()

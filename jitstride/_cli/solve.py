@@ -12,8 +12,8 @@ from jitstride._cli import columns, convergence, report
 from jitstride._entries import values
 from jitstride._entries.symmetry import Symmetry
 from jitstride._kernels import Array
+from jitstride._solvers.basis import IndefiniteError
 from jitstride._solvers.driver import NOT_FINITE
-from jitstride._solvers.minres import IndefiniteError
 
 METHODS = ("cg", "minres", "gmres", "bicgstab")
 PRECONDITIONERS = ("none", "jacobi", "amg")

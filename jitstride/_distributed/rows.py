@@ -58,6 +58,6 @@ class OwnRows(Operator):
     def optimized(self, use: Use) -> "OwnRows":
         if self._is_optimized:
             return self
-        result, use = copy.copy(self), use._replace(can_renumber=False)
+        result, use = copy.copy(self), use._replace(is_order_free=False)
         result._local, result._is_optimized = self._local.optimized(use), True
         return result

@@ -6,7 +6,7 @@ from jitstride._copy import converted, gathered
 from jitstride._dtypes import accumulator_dtype
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import keep_nonzero
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.sparse import symmetry as kernels
 from jitstride._kernels.sparse.symmetry import BALANCE, UNMATCHED, WORST, WORST_ENTRY
 from jitstride._runtime.threads import tasks_for
@@ -17,15 +17,25 @@ _REPORT_WIDTH = 16  # each task has its own cache lines
 _NONE = np.empty(0)
 
 
+def _row_scales(matrix: Csr) -> Array:
+    tasks, scales = tasks_for(matrix[1].size), np.empty(matrix[0].size - 1)
+    kernels.row_scales(tasks, matrix, np.inf, scales, largest := np.empty((tasks, 2)))
+    ordinary, penalised = largest.max(0)
+    if 0 < ordinary < penalised:
+        kernels.row_scales(tasks, matrix, float(ordinary), scales, largest)
+    return scales
+
+
 class Symmetry:
     """Compares a matrix with its conjugate transpose, when first asked.
 
     With `allows_rounding`, two mirror images may differ by eps^(3/4) times the largest entry of
-    either one's row. Judging by the smaller of those keeps a penalty row from hiding anything.
+    either one's row, whichever is smaller. A *penalty row*, whose diagonal entry dwarfs the rest,
+    counts as no larger than the largest of the other rows, so that it hides nothing.
     """
 
     def __init__(self, matrix: Entries, allows_rounding: bool) -> None:
-        self._matrix = matrix
+        self._matrix, self._word = matrix, "Hermitian" if matrix.dtype.kind == "c" else "symmetric"
         is_rounded = allows_rounding and matrix.dtype.kind in "fc"
         self._tolerance = float(np.finfo(matrix.dtype).eps) ** 0.75 if is_rounded else 0.0
         self._scales, self._report = _NONE, _NONE
@@ -40,8 +50,7 @@ class Symmetry:
         arrays = (*matrix.pattern.arrays, values)
         tasks = tasks_for(_LOOKUP_WORK * matrix.nnz // stride)
         if self._tolerance and not self._scales.size:
-            self._scales = np.empty(matrix.shape[0])
-            kernels.row_scales(tasks_for(matrix.nnz), arrays, self._scales)
+            self._scales = _row_scales(arrays)
         report, out = np.zeros((tasks, _REPORT_WIDTH)), out or (values[:0], np.empty(0, bool))
         kernels.compare_mirrors(tasks, arrays, self._scales, (stride, is_lower), report, out)
         return report
@@ -73,21 +82,28 @@ class Symmetry:
         """Judge from all entries."""
         return self._accepts(self._whole_report())
 
+    def worst(self) -> float:
+        """Return the greatest difference between mirror images, over the scale of their rows."""
+        return float(self._whole_report()[:, WORST].max())
+
+    def fault(self, name: str) -> str:
+        """Describe the worst entry of a square matrix that does not pass."""
+        (indptr, cols), values = self._matrix.pattern.arrays, self._matrix.values
+        k = int(self._report[self._report[:, WORST].argmax(), WORST_ENTRY])
+        row, col = int(np.searchsorted(indptr, k, "right")) - 1, int(cols[k])
+        mirrors = slice(indptr[col], indptr[col + 1])
+        mirror = values[mirrors][cols[mirrors] == row].sum()
+        entry = f"{name} is not {self._word} to rounding: {name}[{row}, {col}] is {values[k]}"
+        if row == col:
+            return f"{entry}, and the diagonal must be real"
+        return f"{entry}, but {name}[{col}, {row}] is {mirror}"
+
     def require(self) -> None:
         """Raise a ValueError that names the worst entry, unless the matrix passes."""
-        (indptr, cols), values = self._matrix.pattern.arrays, self._matrix.values
-        word = "Hermitian" if values.dtype.kind == "c" else "symmetric"
-        if self._matrix.shape[0] != self._matrix.shape[1]:
-            raise ValueError(f"a matrix of shape {self._matrix.shape} is not square, so not {word}")
+        if (shape := self._matrix.shape)[0] != shape[1]:
+            raise ValueError(f"a matrix of shape {shape} is not square, so not {self._word}")
         if not self.holds():
-            k = int(self._report[self._report[:, WORST].argmax(), WORST_ENTRY])
-            row, col = int(np.searchsorted(indptr, k, "right")) - 1, int(cols[k])
-            mirrors = slice(indptr[col], indptr[col + 1])
-            mirror = values[mirrors][cols[mirrors] == row].sum()
-            raise ValueError(
-                f"the matrix is not {word} to rounding: A[{row}, {col}] is {values[k]}, but "
-                f"A[{col}, {row}] is {mirror}"
-            )
+            raise ValueError(self.fault("A"))
 
     def made_exact(self) -> Entries:
         """Return the lower triangle with its mirror image, less the entries that had none."""

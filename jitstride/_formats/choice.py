@@ -43,7 +43,7 @@ def choose_format(entries: Entries, use: Use, requires_hermitian: bool = False) 
     if entries.nnz < _MIN_ENTRIES or max(entries.shape) > _MAX_EXTENT or entries.dtype == "f2":
         return None
     if (rows := hubs.find(matrix)).size:
-        others = choose_format(hubs.without(matrix, rows), use._replace(can_renumber=False))
+        others = choose_format(hubs.without(matrix, rows), use._replace(is_order_free=False))
         return others and hubs.Hubs(matrix, rows, others)
     while best := _cheapest(matrix, proposers):
         if (built := best[1].build()) and built.nbytes <= _MAX_GROWTH * matrix.nbytes:

@@ -46,7 +46,11 @@ class Profile:
 
     def __init__(self, pattern: Pattern, values: Array, use: Use = OPEN_ENDED) -> None:
         self.pattern, self.values, self.entries = pattern, values, Entries(pattern, values)
-        self.products, self.columns, self.can_renumber = use.products, use.columns, use.can_renumber
+        self.products, self.columns, self.is_order_free = (
+            use.products,
+            use.columns,
+            use.is_order_free,
+        )
         self.symmetry = Symmetry(self.entries, use.may_round)
         self.arrays = *pattern.arrays, values
         self.rows, self.cols = pattern.shape
@@ -56,7 +60,7 @@ class Profile:
         self.miss_rate, prefetch_rate = fetch_rates(self.arrays[1], self.cols, self.x_itemsize)
         streamed = self.nnz * (prefetch_rate - self.miss_rate)  # a miss's cost covers a neighbour
         # Only renumbered vectors avoid this cost, so it otherwise tells no formats apart.
-        self.reread_cost = use.can_renumber * _reread_cost(streamed, self.cols * self.x_itemsize)
+        self.reread_cost = use.is_order_free * _reread_cost(streamed, self.cols * self.x_itemsize)
         self.miss_cost = self.nnz * _MISS_COST * self.miss_rate + self.reread_cost
         row_cost = _ROW_COST + _MISPREDICTION_COST * irregularity(self.arrays[0])
         self.csr_cost = self.nbytes + self.miss_cost + self.rows * row_cost

@@ -146,7 +146,7 @@ def _cost(matrix: Profile, options: Options, stored: float, columns: float) -> f
     nodes = matrix.rows // options.size
     misses = min(columns, matrix.miss_rate * matrix.nnz)
     if options.is_renumbered and matrix.miss_rate:
-        misses = 0 if matrix.can_renumber else columns + nodes
+        misses = 0 if matrix.is_order_free else columns + nodes
     vectors = options.size * (columns * _COLUMN_COST + nodes * _ROW_COST) + misses * _MISS_COST
     vectors += 0 if options.is_renumbered else matrix.reread_cost
     cost = stored * _value_cost(matrix, options) + vectors

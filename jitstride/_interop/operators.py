@@ -136,6 +136,8 @@ def as_operator(matrix: Any, name: str, size: int | None = None) -> Operator:
 
     Given its `size`, it may also be a plain function, have a `solve` method, or have no `shape`.
     """
+    if isinstance(matrix, Operator):
+        return matrix
     if is_scipy_sparse(matrix):
         matrix = from_scipy(matrix, copy=False)
     if isinstance(matrix, HoldsOperator):

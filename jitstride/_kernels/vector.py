@@ -11,6 +11,7 @@ import numpy as np
 from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import get, madd, put, zero
 from jitstride._kernels.simd.vectors import vconjugate, vget, vmadd, vsum, vwiden, vzero
+from jitstride._kernels.sparse.order import magnitude
 from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import brief, inline, kernel
 
@@ -173,6 +174,14 @@ def reciprocals(task: int, tasks: int, x: Array, out: Array, sums: Array) -> Non
             zeros += get(x, i) == 0
             put(out, i, 1 / get(x, i) if get(x, i) != 0 else get(x, i))
         put(sums, block, zeros)
+
+
+@kernel
+def keep_largest(task: int, tasks: int, x: Array, sizes: Array) -> None:
+    """sizes = max(sizes, abs(x)), where a complex x counts as the larger of its two parts."""
+    first, stop = even_share(task, tasks, x.size)
+    for i in range(first, stop):
+        put(sizes, i, max(get(sizes, i).real, magnitude(get(x, i))))
 
 
 @kernel

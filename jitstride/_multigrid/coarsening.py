@@ -10,13 +10,14 @@ from jitstride._entries import combine, construct, spgemm, values
 from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
 from jitstride._entries.diagonal import diagonal_of
 from jitstride._entries.entries import Entries
-from jitstride._entries.filter import run_filter
+from jitstride._entries.filter import keep, run_filter
 from jitstride._entries.pattern import CsrPattern
 from jitstride._entries.transposition import transposed_rows
 from jitstride._kernels import Array
+from jitstride._kernels.formats.ordering import take
 from jitstride._kernels.multigrid import strength
 from jitstride._kernels.multigrid.modes import factor_modes
-from jitstride._kernels.sparse.filter import in_table
+from jitstride._kernels.sparse.filter import in_table, same_label
 from jitstride._kernels.sparse.segments import count_up
 from jitstride._multigrid.aggregation import aggregate
 from jitstride._multigrid.level import Level, filled
@@ -106,6 +107,15 @@ def _tentative(level: Level, members: Entries, scaling: Array) -> tuple[Entries,
     return members.with_values(q if width > 1 else q[:, 0]), r
 
 
+def _coarse_fields(members: Entries, fields: Array) -> Array:
+    """Return the field of each aggregate, which is that of its first member."""
+    indptr, rows = transposed_rows(members).pattern.arrays
+    count = members.shape[1]
+    take(tasks_for(count), rows, indptr[:-1], firsts := empty(count, rows.dtype))
+    take(tasks_for(count), fields, firsts, result := empty(count, fields.dtype))
+    return result
+
+
 def _flat(matrix: Entries) -> Entries:
     """Write out a matrix whose values are rows of numbers."""
     if matrix.values.ndim == 1:
@@ -119,7 +129,7 @@ def _product_within(left: Entries, right: Entries, max_terms: float) -> Entries 
 
 
 def _projected(
-    level: Level, bases: tuple[Entries, Entries], modes: Array, policy: Policy
+    level: Level, bases: tuple[Entries, Entries], modes: Array, fields: Array | None, policy: Policy
 ) -> Transfer | None:
     """Return the level between a left and a right basis, unless that takes too many terms."""
     (left, right), width = bases, modes.shape[1]
@@ -130,7 +140,7 @@ def _projected(
     if policy.conjugates and restriction.dtype.kind == "c":
         restriction = values.conjugated(restriction)
     coarse = _product_within(restriction, images, policy.max_terms * width)
-    return coarse and Transfer(restriction, Level(_flat(coarse), modes, width), prolongator)
+    return coarse and Transfer(restriction, Level(_flat(coarse), modes, width, fields), prolongator)
 
 
 def coarsen(level: Level, policy: Policy, is_skewed: bool) -> Transfer | None:
@@ -140,7 +150,8 @@ def coarsen(level: Level, policy: Policy, is_skewed: bool) -> Transfer | None:
     """
     nodes, width = _nodes_of_rows(level.rows, level.block), level.modes.shape[1]
     if is_scalar := width == level.block == 1:
-        graph, strengths = _strong_step(level.matrix, level.diagonal, level.modes[:, 0])
+        own = level.matrix if level.fields is None else keep(level.matrix, same_label, level.fields)
+        graph, strengths = _strong_step(own, level.diagonal, level.modes[:, 0])
     else:
         graph, strengths = _graph_of_blocks(level, nodes)
     members = _aggregated(nodes, graph, strengths)
@@ -152,6 +163,8 @@ def coarsen(level: Level, policy: Policy, is_skewed: bool) -> Transfer | None:
     scaling = level.scaling if is_scalar else _scaling_of_free_rows(level)
     tentative, modes = _tentative(level, members, scaling)
     smoothed = spgemm.multiply(graph if is_scalar else _full_step(level), tentative)
-    found = _projected(level, (tentative if is_skewed else smoothed, smoothed), modes, policy)
+    fields = None if level.fields is None else _coarse_fields(members, level.fields)
+    bases = tentative if is_skewed else smoothed, smoothed
+    found = _projected(level, bases, modes, fields, policy)
     # Around hubs, a smoothed basis overlaps so much that the coarse matrix would be dense.
-    return found or _projected(level, (tentative, tentative), modes, policy)
+    return found or _projected(level, (tentative, tentative), modes, fields, policy)

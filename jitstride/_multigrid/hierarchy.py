@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray, for_kernel, integer
-from jitstride._dtypes import accumulator_dtype, index_dtype, inexact_dtype, value_dtype
+from jitstride._copy import gathered
+from jitstride._dtypes import INT32, accumulator_dtype, index_dtype, inexact_dtype, value_dtype
 from jitstride._entries import combine, construct, reduce, values
 from jitstride._entries.convert import canonical_csr, with_index_dtypes
 from jitstride._entries.entries import Entries
@@ -23,6 +24,10 @@ from jitstride._operator import Operator, Use
 _EXPECTED_CYCLES = 20
 _MAX_TERMS = 16  # in a product, for each entry of the finest matrix; meshes take 3 to 8
 _MAX_MODES = 64
+ZERO_DIAGONAL_REMEDY = (
+    "Use minres or gmres without M, or with a function as M that treats such rows apart: for a "
+    "saddle point, precondition each block on its own"
+)
 
 
 def _checked_modes(near_nullspace: Any, rows: int) -> Array:
@@ -50,7 +55,7 @@ def _checked_input(operator: Operator, near_nullspace: Any, block: int) -> tuple
         )
     dtype = accumulator_dtype(inexact_dtype(matrix.dtype))
     if near_nullspace is None:
-        modes = filled(rows // block, np.eye(block, dtype=dtype)).reshape(rows, block)
+        modes = filled(rows, np.ones(1, dtype))
     elif (modes := _checked_modes(near_nullspace, rows)).dtype.kind == "c":
         dtype = np.promote_types(dtype, np.complex64)
     # Narrow indices are quicker, and every level then uses the same kernels.
@@ -59,10 +64,34 @@ def _checked_input(operator: Operator, near_nullspace: Any, block: int) -> tuple
     return matrix.with_values(for_kernel(matrix.values, dtype)), for_kernel(modes, dtype)
 
 
-def _finest_level(matrix: Entries, modes: Array, block: int) -> tuple[Level, Array | None]:
-    """Return the level in a good order, and that order unless it is the given one."""
+def _merged(modes: Array, block: int) -> Array:
+    """Return one mode, which takes each row from the mode of that row's field."""
+    return gathered(modes.reshape(-1, block, block).diagonal(0, 1, 2)).reshape(-1, 1)
+
+
+def _are_by_field(modes: Array, block: int) -> bool:
+    """Return whether there is one mode for each field, which is zero in all the others."""
+    if modes.shape[1] != block:
+        return False
+    counts = (
+        np.count_nonzero(values.apply(np.not_equal, m, 0)) for m in (modes, _merged(modes, block))
+    )
+    return next(counts) == next(counts)
+
+
+def _finest_level(
+    matrix: Entries, modes: Array, block: int, by_field: bool
+) -> tuple[Level, Array | None]:
+    """Return the level in a good order, and that order unless it is the given one.
+
+    `by_field` coarsens each of a node's unknowns on its own: the unknown-based approach of Ruge and
+    Stueben. Unlike the norms of whole blocks, it sees the signs of convection's entries.
+    """
     picks = compact_order(matrix, block)
     ordered = (matrix, modes) if picks is None else renumbered(matrix, modes, picks)
+    if by_field:
+        fields = filled(matrix.shape[0] // block, np.arange(block, dtype=INT32)).ravel()
+        return Level(*ordered, 1, fields, is_finest=True), picks
     return Level(*ordered, block, is_finest=True), picks
 
 
@@ -78,6 +107,7 @@ def _refusal(level: Level, first_row: int) -> ValueError:
         return ValueError(f"A holds NaN or infinity in row {first_row + row}")
     return ValueError(
         f"multigrid divides by the diagonal of A, which is 0 or negligible in row {first_row + row}"
+        f". {ZERO_DIAGONAL_REMEDY}"
     )
 
 
@@ -103,10 +133,12 @@ class Hierarchy(Operator):
         matrix, modes = _checked_input(operator, near_nullspace, block)
         self.shape, self.dtype = matrix.shape, matrix.dtype
         self.sizes: list[tuple[int, int]] = []  # the rows and entries of each level
-        level, picks = _finest_level(matrix, modes, block)
+        if by_field := block > 1 and (near_nullspace is None or _are_by_field(modes, block)):
+            modes = modes if near_nullspace is None else _merged(modes, block)
+        level, picks = _finest_level(matrix, modes, block, by_field)
         if level.first_fault < level.rows:
             matrix = _with_identity_for_empty_rows(matrix)
-            level, picks = _finest_level(matrix, modes, block)
+            level, picks = _finest_level(matrix, modes, block, by_field)
         if level.first_fault < level.rows:
             as_given = Level(matrix, modes, block, is_finest=True)
             raise _refusal(as_given, operator.partition.first_row)

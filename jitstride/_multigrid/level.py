@@ -24,10 +24,18 @@ class Level:
 
     `scaling` is the size of the finest diagonal, as this level sees it. Coarse bases are
     orthonormal in it, so there it is 1, and rounding errors have a known size however A is scaled.
+    If `fields` gives each unknown's physical quantity, each quantity is coarsened on its own.
     """
 
-    def __init__(self, matrix: Entries, modes: Array, block: int, is_finest: bool = False) -> None:
-        self.matrix, self.modes, self.block = matrix, modes, block
+    def __init__(
+        self,
+        matrix: Entries,
+        modes: Array,
+        block: int,
+        fields: Array | None = None,
+        is_finest: bool = False,
+    ) -> None:
+        self.matrix, self.modes, self.block, self.fields = matrix, modes, block, fields
         self.rows, self.eps = matrix.shape[0], float(np.finfo(matrix.dtype).eps)
         self.diagonal = diagonal_of(matrix, 0)
         sizes, tasks = values.apply(np.absolute, self.diagonal), tasks_for(matrix.nnz + self.rows)

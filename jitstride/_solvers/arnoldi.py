@@ -17,14 +17,14 @@ from jitstride._operator import Operator
 from jitstride._solvers.basis import Basis
 
 _RECENT = 2  # vectors, which are all that a symmetric matrix would need
-_MAX_PASSES = 4
 
 
 class Arnoldi:
     """`A Q[:, :m] = Q[:, :m + 1] H` after m steps."""
 
     width = 1  # the vectors of Q beyond the first m
-    _slack = 1.0, 1.0  # the overlap that R may take up, after the first pass and after others
+    # The overlap with the basis that R may take up, after each pass that subtracts it.
+    _slacks: tuple[float, ...] = 1.0, 1.0, 1.0
 
     def __init__(self, basis: Basis) -> None:
         self.basis, self.space = basis, basis.space
@@ -64,7 +64,7 @@ class Arnoldi:
         if not 0 < (length := math.sqrt(dots[-1].real)) < math.inf:
             return [*taken.tolist(), length]
         parts = dots[:-1]
-        for number in range(_MAX_PASSES - 1):
+        for slack in self._slacks:
             taken[first:] += parts
             dots = basis.add_and_project(-parts, first, w, range(count + 1))
             overlaps = np.einsum("ij,i", inverse.conj(), dots[:-1])
@@ -72,7 +72,7 @@ class Arnoldi:
             if (norm := math.sqrt(dots[-1].real)) <= self._eps * length:
                 break
             rest = norm * math.sqrt(max(0, 1 - math.hypot(*abs(overlaps) / norm) ** 2))
-            if math.hypot(*abs(parts)) <= self._slack[number > 0] * rest and norm < 2 * rest:
+            if math.hypot(*abs(parts)) <= slack * rest and norm < 2 * rest:
                 self._r[: count + 1, count] = *overlaps / norm, rest / norm
                 self._inverse[: count + 1, count] = *parts / -rest, norm / rest
                 self.space.run(vector.scale_and_add, 1 / norm, w, 0.0, w)
@@ -92,11 +92,14 @@ class Arnoldi:
         self.basis.add_and_project(stored, 0, result := self.space.zeros())
         return result
 
-    def restart(self, kept: Array) -> None:
-        """Shrink to `Q[:, :m] @ kept`, whose orthonormal columns span an invariant space of H."""
+    def restart(self, kept: Array, values: Array, couplings: Array) -> None:
+        """Shrink to the Ritz vectors `Y = Q[:, :m] @ kept` of a Hermitian operator.
+
+        Then `A Y = Y diag(values) + N couplings`, where N is the last `width` vectors of Q.
+        """
         both = np.pad(kept, (0, self.width))
-        both[-self.width :, -self.width :] = np.eye(self.width)  # these carry all residuals
-        self._columns = (both.conj().T @ self.hessenberg() @ kept).T.tolist()
+        both[-self.width :, -self.width :] = np.eye(self.width)
+        self._columns = np.vstack([np.diag(values), couplings]).T.tolist()
         self._rotate(both)
 
     def _rotate(self, factors: Array) -> None:

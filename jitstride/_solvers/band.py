@@ -12,6 +12,8 @@ from jitstride._solvers.arnoldi import Arnoldi
 from jitstride._solvers.basis import Basis
 from jitstride._solvers.noise import Noise
 
+_LOCKED_OVERLAP = 8  # times eps
+
 
 class BandArnoldi(Arnoldi):
     """Takes `width` steps at once. Only a width of 1 may fill all of the `dimension`."""
@@ -24,8 +26,9 @@ class BandArnoldi(Arnoldi):
         """Keep just `Q @ kept`, as exact eigenvectors of some values. `seed` must follow."""
         self._rotate(kept)
         self._columns = [[0.0] * j + [value] for j, value in enumerate(values.tolist())]
-        # Any overlap with a locked vector would bring back its residual, which may be large.
-        self._slack = math.sqrt(self._eps) * (not values.size), math.sqrt(self._eps)
+        # A product magnifies any overlap with a locked vector by its value, which may be huge.
+        tight, loose = _LOCKED_OVERLAP * self._eps, math.sqrt(self._eps)
+        self._slacks = (0.0, tight, tight, loose) if values.size else (loose,) * 3
 
     def forget(self, count: int) -> None:
         """Keep only the first of the vectors that were just locked."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,25 @@ _ITEMS_PER_WORK = 4
 _FIRST_CAPACITY = 32
 _MAX_PASSES = 4
 _ROUNDING = 1e-3  # in the cosine of a vector and its image
+_CANCELLED = 100  # a vector's length by the sizes of a metric's rows, over that in the metric
+
+
+class IndefiniteError(ValueError):
+    """A matrix that must be positive definite has turned out not to be."""
+
+
+class DegenerateMetric(Exception):
+    """A vector lies almost wholly in the null space of a metric."""
+
+
+class Metric(NamedTuple):
+    """The matrix M of an inner product `x^H M y`.
+
+    Given the `roots` of the sizes of its rows, a basis watches for `DegenerateMetric`.
+    """
+
+    operator: Operator
+    roots: Array | None = None
 
 
 class Basis:
@@ -110,21 +129,27 @@ class Basis:
 
 
 class WeightedBasis(Basis):
-    """The same, in the inner product `x^H M y`."""
+    """The same, in the inner product of a metric."""
 
-    def __init__(self, space: Space, limit: int, capacity: int, metric: Operator) -> None:
+    def __init__(self, space: Space, limit: int, capacity: int, metric: Metric) -> None:
         super().__init__(space, limit, capacity)
         self._metric, self._image = metric, space.empty()
 
-    def _square(self, w: Array, square: Any) -> float:
-        if square.real < -_ROUNDING * self.space.norm(w) * self.space.norm(self._image):
-            raise ValueError("M must be positive definite, but v @ M @ v < 0 for some vector v")
-        return max(0.0, square.real)
+    def _checked_square(self, w: Array, square: float) -> float:
+        """Return `w^H M w`, given its computed value, once `_image` holds `M w`."""
+        space, roots = self.space, self._metric.roots
+        if square < 0 and square < -_ROUNDING * space.norm(w) * space.norm(self._image):
+            raise IndefiniteError("M must be positive definite, but v @ M @ v < 0 for a vector v")
+        if roots is not None:
+            space.run(vector.scale_by, roots, w, self._image)
+            if _CANCELLED**2 * square < space.dot(self._image, self._image).real:
+                raise DegenerateMetric
+        return max(0.0, square)
 
     def dot(self, x: Array, y: Array) -> Any:
-        self._metric.apply(y, self._image, 1.0, 0.0)
+        self._metric.operator.apply(y, self._image, 1.0, 0.0)
         total = self.space.dot(x, self._image)
-        return self._square(x, total) if x is y and total.real < 0 else total
+        return self._checked_square(x, total.real) if x is y else total
 
     def add_and_project(
         self, factors: Array, first: int, w: Array, onto: range = range(0)
@@ -133,8 +158,8 @@ class WeightedBasis(Basis):
             super().add_and_project(factors, first, w)
         if not onto:
             return factors[:0]
-        self._metric.apply(w, self._image, 1.0, 0.0)
+        self._metric.operator.apply(w, self._image, 1.0, 0.0)
         dots = super().add_and_project(factors[:0], 0, self._image, onto)
-        if self[onto[-1]] is w and dots[-1].real < 0:
-            dots[-1] = self._square(w, dots[-1])
+        if self[onto[-1]] is w:
+            dots[-1] = self._checked_square(w, dots[-1].real)
         return dots

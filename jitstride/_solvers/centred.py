@@ -5,13 +5,20 @@ from typing import Any
 import numpy as np
 
 from jitstride._copy import converted
-from jitstride._dtypes import DType
-from jitstride._entries import reduce, values
-from jitstride._formats.operators import SparseOperator
+from jitstride._dtypes import INT64, DType, index_dtype
+from jitstride._entries import combine, reduce, values
+from jitstride._entries.convert import canonical_csr
+from jitstride._entries.entries import Entries
+from jitstride._entries.pattern import CsrPattern
+from jitstride._formats.operators import Plain, SparseOperator
+from jitstride._interop.operators import Dense, as_operator
 from jitstride._kernels import Array, vector
 from jitstride._operator import Operator, Use
 from jitstride._solvers import tall
 from jitstride._space import Space, scale_into, unscaled_room
+
+_SAMPLED_ROWS = 9
+_NARROW_SPREAD = 0.01  # of the mean
 
 
 class LessRankOne(Operator):
@@ -34,10 +41,6 @@ class LessRankOne(Operator):
 
     apply_block = apply
 
-    def subtracted_norm(self) -> float:
-        """Return the norm of the outer product."""
-        return self._spaces[0].norm(self.left) * self._spaces[1].norm(self.right)
-
     def adjoint(self) -> Operator:
         return LessRankOne(self.base.adjoint(), self.right, self.left)
 
@@ -48,11 +51,60 @@ class LessRankOne(Operator):
         return LessRankOne(self.base.optimized(use), self.left, self.right)
 
 
+def _offsets(cols: Array, items: Array, means: Array) -> tuple[Array, Array]:
+    """Return the columns that are nearly constant in a sample of rows, and an item of each."""
+    is_near = (abs(items - means[cols]) < _NARROW_SPREAD * abs(means[cols])) & np.isfinite(items)
+    columns, firsts, counts = np.unique(cols[is_near], return_index=True, return_counts=True)
+    is_offset = 2 * counts > _SAMPLED_ROWS
+    return columns[is_offset], items[is_near][firsts[is_offset]]
+
+
+def _signed(items: Array) -> Array:
+    return converted(items, INT64) if items.dtype.kind in "biu" else items
+
+
+def _without_offsets(matrix: Operator, means: Array) -> Operator:
+    """Subtract a typical entry from each column whose mean dwarfs its spread, as a date's does.
+
+    Such a mean would cancel only after each product, and leave its rounding errors there. The
+    column is nearly full, so this adds few entries, and the differences are exact.
+    """
+    height, width = matrix.shape
+    rows = np.linspace(0, height - 1, _SAMPLED_ROWS).astype(int)
+    if isinstance(matrix, Dense):
+        sample = matrix.array[rows].ravel()
+        columns, offsets = _offsets(np.tile(np.arange(width), rows.size), sample, means)
+        if not columns.size:
+            return matrix
+        (shifts := np.zeros(width, offsets.dtype))[columns] = offsets
+        return as_operator(_signed(matrix.array) - _signed(shifts), "A")
+    if not isinstance(matrix, SparseOperator):
+        return matrix
+    entries = canonical_csr(matrix.entries())
+    indptr, cols = entries.pattern.arrays
+    sample = np.concatenate([np.arange(indptr[row], indptr[row + 1]) for row in rows])
+    columns, offsets = _offsets(cols[sample], entries.values[sample], means)
+    if not columns.size:
+        return matrix
+    indices = np.arange(height + 1) * columns.size, np.tile(columns, height)
+    index = index_dtype(max(width, indices[1].size))
+    pattern = CsrPattern(indices[0].astype(index), indices[1].astype(index), matrix.shape, True)
+    shifts = Entries(pattern, np.tile(_signed(offsets), height))
+    return Plain(combine.add(entries.with_values(_signed(entries.values)), shifts, subtracts=True))
+
+
+def _column_means(matrix: Operator, ones: Array) -> Array:
+    if isinstance(matrix, SparseOperator):
+        return reduce.means(matrix.entries(), 0, ones.dtype)
+    matrix.adjoint().apply(ones, means := np.empty(matrix.shape[1], ones.dtype), 1 / ones.size, 0.0)
+    return values.apply(np.conjugate, means)
+
+
 def centred(matrix: Operator, dtype: DType) -> LessRankOne:
     """Return a matrix whose columns have lost their means."""
-    ones = np.ones(matrix.shape[0], dtype)
-    if isinstance(matrix, SparseOperator):
-        means = values.apply(np.conjugate, converted(reduce.means(matrix.entries(), 0), dtype))
-    else:
-        matrix.adjoint().apply(ones, means := np.empty(matrix.shape[1], dtype), 1 / ones.size, 0.0)
-    return LessRankOne(matrix, ones, means)
+    means = _column_means(matrix, ones := np.ones(matrix.shape[0], dtype))
+    with np.errstate(all="ignore"):  # the first product reports NaN and infinity
+        shifted = _without_offsets(matrix, means)
+    if shifted is not matrix:
+        means = _column_means(shifted, ones)
+    return LessRankOne(shifted, ones, values.apply(np.conjugate, means))

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
-from jitstride._dtypes import DType
 from jitstride._kernels import Array
 
 
@@ -25,18 +22,17 @@ class ConvergenceError(RuntimeError):
         return type(self), (str(self), self.values, self.vectors, self.residuals)
 
 
-def rounding_floor(dtype: DType, products: int) -> float:
+def rounding_floor(eps: float, products: int) -> float:
     """Return what may be left of a residual, over the matrix's norm, however small the goal.
 
     A matrix passes as Hermitian to `eps ** 0.75`, and each restart adds its rounding errors.
     """
-    eps = float(np.finfo(dtype).eps)
     return 4 * eps**0.75 + 8 * eps * products**0.5
 
 
-def failure(name: str, cause: str, residuals: Array, bounds: Any) -> str:
-    """Return the message for residuals, some of which may exceed their bounds."""
-    missed = residuals[~(residuals <= bounds)]
+def failure(name: str, cause: str, residuals: Array, is_accurate: Array) -> str:
+    """Return the message for residuals, some of which may have missed their goals."""
+    missed = residuals[~is_accurate]
     if not missed.size:
         return f"{name} {cause} before it could rule out values that it has missed"
     return (

@@ -1,9 +1,9 @@
-"""Whether a Krylov method has missed a copy of a repeated eigenvalue.
+"""Whether a Krylov method has missed an eigenvalue: a copy of a repeated one, or a near neighbour.
 
 A Krylov space holds only one direction of each eigenspace for each start vector. So plain Lanczos
-runs from a new, random start, orthogonal to what was found. At any point beyond its Ritz values,
-Christoffel's function bounds the share of that start which lies there or further out. A missed
-vector would have a share of about 1 / n.
+runs from a new, random start, orthogonal to what was found. At a point t beyond its Ritz values,
+Christoffel's function `1 / sum(p[j](t) ** 2)`, over the orthonormal Lanczos polynomials p[j], bounds
+the share of that start which lies at t or further out. A missed vector would have about 1 / n.
 """
 
 from typing import NamedTuple
@@ -12,21 +12,32 @@ import numpy as np
 
 from jitstride._kernels import Array, vector
 from jitstride._operator import Operator
-from jitstride._solvers.band import BandArnoldi
+from jitstride._solvers.basis import Basis
 from jitstride._solvers.noise import Noise
 
 _ABSENT_BELOW = 1e-12  # over n; a random start has so little of a vector once in a million times
+_TOWARDS_THE_COPY = 0.9  # of the way from the last value; a wider gap takes fewer steps to clear
 
 
 class Threshold(NamedTuple):
     """Stands for the eigenvalues with `side * value > point`."""
 
-    side: int
+    side: int  # 1 for the top of the spectrum, and -1 for the bottom
     point: float
 
 
-def thresholds(values: Array, margins: Array, which: str, starts: int) -> list[Threshold]:
-    """Return where another copy would displace a value. These come with the most wanted first."""
+def thresholds(
+    values: Array, margins: Array, which: str, starts: int, covers_neighbours: bool
+) -> list[Threshold]:
+    """Return the points beyond which a missed eigenvalue would displace one that was found.
+
+    Args:
+        values: Those that were found, the most wanted first.
+        margins: How far each may be from a value that counts as the same.
+        which: The wanted end or ends, as in `Goal`.
+        starts: The number of start vectors. Of a value with fewer copies, all have been found.
+        covers_neighbours: Whether distinct values may have been missed too, and not just copies.
+    """
     copies = (abs(values[:, None] - values) <= np.maximum(margins[:, None], margins)).sum(1)
     found = []
     for side in {"LA": [1], "SA": [-1]}.get(which, [1, -1]):
@@ -34,39 +45,46 @@ def thresholds(values: Array, margins: Array, which: str, starts: int) -> list[T
         if not (signed := side * values[own]).size:
             continue
         last = abs(values[-1]) if which == "LM" else signed[-1]
-        ahead = signed[(signed > last + margins[own]) & (copies[own] >= starts)]
-        if ahead.size:
-            found.append(Threshold(side, last + 0.9 * (ahead.min() - last)))
+        may_repeat = signed[(signed > last + margins[own]) & (copies[own] >= starts)]
+        if covers_neighbours:
+            found.append(Threshold(side, last + margins[own][-1]))
+        elif may_repeat.size:
+            found.append(Threshold(side, last + _TOWARDS_THE_COPY * (may_repeat.min() - last)))
     return found
 
 
-def finds_value_beyond(
-    operator: Operator, arnoldi: BandArnoldi, tests: list[Threshold], noise: Noise, most_steps: int
-) -> list[Threshold]:
-    """Return thresholds that a value beside the locked ones passes, or that stay unsettled."""
-    basis, space, locked = arnoldi.basis, arnoldi.space, arnoldi.steps
-    now, new, old = basis.rows(locked, 3)
+def passed_thresholds(
+    operator: Operator,
+    basis: Basis,
+    locked: int,
+    tests: list[Threshold],
+    noise: Noise,
+    most_steps: int,
+) -> list[Threshold] | None:
+    """Return the thresholds that an eigenvalue passes, or None if the steps did not settle that.
+
+    The search stays orthogonal to the first `locked` vectors of the basis, and uses the next three.
+    """
+    space, (now, new, old) = basis.space, basis.rows(locked, 3)
     noise.fill(now)
     if not basis.normalise(now, locked):
         return []
     sides, points = np.array(tests).T
-    before, latest, totals, beta = 0 * points, 1 + 0 * points, 1 + 0 * points, 0.0
+    enough = sum(space.partition.gather(space.size)) / _ABSENT_BELOW
+    # The last two polynomials at each point, and the sum of the squares of all so far.
+    before, latest, squares, beta = 0 * points, 1 + 0 * points, 1 + 0 * points, 0.0
     for _ in range(most_steps):
         operator.apply(now, new, 1.0, 0.0)
         alpha = basis.dot(now, new).real
-        space.run(vector.add_two, -alpha, now, -beta, old if beta else now, new, new)
-        is_open = totals * _ABSENT_BELOW < arnoldi.dimension
-        before, latest = (
-            latest,
-            np.where(is_open, (points - sides * alpha) * latest - beta * before, 1),
-        )
-        if (latest <= 0).any():
-            return [test for test, value in zip(tests, latest, strict=True) if value <= 0]
+        space.run(vector.three_terms, (1.0, -alpha, -beta), (new, now, old if beta else now), new)
+        following = np.where(squares < enough, (points - sides * alpha) * latest - beta * before, 1)
+        if (following <= 0).any():  # a change of sign: a Ritz value has crossed the point
+            return [test for test, value in zip(tests, following, strict=True) if value <= 0]
         if not (beta := basis.normalise(new, locked)):
             return []
         with np.errstate(over="ignore"):
-            latest = np.minimum(latest / beta, 1e100)
-        if ((totals := totals + latest * latest) * _ABSENT_BELOW >= arnoldi.dimension).all():
+            before, latest = latest, np.minimum(following / beta, 1e100)
+        if ((squares := squares + latest * latest) >= enough).all():
             return []
         old, now, new = now, new, old
-    return tests
+    return None

@@ -83,6 +83,7 @@ class _Run:
         self._method, self._system, self._progress = method, system, system.progress
         self._progress.allow(method.iterations * system.unknowns, method.steps_each)
         self._is_tuned, self._first_energy, self._columns_left = False, 0.0, 1
+        self._norm = math.inf  # of the last true residual
 
     def solve(self, column: int) -> tuple[Array, int]:
         """Return `(x, info)`. After a failure, x is the best that was seen, or else the start."""
@@ -90,6 +91,8 @@ class _Run:
         system.select(column)
         self._first_energy, self._columns_left = 0.0, system.columns - column
         info = self._iterate(r)
+        if not info and system.b_norm and system.has_unsolved_rows(r, self._norm):
+            return self._solve_soft_rows(r)
         if not info or not math.isfinite(system.best.norm) or self._was_cut_short(r):
             return system.solution(), info
         if self._progress.steps and isinstance(residuals := self._progress.residuals, list):
@@ -122,7 +125,7 @@ class _Run:
         system = self._system
         best, info, fruitless, has_moved = math.inf, 0, 0, True
         while system.b_norm != 0:
-            norm = self._residual(r)
+            self._norm = norm = self._residual(r)
             if not math.isfinite(norm + system.b_norm):
                 return NOT_FINITE
             if norm <= system.tolerance:
@@ -137,6 +140,35 @@ class _Run:
             info = self._cycle(r, norm)
             has_moved = self._progress.steps > before
         return 0
+
+    def _solve_soft_rows(self, r: Array) -> tuple[Array, int]:
+        """Go on from an x that meets the tolerance, until the scaled system meets it too.
+
+        Return the best x by that measure, and `info`, which is 0 unless rows are still unsolved.
+        """
+        system, space, tuned = self._system, self._system.space, self._system.tuned
+        rows, best, least, fruitless, is_solved = (
+            system.soft_rows,
+            space.copy(system.solution()),
+            math.inf,
+            0,
+            False,
+        )
+        system.drops_rounding, spare = True, space.empty()
+        if not tuned.preconditioner:
+            tuned.preconditioner = Diagonal(tuned.inward(rows.equilibration(), space.empty()))
+        while math.isfinite(norm := system.true_residual(r)):
+            x, own = system.solution(), tuned.outward(r, spare)
+            excess = max(rows.excess(system.b, x, own), norm / system.tolerance)
+            fruitless = 0 if excess <= _RESTART_GAIN * least else fruitless + 1
+            if excess < least and norm <= system.tolerance:
+                least, is_solved = excess, not rows.are_unsolved(system.b, space.copy(x, best), own)
+            is_spent = self._progress.steps >= self._progress.limit
+            if excess <= 1 or fruitless > _FRUITLESS_BREAKDOWNS or is_spent:
+                break
+            system.aim = _RESTART_AIM * min(norm, system.tolerance, rows.aim(own, excess))
+            self._cycle(r, norm)
+        return best, 0 if is_solved else max(1, self._progress.iterations())
 
     def _cycle(self, r: Array, first_norm: float) -> int:
         """Run the method until it claims success or must stop; return a breakdown's `info`."""
@@ -163,12 +195,12 @@ class _Run:
         if steps >= _TUNED_FROM_STEPS:
             system, use = self._system, self._method.use
             shows_x = self._progress.callback is not None and self._method.shown is System.solution
-            use = use._replace(products=steps * use.products, can_renumber=not shows_x)
-            system.tuned.tune(use, itertools.chain([system.x, r], *system.carried))
+            use = use._replace(products=steps * use.products, is_order_free=not shows_x)
+            system.tuned.tune_and_renumber(use, itertools.chain([system.x, r], *system.carried))
             self._is_tuned = True
 
     def _steps_left(self, first_norm: float, norm: float) -> float:
-        steps, tolerance = self._progress.steps, self._system.tolerance
+        steps, tolerance = self._progress.steps, min(self._system.tolerance, self._system.aim)
         allowed = self._progress.limit - steps
         if not tolerance:
             return allowed

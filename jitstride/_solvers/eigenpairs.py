@@ -1,58 +1,86 @@
-"""The check of the pairs that `eigsh` found, against the caller's own matrices."""
+"""The problem that `eigsh` solves, and the check of its pairs against the caller's own matrices."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from jitstride._arrays import for_kernel
 from jitstride._copy.fresh import new_array
-from jitstride._dtypes import DType
+from jitstride._dtypes import DType, real_dtype
 from jitstride._kernels import Array, vector
 from jitstride._operator import Operator
+from jitstride._solvers.basis import Metric
 from jitstride._solvers.convergence import ConvergenceError, failure, rounding_floor
 from jitstride._solvers.hermitian import finite_size
-from jitstride._solvers.lanczos import Lanczos
+from jitstride._solvers.lanczos import Lanczos, mixed_start
 from jitstride._solvers.noise import Noise
+from jitstride._solvers.own_scale import Accuracy, OwnScale
+from jitstride._solvers.progress import Progress
 from jitstride._solvers.tuned import Tuned
+
+AIM = 0.5  # of the tolerance, since the residuals of several rounds add up
+_INVERSE_ROUNDING = 100  # times that of products, since a factorisation's errors may grow
+
+
+class Request(NamedTuple):
+    """What the caller of `eigsh` asked for."""
+
+    k: int
+    which: str
+    ncv: int | None
+    v0: Array | None
+    noise: Noise
+    progress: Progress
 
 
 class Pairs(NamedTuple):
-    """Ascending values, their vectors as rows, their residuals, and what those may be."""
+    """Ascending values with their vectors as rows, and what the check has found of each."""
 
     values: Array
     vectors: Array
     residuals: Array
-    bounds: Any
+    is_accurate: Array
+    has_converged: bool
 
     @property
-    def are_accurate(self) -> bool:
-        return bool((self.residuals <= self.bounds).all())
+    def are_final(self) -> bool:
+        """Whether another attempt is needless, or is ruled out by `maxiter`."""
+        return bool(self.is_accurate.all()) or not self.has_converged
 
-    def accepted(self, has_converged: bool, real: DType, dtype: DType) -> tuple[Array, Array]:
+    def accepted(self, dtype: DType, remedy: str) -> tuple[Array, Array]:
         """Return the values and the vectors as columns, or raise ConvergenceError."""
-        result = self.values.astype(real), for_kernel(self.vectors, dtype).T
-        if has_converged and self.are_accurate:
+        result = self.values.astype(real_dtype(dtype)), for_kernel(self.vectors, dtype).T
+        if self.has_converged and self.is_accurate.all():
             return result
-        cause = "lost accuracy" if has_converged else "reached maxiter"
-        message = failure("eigsh", cause, self.residuals, self.bounds)
-        raise ConvergenceError(message, *result, self.residuals)
+        cause = "lost accuracy" if self.has_converged else "reached maxiter"
+        message = failure("eigsh", cause, self.residuals, self.is_accurate)
+        raise ConvergenceError(message + remedy * self.has_converged, *result, self.residuals)
 
 
 class Pencil:
-    """`A v = value * M v`, to a tolerance, for matrices that were given in a dtype.
+    """`A v = value * M v`, where A is `tuned.given`, and M is `mass` or else the identity."""
 
-    It `is_inexact` if the caller gave an inverse, which may be an iterative solver.
-    """
+    def __init__(self, tuned: Tuned, mass: Operator | None, accuracy: Accuracy) -> None:
+        self.tuned, self.space, self.mass, self.accuracy = tuned, tuned.space, mass, accuracy
+        self.own_scale = OwnScale(tuned.given, mass, tuned.space, accuracy)
+        self.rows = sum(self.space.partition.gather(self.space.size))
 
-    def __init__(
-        self, tuned: Tuned, mass: Operator | None, tol: float, dtype: DType, is_inexact: bool
-    ) -> None:
-        self.tuned, self.mass, self._dtype = tuned, mass, dtype
-        self._tol = max(tol, float(np.finfo(dtype).eps) ** 0.5 * is_inexact)
+    def lanczos(self, request: Request, metric: Metric | None = None) -> Lanczos:
+        """Return the workspace for a search."""
+        length = 2 * request.k + 20 if request.ncv is None else max(request.ncv, request.k + 4)
+        return Lanczos(self.space, request.k, length, request.noise, request.progress, 1, metric)
+
+    def start(self, request: Request) -> Array | None:
+        """Return the caller's guess mixed with noise, in the tuned order."""
+        if request.v0 is None:
+            return None
+        mixed = mixed_start(self.space, request.v0, request.noise)
+        return self.tuned.inward(mixed, self.space.empty())
 
     def norm_of(self, operator: Operator, name: str, steps: int = 4) -> float:
-        """Return a lower bound, from the power method."""
-        space = self.tuned.space
+        """Return a lower bound on an operator's norm, from the power method."""
+        space = self.space
         x, y = Noise(partition=space.partition).fill(space.empty()), space.empty()
         norm = space.norm(x)
         for _ in range(steps):
@@ -61,35 +89,59 @@ class Pencil:
             norm = finite_size(space.norm(x), name)
         return norm
 
-    def _measured(self, lanczos: Lanczos, values: Array, takes_quotients: bool) -> Pairs:
-        space, order = self.tuned.space, np.argsort(values, kind="stable")
-        values, residuals = values[order], np.empty(values.size)
-        vectors = new_array((values.size, space.size), space.dtype)
-        image, spare = space.empty(), space.empty()
+    def _rayleigh_quotient(self, v: Array, r: Array, weighted: Array) -> float:
+        """Normalise v in M's inner product, set its residual r, and return its value."""
+        space = self.space
+        if self.mass:
+            if (square := space.apply_dot(self.mass, v, weighted).real) > 0:
+                for each in v, weighted:
+                    space.run(vector.scale_and_add, square**-0.5, each, 0.0, each)
+        else:
+            weighted = v
+        self.tuned.given.apply(v, r, 1.0, 0.0)
+        value = space.dot(v, r).real / (space.dot(v, weighted).real or np.nan)
+        space.run(vector.scale_and_add, -value, weighted, 1.0, r)
+        return float(value)
+
+    def measured(
+        self,
+        vector_of: Callable[[int], Array],
+        guesses: Array,
+        search: Lanczos,
+        norm: float | None = None,
+        shift: float | None = None,
+    ) -> Pairs:
+        """Check the vectors of a search, each both by the matrix's norm and at its own scale.
+
+        Args:
+            vector_of: Returns the vector, in the tuned order, that belongs to a guess.
+            guesses: The values as the search found them. The results are Rayleigh quotients.
+            norm: That of A, if the search was on A itself.
+            shift: That of the inverse, if the search was on one.
+        """
+        space, order, tol = self.space, np.argsort(guesses, kind="stable"), self.accuracy.tol
+        values, residuals, is_accurate = *np.empty((2, order.size)), np.empty(order.size, bool)
+        vectors, r, spare = (
+            new_array((order.size, space.size), space.dtype),
+            *(space.empty() for _ in range(2)),
+        )
         for i, (index, v) in enumerate(zip(order, vectors, strict=True)):
-            space.copy(self.tuned.outward(lanczos.arnoldi.basis[index], spare), v)
-            self.tuned.given.apply(v, image, 1.0, 0.0)
-            if self.mass:
-                self.mass.apply(v, spare, 1.0, 0.0)
-            if takes_quotients:
-                values[i] = space.dot(v, image).real / space.dot(v, v).real
-            space.run(
-                vector.scale_and_add, -float(values[i]), spare if self.mass else v, 1.0, image
+            space.copy(self.tuned.outward(vector_of(index), spare), v)
+            values[i] = value = self._rayleigh_quotient(v, r, spare)
+            residuals[i], distance = space.norm(r), 0.0 if shift is None else abs(value - shift)
+            error, allowed = self.own_scale.measured(value, v, r, search.products, tol * distance)
+            # The inverse of some other matrix may give true pairs, but not those that were wanted.
+            is_expected = shift is None or abs(guesses[index] - value) <= max(
+                allowed + self.accuracy.relative * distance, abs(shift) * 100 * self.accuracy.eps
             )
-            residuals[i] = space.norm(image)
-        return Pairs(np.sort(values), vectors, residuals, 0.0)
-
-    def standard_pairs(self, lanczos: Lanczos, values: Array, norm: float) -> Pairs:
-        """Measure the leading vectors of the basis, whose values are known roughly."""
-        pairs = self._measured(lanczos, values, takes_quotients=True)
-        floor = rounding_floor(self._dtype, lanczos.products) * norm
-        return pairs._replace(bounds=self._tol * abs(pairs.values).max() + floor)
-
-    def general_pairs(self, lanczos: Lanczos, values: Array) -> Pairs:
-        """Measure them for given values. The bound is one on the backward error."""
-        pairs = self._measured(lanczos, values, takes_quotients=False)
-        mass_norm = self.norm_of(self.mass, "M") if self.mass else 1.0
-        sizes = self.norm_of(self.tuned.given, "A") + abs(pairs.values) * mass_norm
-        lengths = np.array([self.tuned.space.norm(v) for v in pairs.vectors])
-        share = 2 * self._tol + 100 * rounding_floor(self._dtype, lanczos.products)
-        return pairs._replace(bounds=np.where(np.isfinite(sizes), share * sizes * lengths, -1))
+            is_accurate[i] = error <= allowed and is_expected
+        floor = rounding_floor(self.accuracy.eps, search.products)
+        if norm is None:
+            mass_norm = self.norm_of(self.mass, "M") if self.mass else 1.0
+            sizes = self.norm_of(self.tuned.given, "A") + abs(values) * mass_norm
+            lengths = np.array([space.norm(v) for v in vectors])
+            tol = max(tol, self.accuracy.eps**0.5 * self.accuracy.has_own_inverse)
+            is_accurate &= residuals <= (2 * tol + _INVERSE_ROUNDING * floor) * sizes * lengths
+        else:
+            is_accurate &= residuals <= tol * abs(values).max() + floor * norm
+        return Pairs(np.sort(values), vectors, residuals, is_accurate, search.has_converged)

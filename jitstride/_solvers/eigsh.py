@@ -1,115 +1,67 @@
-"""Eigenvalues of a Hermitian matrix or pencil, by Lanczos's method on a transformation of it.
+"""`eigsh`: its arguments, and the choice between `extremes.py` and `shift_invert.py`."""
 
-Shift and invert is that of Ericsson and Ruhe, Math. Comp. 35 (1980) 1251-1268.
-"""
-
+from collections.abc import Iterable
 from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jitstride._dtypes import DType, real_dtype
-from jitstride._formats.operators import SparseOperator
-from jitstride._interop.operators import Foreign, as_square_operator
+from jitstride._dtypes import DType
+from jitstride._interop.operators import as_square_operator
 from jitstride._kernels import Array
-from jitstride._operator import Operator, Use
+from jitstride._operator import Operator
 from jitstride._runtime.scratch import keeping_scratch
 from jitstride._solvers import inputs
-from jitstride._solvers.chebyshev import fitted_filter
-from jitstride._solvers.composed import Composed, unit_for
-from jitstride._solvers.eigenpairs import Pairs, Pencil
-from jitstride._solvers.hermitian import checked_hermitian
-from jitstride._solvers.inverses import mass_inverse, shifted_inverse
-from jitstride._solvers.lanczos import Goal, Lanczos, mixed_start, relative_to_norm
+from jitstride._solvers.eigenpairs import Pairs, Pencil, Request
+from jitstride._solvers.extremes import extreme_pairs
+from jitstride._solvers.hermitian import check_semidefinite, checked_hermitian
+from jitstride._solvers.inverses import ShiftedInverse, mass_inverse, shifted_inverses
 from jitstride._solvers.noise import Noise
+from jitstride._solvers.own_scale import Accuracy
 from jitstride._solvers.progress import Progress
+from jitstride._solvers.shift_invert import nearest_pairs
 from jitstride._solvers.tuned import Tuned
 
 Which = Literal["LM", "SM", "LA", "SA", "BE"]
-_AIM = 0.5  # of the tolerance, since the residuals of several rounds add up
-_FILTERED_FROM_ROWS, _FILTERED_UP_TO_ROW_LENGTH = 2000, 100
-_PROBES = 11, 24  # steps: for a start, with one more for each value; and at most
-_CLEAR_OF_THE_CUT = 1.02  # the filter's value there is 1
-_PRODUCTS, _PRODUCTS_EACH = 100, 50  # expected in all, and for each value
+_EXACT_INVERSE = (
+    ". {} must be the exact inverse of {}, to rounding; lobpcg takes an approximate one"
+)
+_TOO_SMALL = (
+    ". The values may be too small beside the norm of A to be resolved: give a sigma near them, or "
+    "use lobpcg with a preconditioner"
+)
 
 
-def _suits_a_filter(matrix: Operator, rows: int) -> bool:
-    """Return whether a product costs less than orthogonalising its result."""
-    is_dense = isinstance(matrix, SparseOperator) and matrix.nnz > _FILTERED_UP_TO_ROW_LENGTH * rows
-    return rows >= _FILTERED_FROM_ROWS and not (is_dense or isinstance(matrix, Foreign))
-
-
-def _filtered_search(
-    lanczos: Lanczos, operator: Operator, goal: Goal, start: Array | None
-) -> tuple[Array, float]:
-    """Return the eigenvalues and about the norm. A few plain steps show where they lie."""
-    cycles = lanczos.cycles(operator, goal, start, min(_PROBES[0] + goal.number, _PROBES[1]))
-    first, norm = next(cycles, None), lanczos.size
-    if (
-        first
-        and not lanczos.values.size
-        and (f := fitted_filter(operator, first, goal, lanczos.arnoldi.dimension))
-    ):
-        start = lanczos.arnoldi.combine(f.start_factors(first))
-        for number, ritz in enumerate(lanczos.cycles(f, f.goal(goal, norm, lanczos.eps), start)):
-            if number and ritz.values[ritz.order[goal.number - 1]] < _CLEAR_OF_THE_CUT:
-                break
-        else:
-            if not lanczos.has_converged or lanczos.values.min() >= _CLEAR_OF_THE_CUT:
-                return f.eigenvalues(lanczos.values), norm
-        cycles = lanczos.cycles(operator, goal)  # it damped some that are wanted
-    for _ in cycles:
-        pass
-    return lanczos.values, lanczos.size
-
-
-def _standard(pencil: Pencil, lanczos: Lanczos, goal: Goal, start: Any, size: float) -> Pairs:
-    tuned = pencil.tuned
-    unit = unit_for(size, tuned.space.dtype)
-    operator = tuned.matrix if unit == 1 else Composed(tuned.matrix, unit=unit)
-    if _suits_a_filter(tuned.given, lanczos.arnoldi.dimension):
-        values, norm = _filtered_search(lanczos, operator, goal, start)
-    else:
-        lanczos.run(operator, goal, start)
-        values, norm = lanczos.values, lanczos.size
-    return pencil.standard_pairs(lanczos, unit * values[: goal.number], unit * norm)
-
-
-def _transformed(
-    pencil: Pencil, lanczos: Lanczos, goal: Goal, start: Any, inverse: Operator, shift: float | None
+def _pairs(
+    matrix: Operator,
+    mass: Operator | None,
+    inverse: Operator | None,
+    sigma: float | None,
+    accuracy: Accuracy,
+    dtype: DType,
+    request: Request,
 ) -> Pairs:
-    """Search `inv(M) A` or `inv(A - shift M) M`, which are Hermitian in M's inner product."""
-    space, second = pencil.tuned.space, pencil.tuned.matrix if shift is None else pencil.mass
-    operator = Composed(inverse, second) if second else inverse
-    unit = unit_for(pencil.norm_of(operator, "the inverse", steps=1), space.dtype)
-    operator = Composed(operator, unit=unit)
-    lanczos.run(operator, goal, start)
-    if lanczos.values.size < goal.number:
-        raise ValueError(f"k is {goal.number}, but the rank of M is {lanczos.values.size}")
-    values = unit * lanczos.values[: goal.number]
-    with np.errstate(divide="ignore"):
-        values = values if shift is None else shift + 1 / values
-    pairs = pencil.general_pairs(lanczos, values)
-    if pairs.are_accurate or shift is None:
-        return pairs
-    # One more product removes what a singular M, or a nearly singular shift, has let in.
-    basis, image = lanczos.arnoldi.basis, space.empty()
-    for index in range(goal.number):
-        operator.apply(basis[index], image, 1.0, 0.0)
-        basis.normalise(space.copy(image, basis[index]), index)
-    return pencil.general_pairs(lanczos, values)
-
-
-def _inverse(
-    matrix: Operator, mass: Operator | None, given: Operator | None, sigma: Any, dtype: DType
-) -> tuple[Operator, float | None]:
-    if given:
-        return given, sigma
-    if matrix.partition.processes > 1:
+    """Check the matrices, factorise if no inverse was given, and search."""
+    factorises = not inverse and (sigma is not None or mass is not None)
+    if factorises and matrix.partition.processes > 1:
         raise ValueError("a distributed matrix cannot be factorised: give OPinv or Minv")
-    if sigma is None and mass:
-        return mass_inverse(mass, dtype), None
-    return shifted_inverse(matrix, mass, sigma, dtype)
+    # A factorisation in single precision would lose the small values that it is made for.
+    tuned = Tuned(matrix, dtype := np.promote_types(dtype, float) if factorises else dtype)
+    size, asymmetry = checked_hermitian(tuned.matrix, tuned.space, "A", is_strict=factorises)
+    if mass:
+        checked_hermitian(mass := mass.prepared(dtype), tuned.space, "M", is_strict=True)
+        check_semidefinite(mass, tuned.space, "M")
+    pencil = Pencil(tuned, mass, accuracy._replace(asymmetry=asymmetry))
+    if sigma is None:
+        inverse = inverse or (mass_inverse(mass, dtype) if mass else None)
+        return extreme_pairs(pencil, request, inverse.prepared(dtype) if inverse else None, size)
+    inverses: Iterable[ShiftedInverse]
+    if inverse:
+        inverses = [ShiftedInverse(inverse, sigma)]
+    else:  # a shift that must move goes away from the wanted values, so that it passes none of them
+        direction = 1 if request.which == "SA" else -1
+        inverses = shifted_inverses(tuned.matrix, mass, sigma, dtype, direction)
+    return nearest_pairs(pencil, request, sigma, inverses)
 
 
 def _check_inverses(M: Any, sigma: Any, Minv: Any, OPinv: Any, mode: Any) -> None:
@@ -172,17 +124,21 @@ def eigsh(  # type: ignore[misc]
         tol: The goal for each residual, relative to its value. 0 asks for all that rounding allows.
         return_eigenvectors: Whether to return the vectors too.
         Minv: The inverse of `M`, in any form that `cg` takes as `M`. By default, SciPy's `splu`.
-        OPinv: The same for `A - sigma * M`.
+            It must be exact to about `sqrt(eps)`: a preconditioner will not do.
+        OPinv: The same for `A - sigma * M`. It too must be exact.
         mode: Only "normal".
         rng: A seed or a generator for the start. By default the seed is fixed.
 
     Returns:
         The ascending values, and the columns of an (n, k) array that are their vectors. Those are
-        orthonormal, in the inner product of `M` if it is given.
+        orthonormal, in the inner product of `M` if it is given. The values ascend also without
+        the vectors, unlike SciPy's.
 
     Raises:
-        ValueError: A shape or an option is wrong, or a matrix has NaN or is not Hermitian.
-        ConvergenceError: The goal was not reached.
+        ValueError: A shape or an option is wrong, or a matrix has NaN or is not Hermitian, or `M` is
+            indefinite.
+        ConvergenceError: The goal was not reached, or a value is too small beside the norm of `A`
+            to be vouched for.
 
     >>> values, vectors = js.linalg.eigsh(js.sparse.diags_array(np.arange(100.0)), 3, which="LA")
     >>> values.round(9), vectors.shape
@@ -211,31 +167,14 @@ def eigsh(  # type: ignore[misc]
     if k > (rows := sum(matrix.partition.gather(size))):
         raise ValueError(f"k is {k}, but A has only {rows} rows")
     dtype = inputs.working_dtype(matrix, np.zeros(size, bool), mass)
-    is_standard, noise = sigma is None and mass is None, Noise(rng, matrix.partition)
-    # A factorisation in single precision would lose the small values that it is made for.
-    wide = dtype if is_standard or inverse else np.promote_types(dtype, float)
-    tuned = Tuned(matrix, wide)
+    request = Request(k, which, ncv, start, Noise(rng, matrix.partition), progress)
     progress.allow(10 * rows)
+    remedy = _TOO_SMALL if sigma is None else ""
+    if inverse:
+        names = ("Minv", "M") if sigma is None else ("OPinv", "A - sigma * M")
+        remedy = _EXACT_INVERSE.format(*names) + remedy
     with keeping_scratch():
-        typical = checked_hermitian(tuned.matrix, tuned.space, "A", is_strict=not is_standard)
-        if mass:
-            checked_hermitian(mass := mass.prepared(wide), tuned.space, "M", is_strict=True)
-        if is_standard:
-            tuned.tune(Use(_PRODUCTS + _PRODUCTS_EACH * k, may_round=True, can_renumber=True))
-        else:
-            inverse, sigma = _inverse(tuned.matrix, mass, inverse, sigma, wide)
-        length = 2 * k + 20 if ncv is None else max(ncv, k + 4)
-        lanczos = Lanczos(tuned.space, k, length, noise, progress, metric=mass)
-        pencil = Pencil(tuned, mass, tol, dtype, is_inexact=Minv is not None or OPinv is not None)
-        goal = Goal(k, which, relative_to_norm(_AIM * tol, wide))
-        if start is not None:
-            start = tuned.inward(mixed_start(tuned.space, start, noise), tuned.space.empty())
-        if inverse is None:
-            pairs = _standard(pencil, lanczos, goal, start, typical)
-        else:
-            if sigma is not None:
-                aim = max(_AIM * tol, float(np.finfo(wide).eps))
-                goal = goal._replace(allowed=lambda values, _: aim * abs(values))
-            pairs = _transformed(pencil, lanczos, goal, start, inverse.prepared(wide), sigma)
-    values, vectors = pairs.accepted(lanczos.has_converged, real_dtype(dtype), dtype)
+        accuracy = Accuracy.of(dtype, tol, has_own_inverse=bool(inverse))
+        pairs = _pairs(matrix, mass, inverse, sigma, accuracy, dtype, request)
+    values, vectors = pairs.accepted(dtype, remedy)
     return (values, vectors) if return_eigenvectors else values

@@ -13,6 +13,7 @@ import numpy as np
 from jitstride._kernels import Array
 
 _PADDING = 0.01  # of the spectrum's extent, at least
+_TERMS_PER_ROOT = 6
 _LEAST_RADIUS = 0.01  # times the time; a smaller one would only magnify rounding errors
 
 
@@ -32,6 +33,12 @@ class Ellipse(NamedTuple):
         """Return the greatest real part of `t * z` on it."""
         width, height = self.right - self.left, self.top - self.bottom
         return (t * self.centre).real + math.hypot(t.real * width, t.imag * height) / 2
+
+    def terms(self, t: complex) -> float:
+        """Return about the length of its series: that of an oscillation, and the root of a decay's."""
+        width, height = self.right - self.left, self.top - self.bottom
+        turns = abs(t.imag) * width + abs(t.real) * height
+        return turns + _TERMS_PER_ROOT * math.sqrt(abs(t) * (width + height))
 
     def including(self, point: float) -> "Ellipse":
         """Return one that reaches a real part."""
@@ -74,7 +81,7 @@ def series_for(ellipse: Ellipse, t: complex) -> Series:
     a, b = (ellipse.right - ellipse.left) / 2, (ellipse.top - ellipse.bottom) / 2
     radius = max((a + b) / 2, _LEAST_RADIUS / abs(t))
     ratio, tau = (a - b) / (2 * radius), t * radius
-    quotients, quotient = np.ones(int(3 * abs(tau)) + 80, complex), 0j
+    quotients, quotient = np.ones(int(min(3 * abs(tau), 3 * ellipse.terms(t))) + 80, complex), 0j
     for k in range(quotients.size - 1, 0, -1):
         quotients[k] = quotient = tau / (k + tau * ratio * quotient or 1e-300)
     # They are scaled by their sum at the point of the ellipse where the exponential is greatest.

@@ -1,18 +1,37 @@
-"""What two products with random vectors show of a matrix: its size, any NaN, and asymmetry."""
+"""The checks that a matrix is finite, Hermitian and positive semidefinite."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from jitstride._copy import gathered
+from jitstride._entries import values
 from jitstride._entries.convert import canonical_csr
 from jitstride._entries.symmetry import Symmetry
 from jitstride._formats.operators import SparseOperator
+from jitstride._kernels import Array, vector
 from jitstride._operator import Operator
+from jitstride._solvers.basis import Basis, IndefiniteError
+from jitstride._solvers.composed import Composed
+from jitstride._solvers.copies import Threshold, passed_thresholds
+from jitstride._solvers.jacobi import Diagonal
 from jitstride._solvers.noise import Noise
+from jitstride._solvers.row_sizes import diagonal_sizes, inverted, row_sizes
 from jitstride._space import Space
 
 _ALWAYS_COMPARED = 200_000  # entries
 _ROUNDING = 16  # times eps
+_UNEVEN_FROM = 100  # the rows' arithmetic mean size, over their harmonic mean
+_ONE_SAMPLE = 10  # how far one pair of random vectors may underestimate an asymmetry
+_DEFINITENESS_STEPS = 30
+
+
+class Hermitian(NamedTuple):
+    """What the check of a matrix has measured."""
+
+    size: float  # about the root mean square of the eigenvalues
+    asymmetry: float  # the greatest `abs(A[i, j] - conj(A[j, i]))`, over the size of those rows
 
 
 def finite_size(size: float, name: str) -> float:
@@ -22,32 +41,88 @@ def finite_size(size: float, name: str) -> float:
     return size
 
 
-def checked_hermitian(matrix: Operator, space: Space, name: str, is_strict: bool = False) -> float:
-    """Return the root mean square of the eigenvalues, roughly, unless the matrix is not Hermitian.
+def _mismatch(matrix: Operator, space: Space, name: str, sizes: Array) -> tuple[float, float]:
+    """Return `abs(u^H A v - (A u)^H v) / norm(A u)` for random u and v, and `norm(A u) / norm(u)`.
 
-    Entries are compared one by one, which costs ten products, where they are few, where the
-    products raise a doubt, or if `is_strict`: huge entries could hide the rest from products.
+    Each item of `sizes` is raised to the magnitudes of both products there.
     """
     noise, image = Noise(partition=space.partition), space.empty()
     u, v = noise.fill(space.empty()), noise.fill(space.empty())
-    matrix.apply(u, image, 1.0, 0.0)
-    length, forth = finite_size(space.norm(image), name), space.dot(v, image)
-    matrix.apply(v, image, 1.0, 0.0)
-    length = max(length, finite_size(space.norm(image), name))
-    gap, eps = abs(space.dot(image, u) - forth), np.finfo(space.dtype).eps
+    length, forms = 0.0, []
+    for right, left in (u, v), (v, u):
+        matrix.apply(right, image, 1.0, 0.0)
+        length = max(length, finite_size(space.norm(image), name))
+        forms.append(space.dot(left, image))
+        space.run(vector.keep_largest, image, sizes)
+    return length and abs(forms[0] - forms[1].conjugate()) / length, length / space.norm(u)
+
+
+def _are_uneven(space: Space, sizes: Array) -> bool:
+    """Return whether some rows are so large that their rounding errors could hide the others."""
+    roots, rows = values.apply(np.sqrt, sizes), sum(space.partition.gather(space.size))
+    return space.norm(roots) * space.norm(inverted(space, roots)) > _UNEVEN_FROM**0.5 * rows
+
+
+def _equilibrated(matrix: Operator, space: Space, sizes: Array) -> Operator:
+    """Return `D^-1/2 A D^-1/2` for `D = diag(sizes)`."""
+    scaling = Diagonal(inverted(space, values.apply(np.sqrt, sizes)), space.partition)
+    return Composed(scaling, matrix, scaling)
+
+
+def checked_hermitian(
+    matrix: Operator, space: Space, name: str, is_strict: bool = False
+) -> Hermitian:
+    """Raise a ValueError if a matrix holds NaN or is not Hermitian to rounding.
+
+    Two products with random vectors are enough for a large matrix whose rows are of like size.
+    Otherwise, or if `is_strict`, the entries are compared one by one, which costs ten products.
+    An operator without entries is equilibrated and tested by products again.
+    """
+    eps, sizes = float(np.finfo(space.dtype).eps), space.zeros()
+    mismatch, size = _mismatch(matrix, space, name, sizes)
+    are_uneven = _are_uneven(space, sizes)
     if isinstance(matrix, SparseOperator):
-        if is_strict or matrix.nnz < _ALWAYS_COMPARED or not gap <= _ROUNDING * eps * length:
-            try:
-                Symmetry(canonical_csr(matrix.entries()), allows_rounding=True).require()
-            except ValueError as error:
-                raise ValueError(f"{name} must be symmetric or Hermitian, but {error}") from None
-    elif not gap <= math.sqrt(max(eps, _precision(matrix))) * length:
+        if is_strict or are_uneven or matrix.nnz < _ALWAYS_COMPARED or mismatch > _ROUNDING * eps:
+            symmetry = Symmetry(canonical_csr(matrix.entries()), allows_rounding=True)
+            if not symmetry.holds():
+                raise ValueError(f"{name} must be symmetric or Hermitian. {symmetry.fault(name)}")
+            return Hermitian(size, _ONE_SAMPLE * symmetry.worst())
+        return Hermitian(size, _ONE_SAMPLE * mismatch)
+    if are_uneven:
+        equilibrated = _equilibrated(matrix, space, row_sizes(matrix, space))
+        mismatch = max(mismatch, _mismatch(equilibrated, space, name, sizes)[0])
+    own_eps = float(np.finfo(matrix.dtype).eps) if matrix.dtype.kind in "fc" else 0.0
+    if mismatch > math.sqrt(max(eps, own_eps)):
         raise ValueError(
-            f"{name} must be symmetric or Hermitian, but for two random vectors, "
-            f"u @ ({name} @ v) and ({name} @ u) @ v differ by {gap:.3g}"
+            f"{name} must be symmetric or Hermitian. {name} is not symmetric: for random u and v, "
+            f"u @ ({name} @ v) and ({name} @ u) @ v differ by {mismatch:.3g} of their size"
         )
-    return length / space.norm(u)
+    return Hermitian(size, min(_ONE_SAMPLE * mismatch, _ROUNDING * max(eps, own_eps) ** 0.75))
 
 
-def _precision(matrix: Operator) -> float:
-    return float(np.finfo(matrix.dtype).eps) if matrix.dtype.kind in "fc" else 0.0
+def check_semidefinite(matrix: Operator, space: Space, name: str) -> None:
+    """Raise a ValueError if a Hermitian matrix shows a negative eigenvalue.
+
+    After the diagonal, a few Lanczos steps on the equilibrated matrix look for one. A solver might
+    never meet that direction, and would then return the values of some other problem.
+    """
+    with space.partition.together():
+        diagonal = matrix.diagonal()
+        if (
+            diagonal is not None
+            and (is_negative := values.apply(np.less, gathered(diagonal), 0)).any()
+        ):
+            at = int(is_negative.argmax())
+            row, entry = at + space.partition.first_row, diagonal[at].real
+            raise IndefiniteError(
+                f"{name} must be positive definite, but {name}[{row}, {row}] is {entry}"
+            )
+    sizes = diagonal_sizes(matrix, space, row_sizes(matrix, space))
+    own = matrix.dtype if matrix.dtype.kind in "fc" else space.dtype
+    margin = math.sqrt(max(np.finfo(own).eps, np.finfo(space.dtype).eps))
+    scaled, noise = _equilibrated(matrix, space, sizes), Noise(partition=space.partition)
+    below_zero = [Threshold(-1, margin)]
+    if passed_thresholds(scaled, Basis(space, 3), 0, below_zero, noise, _DEFINITENESS_STEPS):
+        raise IndefiniteError(
+            f"{name} must be positive definite, but v @ {name} @ v < 0 for a vector v"
+        )

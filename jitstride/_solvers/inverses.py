@@ -1,6 +1,7 @@
 """The factorisations that `eigsh` takes from SciPy, for `sigma` and `M`."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,20 @@ from jitstride._interop.operators import Dense, as_operator
 from jitstride._operator import Operator
 from jitstride._optional import require
 from jitstride._solvers.noise import Noise
-from jitstride._space import Space
 
-_NUDGES = 0, 1e-10, 1e-8, 1e-6  # of a typical entry, by which a shift avoids an eigenvalue
-_MOST_GAIN = 1e11  # of an inverse, times a typical entry; beyond this it is mostly rounding errors
+# An inverse is mostly rounding errors if its shift is an eigenvalue to rounding. The shift is then
+# moved by the least of these shares, of the terms that make that eigenvalue, that gives good pairs.
+_NUDGE_SHARES = 1e-13, 1e-10, 1e-7
+_FACTORISATIONS = 6  # at most, to find the size of those terms
+_ROUNDING = 32 * 2.0**-52
+
+
+class ShiftedInverse(NamedTuple):
+    """The inverse of `A - shift * M`, and the rounding error of the eigenvalues near the shift."""
+
+    operator: Operator
+    shift: float
+    rounding: float = 0.0
 
 
 def _as_csc(matrix: Operator, name: str, inverse: str, dtype: DType) -> Any:
@@ -52,19 +63,46 @@ def mass_inverse(mass: Operator, dtype: DType) -> Operator:
     raise ValueError("M is singular: without sigma, it must be positive definite")
 
 
-def shifted_inverse(
-    matrix: Operator, mass: Operator | None, sigma: float, dtype: DType
-) -> tuple[Operator, float]:
-    """Return the inverse of `A - shift * M`, and that shift: sigma, or else a hair below it."""
+def _nearest_eigenvalue(inverse: Operator, a: Any, m: Any, sigma: float) -> tuple[float, float]:
+    """Return about its distance from the shift, and the size of its terms, by inverse iteration."""
+    y = Noise().fill(np.empty(a.shape[0], a.dtype))
+    with np.errstate(all="ignore"):
+        for _ in range(2):
+            inverse.apply(x := m @ (y / abs(y).max()), y, 1.0, 0.0)
+        x, y = x / abs(y).max(), y / abs(y).max()
+        terms = abs(a) @ abs(y) + abs(sigma) * (abs(m) @ abs(y))
+        weight = abs(m @ y).max()
+        return abs(x).max() / weight, terms.max() / weight
+
+
+def shifted_inverses(
+    matrix: Operator, mass: Operator | None, sigma: float, dtype: DType, direction: int
+) -> Iterator[ShiftedInverse]:
+    """Yield inverses of `A - shift * M`, whose shifts lie ever further from sigma in a direction.
+
+    The first shift is sigma itself, unless that is singular to rounding. Others follow only while
+    the last shift was nearly singular.
+    """
     a = _as_csc(matrix, "A", "OPinv", dtype)
     eye = require("scipy.sparse", "scipy").eye_array
     m = _as_csc(mass, "M", "OPinv", dtype) if mass else eye(a.shape[0], format="csc")
-    a_size, m_size = (np.median(abs(c.data[c.data != 0])) if c.data.any() else 1.0 for c in (a, m))
-    space, size = Space(a.shape[0], dtype), max(a_size, abs(sigma) * m_size)
-    most = _MOST_GAIN * space.norm(probe := Noise().fill(space.empty()))
-    for nudge in _NUDGES:
-        shift = sigma - nudge * size / m_size
-        inverse = _factorised(a - shift * m if shift else a)
-        if inverse and space.image_norm(inverse, probe) * size < (np.inf if nudge else most):
-            return inverse, float(shift)
-    raise ValueError(f"A - sigma * M is singular for sigma={sigma} and for all values near it")
+    in_a, in_m = (abs(c.data[c.data != 0]) if c.data.any() else np.ones(1) for c in (a, m))
+    softest, terms = in_a.min() / in_m.max(), abs(sigma) + np.median(in_a) / np.median(in_m)
+    nudge, distance = 0.0, 0.0
+    for share in _NUDGE_SHARES:
+        if distance > share * terms:
+            return
+        nudge = share * terms if distance else 0.0
+        for _ in range(_FACTORISATIONS):
+            shift = sigma + direction * nudge
+            inverse = _factorised(a - shift * m if shift else a)
+            distance, own_terms = _nearest_eigenvalue(inverse, a, m, sigma) if inverse else (0, 0)
+            if not inverse or not 0 < distance < np.inf:
+                nudge, distance = max(1e3 * nudge, share * terms), 0.0
+                continue
+            terms = max(own_terms, softest)
+            if distance > share * terms / 10 and nudge < 1e3 * share * terms:
+                break
+            nudge = share * terms
+        if inverse and distance:
+            yield ShiftedInverse(inverse, float(shift), _ROUNDING * terms)

@@ -10,14 +10,16 @@ from jitstride._entries import values
 from jitstride._entries.reduce import empty_rows
 from jitstride._formats.operators import SparseOperator
 from jitstride._kernels import Array, block, vector
-from jitstride._operator import Operator
+from jitstride._multigrid.hierarchy import ZERO_DIAGONAL_REMEDY
+from jitstride._operator import Operator, Partition
 from jitstride._space import Space, scale_into, unscaled_room, vector_tasks
 
 
 class Diagonal(Operator):
     """Multiplies vectors by weights of their own dtype."""
 
-    def __init__(self, weights: Array) -> None:
+    def __init__(self, weights: Array, partition: Partition = Operator.partition) -> None:
+        self.partition = partition
         self.shape, self.dtype, self.weights = (weights.size, weights.size), weights.dtype, weights
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
@@ -51,5 +53,8 @@ def jacobi(matrix: Operator, dtype: DType, is_positive: bool = False) -> Diagona
         zeros = space.reduce(vector.reciprocals, diagonal, weights)
     if zeros:
         row = int(np.argmin(diagonal != 0)) + matrix.partition.first_row
-        raise ValueError(f"M='jacobi' divides by the diagonal of A, which is 0 in row {row}")
+        raise ValueError(
+            f"M='jacobi' divides by the diagonal of A, which is 0 in row {row}. "
+            + ZERO_DIAGONAL_REMEDY
+        )
     return Diagonal(weights)

@@ -21,8 +21,9 @@ from jitstride._operator import Operator, Use
 from jitstride._runtime.scratch import keeping_scratch
 from jitstride._solvers import inputs, tall
 from jitstride._solvers.convergence import ConvergenceError, failure
-from jitstride._solvers.hermitian import checked_hermitian
+from jitstride._solvers.hermitian import check_semidefinite, checked_hermitian
 from jitstride._solvers.noise import Noise
+from jitstride._solvers.own_scale import Accuracy, OwnScale
 from jitstride._solvers.subspace import Subspace
 from jitstride._solvers.tuned import Tuned
 
@@ -31,61 +32,95 @@ _SETTLED = 0.1  # the first guard's residual, over its distance from the last va
 _EXPECTED_STEPS = 40
 _LEAST_MAXITER = 500
 _PATIENCE = 5  # refreshes that show rounding to have won
+_STEPS_BETWEEN_CHECKS = 4  # at the pairs' own scale, which cost about two steps
 _ROUNDING = 50  # times eps
 
 
 class _Iteration:
     """`values` and `norms` are those of the subspace's present vectors."""
 
-    def __init__(self, subspace: Subspace, k: int, tol: float | None, is_verbose: bool) -> None:
-        self._subspace, self._k, self._tol, self._is_verbose = subspace, k, tol, is_verbose
+    def __init__(
+        self, subspace: Subspace, own_scale: OwnScale, k: int, tol: float | None, is_verbose: bool
+    ) -> None:
+        self._subspace, self._own_scale, self._k, self._tol = subspace, own_scale, k, tol
+        self._is_verbose, self._step = is_verbose, 0
         self.history: tuple[list[Array], list[Array]] = [], []
+        self._stalls, self._excess, self._best = 0, math.inf, np.full(3, math.inf)
 
-    def _measure(self) -> bool:
+    def _seems_converged(self) -> bool:
+        """Measure the residuals, and compare them with the goal and with the norms of A and B."""
         subspace, k, eps = self._subspace, self._k, self._subspace.eps
-        self.norms, values = (
-            subspace.unit * subspace.residual_norms(),
-            subspace.unit * subspace.values,
-        )
-        self.values = values
+        self.norms = subspace.unit * subspace.residual_norms()
+        self.values = values = subspace.unit * subspace.values
         if not np.isfinite(self.norms).all():
             raise ValueError("a product with A, B or M holds NaN or infinity")
-        self._floor = (
-            _ROUNDING
-            * eps
-            * max(subspace.unit * subspace.gain, abs(values).max() * subspace.weight)
-        )
-        self.bounds = np.full(values.size, self._tol)
+        scale = max(subspace.unit * subspace.gain, abs(values).max() * subspace.weight)
+        self._floor = max(_ROUNDING * eps, eps**0.75) * scale
+        bounds = np.full(values.size, self._tol)
         if self._tol is None:
             relative = eps**0.4 * abs(values) * subspace.weight
-            self.bounds = np.maximum(np.minimum(relative, subspace.rows * eps**0.5), self._floor)
+            bounds = np.maximum(np.minimum(relative, subspace.rows * eps**0.5), self._floor)
+        self.is_accurate = self.norms[:k] <= bounds[:k]
         is_settled = values.size == k or self.norms[k] <= max(
-            self.bounds[k], self._floor, _SETTLED * abs(values[k] - values[k - 1]) * subspace.weight
+            bounds[k], self._floor, self._guard_error() * subspace.weight
         )
-        return bool(is_settled and (self.norms[:k] <= self.bounds[:k]).all())
+        return bool(is_settled and self.is_accurate.all())
 
-    def _record(self, step: int) -> None:
+    def _guard_error(self) -> float:
+        """Return an error of the first guard's value that keeps it clear of the wanted ones."""
+        return _SETTLED * float(abs(self.values[self._k] - self.values[self._k - 1]))
+
+    def _own_excess(self, column: int, slack: float = 0.0) -> float:
+        """Return a pair's error at its own scale, over what it may be."""
+        v, r = self._subspace.pair(column)
+        error, allowed = self._own_scale.measured(self.values[column], v, r, self._step, slack)
+        return error and (error / allowed if allowed else math.inf)
+
+    def _is_confirmed(self) -> bool:
+        """Return whether pairs that seem converged are so, and not just small beside the norm."""
+        k = self._k
+        excesses = [self._own_excess(j) if self._tol is None else 0.0 for j in range(k)]
+        self.is_accurate = np.array(excesses) <= 1
+        if self.values.size > k and self.norms[k] > (self._tol or 0.0):
+            excesses.append(self._own_excess(k, self._guard_error()))
+        self._excess = float(np.max(excesses))
+        return self._excess <= 1
+
+    def _note_stall(self) -> None:
+        """Count a refresh at which neither the residuals nor the values gained on rounding."""
+        worst, wanted = self.norms[: self._k].max(), self.values[: self._k]
+        total, least_gain = (
+            self._subspace.sign * wanted.sum(),
+            self._subspace.eps**0.5 * abs(wanted).sum(),
+        )
+        measures = np.array([worst, self._excess, total])
+        has_gained = (measures < [*(0.9 * self._best[:2]), self._best[2] - least_gain]).any()
+        self._stalls += worst <= _ROUNDING * self._floor and not has_gained
+        self._best = np.minimum(self._best, measures)
+
+    def _record(self) -> None:
         for found, history in zip((self.values, self.norms), self.history, strict=True):
             history.append(found[: self._k].copy())
         if self._is_verbose:
-            print(f"lobpcg: step {step}, greatest residual {self.norms[: self._k].max():.3g}")
+            print(f"lobpcg: step {self._step}, greatest residual {self.norms[: self._k].max():.3g}")
 
     def run(self, limit: int, refresh_steps: int) -> str:
         """Return why it failed, or "". The last residuals come from products with the given A."""
-        step, stalls, best, is_fresh = 0, 0, math.inf, False
+        next_check = 0
         while True:
-            is_done = self._measure()
-            if not is_fresh and (is_done or step >= limit or (step and step % refresh_steps == 0)):
+            step, is_done = self._step, False
+            is_due = step >= limit or (step > 0 and step % refresh_steps == 0)
+            if (self._seems_converged() and step >= next_check) or is_due:
                 self._subspace.refresh()
-                is_done, is_fresh = self._measure(), True
-                worst = self.norms[: self._k].max()
-                stalls += _ROUNDING * self._floor >= worst >= 0.9 * best
-                best = min(best, worst)
-            self._record(step)
-            if is_done or step >= limit or stalls >= _PATIENCE:
+                if self._seems_converged():
+                    is_done, next_check = self._is_confirmed(), step + _STEPS_BETWEEN_CHECKS
+                if is_due:
+                    self._note_stall()
+            self._record()
+            if is_done or step >= limit or self._stalls >= _PATIENCE:
                 return "" if is_done else "reached maxiter" if step >= limit else "stalled"
             self._subspace.step()
-            step, is_fresh = step + 1, False
+            self._step += 1
 
 
 def _checked_block(data: Any, name: str, rows: int) -> Array:
@@ -146,7 +181,7 @@ def lobpcg(
         M: An approximate inverse of `A`, as for `cg`, for the smallest values.
         Y: Columns to which the vectors must be orthogonal, in the inner product of `B`.
         tol: The goal for each `norm(A @ v - value * B @ v)`. By default it is SciPy's
-            `n * sqrt(eps)`, or less where the values are small.
+            `n * sqrt(eps)`, or less where a value is small: each must be right at its own scale.
         maxiter: The most steps; by default `max(500, 10 n)`.
         largest: Whether to find the largest values, or else the smallest.
         verbosityLevel: If positive, each step prints a line.
@@ -159,7 +194,8 @@ def lobpcg(
         `B`; then any histories.
 
     Raises:
-        ValueError: A shape or an option is wrong, or a matrix has NaN or is not Hermitian.
+        ValueError: A shape or an option is wrong, or a matrix has NaN or is not Hermitian, or `B` is
+            indefinite.
         ConvergenceError: The goal was not reached.
 
     >>> A = js.sparse.diags_array(np.arange(1.0, 101))
@@ -186,11 +222,13 @@ def lobpcg(
         -(-(k + _GUARDS) // _WIDTH_STEP) * _WIDTH_STEP,
     )
     with keeping_scratch():
-        sizes = [checked_hermitian(tuned.matrix, tuned.space, "A"), 1.0]
+        size, asymmetry = checked_hermitian(tuned.matrix, tuned.space, "A")
+        sizes, accuracy = [size, 1.0], Accuracy.of(dtype, asymmetry=asymmetry)
         tuned.tune(use := Use(_EXPECTED_STEPS, width, may_round=True))
         masses: tuple[Operator, Operator] | None = None
         if mass:
-            sizes[1] = checked_hermitian(prepared := mass.prepared(dtype), tuned.space, "B")
+            sizes[1] = checked_hermitian(prepared := mass.prepared(dtype), tuned.space, "B").size
+            check_semidefinite(prepared, tuned.space, "B")
             masses = mass, prepared.optimized(use)
         subspace = Subspace(tuned, masses, sizes, bool(largest))
         if fixed is not None and fixed.size:
@@ -201,11 +239,13 @@ def lobpcg(
             )
         block = subspace.allocate(min(width, subspace.dimension))
         subspace.begin(_own_copy(start, "X", (noise := Noise()).fill(block)), noise)
-        iteration = _Iteration(subspace, k, tol, verbosityLevel > 0)
+        iteration = _Iteration(
+            subspace, OwnScale(matrix, mass, tuned.space, accuracy), k, tol, verbosityLevel > 0
+        )
         cause = iteration.run(limit, refresh_steps)
     values, vectors = iteration.values[:k].astype(real_dtype(dtype)), gathered(block[:, :k])
     if cause:
-        message = failure("lobpcg", cause, iteration.norms[:k], iteration.bounds[:k])
+        message = failure("lobpcg", cause, iteration.norms[:k], iteration.is_accurate)
         raise ConvergenceError(message, values, vectors, iteration.norms[:k])
     are_wanted = retLambdaHistory, retResidualNormsHistory
     return (

@@ -1,25 +1,31 @@
 """LSQR: Paige and Saunders, ACM Trans. Math. Softw. 8 (1982) 43-71."""
 
 import math
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jitstride._arrays import for_kernel
+from jitstride._entries import values
 from jitstride._interop.operators import as_matrix_operator
 from jitstride._kernels import Array, vector
-from jitstride._operator import Use
+from jitstride._operator import Operator, Use
 from jitstride._runtime.scratch import keeping_scratch
 from jitstride._solvers import inputs
 from jitstride._solvers.golub_kahan import GolubKahan
+from jitstride._solvers.row_sizes import inverted, row_sizes, weighted_norm
 from jitstride._solvers.tuned import Tuned
+from jitstride._space import Space
 
 # Values of `istop`, which are SciPy's.
 SOLVED, MINIMISED, ILL_CONDITIONED, LIMIT = 1, 2, 3, 7
 _TO_ROUNDING = 3  # is added to the first three for "as far as rounding allows"
 _TUNED_AFTER_STEPS, _EXPECTED_STEPS = 12, 150
 _ROUNDING = 100  # times eps, in a residual computed afresh
+_MARGIN = 10  # by which a goal may be missed at the scale of the rows or columns
+_SAMPLES = 3  # for their sizes
 Result = tuple[Array, int, int, float, float, float, float, float, float, Array]
 
 
@@ -51,14 +57,18 @@ class _Goal(NamedTuple):
 
 
 def _iterate(
-    tuned: Tuned, r: Array, x: Array, damp: float, goal: _Goal, limit: int
-) -> tuple[int, int, _Norms]:
-    """Improve x, whose residual is r. Return `istop`, the steps and the estimated norms."""
-    domain, sides, eps = tuned.domain, GolubKahan(tuned, r), float(np.finfo(x.dtype).eps)
+    tuned: Tuned, r: Array, x: Array, damp: float, limit: int
+) -> Iterator[tuple[int, _Norms]]:
+    """Improve x, whose residual is r. Yield the number of steps and the estimated norms.
+
+    It ends before the `limit` only if the Krylov space does.
+    """
+    domain, sides = tuned.domain, GolubKahan(tuned, r)
     v, phibar, rhobar, damped, inverse_norm = sides.v, sides.beta, sides.alpha, 0.0, 0.0
     norms, w = _Norms(phibar, sides.alpha, 0.0, 0.0, domain.norm(x)), domain.copy(v.stored)
+    yield 0, norms
     if not (sides.alpha and sides.beta):
-        return 0, 0, norms
+        return
     for steps in range(1, limit + 1):
         if steps == _TUNED_AFTER_STEPS:
             products = min(limit - steps, _EXPECTED_STEPS)
@@ -67,7 +77,8 @@ def _iterate(
         sides.step()
         diagonal = math.hypot(rhobar, damp)
         if not (rho := math.hypot(diagonal, sides.beta)) or not diagonal:
-            return MINIMISED, steps, norms
+            yield steps, norms._replace(gradient=0.0)
+            return
         damped, phibar = math.hypot(damped, damp / diagonal * phibar), rhobar / diagonal * phibar
         cosine, sine = diagonal / rho, sides.beta / rho
         phi, phibar, rhobar = cosine * phibar, sine * phibar, -cosine * sides.alpha
@@ -80,9 +91,7 @@ def _iterate(
         )
         gradient = residual and abs(rhobar * (phibar / residual))
         norms = _Norms(residual, gradient, matrix, matrix * inverse_norm, domain.norm(x))
-        if reason := goal.reason(norms, eps):
-            return reason, steps, norms
-    return LIMIT, limit, norms
+        yield steps, norms
 
 
 def _residual(tuned: Tuned, b: Array, x: Array) -> Array:
@@ -91,20 +100,68 @@ def _residual(tuned: Tuned, b: Array, x: Array) -> Array:
     return r
 
 
-def _true_norms(tuned: Tuned, r: Array, moved: Array, damp: float) -> tuple[float, float, float]:
-    """Return the residual's norm, also with damping, and the gradient's over that. Spoils both."""
-    plain = tuned.space.norm(r)
-    if not (whole := math.hypot(plain, damp * tuned.domain.norm(moved))) > np.finfo(r.dtype).tiny:
-        return plain, whole, 0.0
-    tuned.space.run(vector.scale_and_add, 1 / whole, r, 0.0, r)
-    tuned.given.adjoint().apply(r, gradient := tuned.domain.empty(), 1.0, 0.0)
-    tuned.domain.run(vector.scale_and_add, -damp * (damp / whole), moved, 1.0, gradient)
-    return plain, whole, tuned.domain.norm(gradient)
+class _Check:
+    """Tests an x against the goals, with the caller's own matrix.
+
+    The goals hold `norm(A)`, so a heavily weighted row or column could excuse any error in the
+    others. Each is therefore tested again with the rows, or the columns, divided by their sizes,
+    and with the size of the terms of `A x` or `A^H r` in place of the product of norms.
+    """
+
+    def __init__(self, tuned: Tuned, b: Array, start: Array, damp: float, goal: _Goal) -> None:
+        self._tuned, self._b, self._start, self._damp, self._goal = tuned, b, start, damp, goal
+        self._eps = float(np.finfo(b.dtype).eps)
+
+    def measure(self, x: Array) -> None:
+        """Set the residual's norm, `plain` and `whole` with damping, and `gradient` over that."""
+        tuned, damp, self._x = self._tuned, self._damp, x
+        tuned.domain.run(
+            vector.scale_and_add, -1.0, self._start, 1.0, moved := tuned.domain.copy(x)
+        )
+        self._r, self._slope = _residual(tuned, self._b, x), tuned.domain.zeros()
+        self.plain = tuned.space.norm(self._r)
+        self.whole = math.hypot(self.plain, damp * tuned.domain.norm(moved))
+        if self.whole > np.finfo(x.dtype).tiny:  # the two vectors are kept divided by it
+            tuned.space.run(vector.scale_and_add, 1 / self.whole, self._r, 0.0, self._r)
+            tuned.given.adjoint().apply(self._r, self._slope, 1.0, 0.0)
+            tuned.domain.run(
+                vector.scale_and_add, -damp * (damp / self.whole), moved, 1.0, self._slope
+            )
+        self.gradient = tuned.domain.norm(self._slope)
+
+    def excess(self, reason: int, steps: int) -> float:
+        """Return the factor by which the last x misses a goal at its own scale."""
+        tuned, goal, rounding = self._tuned, self._goal, _ROUNDING * self._eps
+        # The goals' norm of A is a Frobenius norm, which grows with the root of the steps.
+        atol = _MARGIN * goal.atol * math.sqrt(steps) + rounding
+        terms = row_sizes(tuned.matrix, tuned.space, self._x, _SAMPLES)
+        if reason % _TO_ROUNDING == SOLVED:
+            space, weights = tuned.space, self._weights(tuned.matrix, tuned.space)
+            error = self.whole * weighted_norm(space, weights, self._r)
+            allowed = (_MARGIN * goal.btol + rounding) * weighted_norm(space, weights, self._b)
+            allowed += atol * weighted_norm(space, weights, terms)
+        else:
+            space, weights = tuned.domain, self._weights(tuned.adjoint, tuned.domain)
+            error = weighted_norm(space, weights, self._slope)
+            # The residual has the rounding errors of `A x`, whatever its own size.
+            tuned.space.run(
+                vector.scale_and_add, rounding / (self.whole or 1) / atol, terms, 0.0, terms
+            )
+            tuned.space.run(vector.keep_largest, self._r, terms)
+            slope_terms = row_sizes(tuned.adjoint, space, terms, _SAMPLES)
+            allowed = atol * weighted_norm(space, weights, slope_terms)
+        return error and (error / allowed if allowed else math.inf)
+
+    def _weights(self, operator: Operator, space: Space) -> Array:
+        sizes = values.apply(np.add, row_sizes(operator, space, samples=_SAMPLES), self._damp)
+        return inverted(space, sizes)
 
 
 def _confirmed(reason: int, goal: _Goal, norms: _Norms, eps: float) -> int:
     """Return the `istop` that norms computed afresh bear out."""
     if reason not in (SOLVED, MINIMISED, SOLVED + _TO_ROUNDING, MINIMISED + _TO_ROUNDING):
+        return reason
+    if reason % _TO_ROUNDING == MINIMISED and norms.gradient <= goal.atol * norms.matrix:
         return reason
     if met := goal._replace(conlim=math.inf).met_by(norms):
         return reason if met == reason % _TO_ROUNDING else met
@@ -113,6 +170,30 @@ def _confirmed(reason: int, goal: _Goal, norms: _Norms, eps: float) -> int:
         return SOLVED + _TO_ROUNDING
     is_flat = norms.gradient <= norms.matrix * (goal.atol + noise / norms.residual)
     return MINIMISED + _TO_ROUNDING if is_flat else LIMIT
+
+
+def _solve(
+    tuned: Tuned, b: Array, start: Array, x: Array, damp: float, goal: _Goal, limit: int
+) -> tuple[int, int, _Norms, float]:
+    """Improve x. Return `istop`, the steps, the norms, and the residual's without damping."""
+    check, eps, aim = _Check(tuned, b, start, damp, goal), float(np.finfo(x.dtype).eps), goal
+    for steps, norms in _iterate(tuned, _residual(tuned, b, x), x, damp, limit):
+        reason = (
+            aim.reason(norms, eps) if steps else LIMIT * bool(norms.residual and norms.gradient)
+        )
+        if steps and reason:
+            check.measure(x)
+            if reason % _TO_ROUNDING == 0 or (excess := check.excess(reason, steps)) <= 1:
+                break
+            if reason > _TO_ROUNDING:
+                reason = ILL_CONDITIONED + _TO_ROUNDING
+                break
+            aim = aim._replace(atol=aim.atol / (2 * excess), btol=aim.btol / (2 * excess))
+    else:
+        check.measure(x)
+        reason = LIMIT if steps else reason
+    norms = norms._replace(residual=check.whole, gradient=check.gradient)
+    return _confirmed(reason, goal, norms, eps), steps, norms, check.plain
 
 
 def lsqr(
@@ -146,7 +227,9 @@ def lsqr(
         SciPy's `(x, istop, itn, r1norm, r2norm, anorm, acond, arnorm, xnorm, var)`. `istop` is 0
         if the start is exact; 1 or 2 for the two goals; 3 for `conlim`; 4 to 6 for the same, as far
         as rounding allows; and 7 if none was reached. It and the norms of `r`, `A.H @ r` and `x`
-        are computed afresh from `x`. `anorm` and `acond` are estimates, and `var` is zeros.
+        are computed afresh from `x`. A goal counts only if it holds also, to within a
+        margin, with the rows or columns scaled to one size. `anorm` and `acond` are estimates, and
+        `var` is zeros.
 
     Raises:
         ValueError: A shape or an option is wrong, or `A`, `b` or `x0` holds NaN or infinity.
@@ -172,12 +255,9 @@ def lsqr(
         raise ValueError(f"{'x0' if math.isfinite(goal.b_norm) else 'b'} holds NaN or infinity")
     x = tuned.domain.copy(start) if goal.b_norm or damp else tuned.domain.zeros()
     with keeping_scratch():
-        reason, steps, norms = _iterate(tuned, _residual(tuned, b, x), x, damp, goal, limit)
-        tuned.domain.run(vector.scale_and_add, -1.0, start, 1.0, moved := tuned.domain.copy(x))
-        plain, whole, gradient = _true_norms(tuned, _residual(tuned, b, x), moved, damp)
-    norms = norms._replace(residual=whole, gradient=gradient)
-    reason = _confirmed(reason, goal, norms, float(np.finfo(dtype).eps))
+        reason, steps, norms, plain = _solve(tuned, b, start, x, damp, goal, limit)
     if show:
         print(f"lsqr stopped with istop {reason} after {steps} steps, at a residual of {plain:.3g}")
     estimates = norms.matrix, norms.condition
-    return x, reason, steps, plain, whole, *estimates, gradient * whole, norms.x, np.zeros(cols)
+    slope = norms.gradient * norms.residual
+    return x, reason, steps, plain, norms.residual, *estimates, slope, norms.x, np.zeros(cols)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from jitstride._kernels import Array, vector
 from jitstride._operator import Use
+from jitstride._solvers.basis import IndefiniteError
 from jitstride._solvers.driver import (
     RHO_BREAKDOWN,
     STEP_BREAKDOWN,
@@ -16,15 +17,12 @@ from jitstride._solvers.driver import (
     solve,
     usable,
 )
+from jitstride._solvers.hermitian import checked_hermitian
 from jitstride._solvers.inputs import agreeing, checked_number
 from jitstride._solvers.progress import Progress
 from jitstride._solvers.system import System
 
 _ROUNDING = 16  # times eps, in one step
-
-
-class IndefiniteError(ValueError):
-    """The preconditioner has turned out not to be positive definite."""
 
 
 class _Condition:
@@ -49,23 +47,6 @@ def _length(squares: Any) -> float:
             "minres needs a positive definite M, but r @ M @ r < 0 for a residual r"
         )
     return math.sqrt(squares.real and usable(squares.real, RHO_BREAKDOWN))
-
-
-def _check_hermitian(system: System) -> None:
-    """Raise a ValueError unless `u @ (A v) == (A u) @ v` for two random vectors; the same for M."""
-    space = system.space
-    rng = np.random.default_rng(space.partition.first_row)
-    u, v = rng.random((2, space.size)).astype(space.dtype) - 0.5
-    au, av = space.empty(), space.empty()
-    for name, operator in ("A", system.tuned.matrix), ("M", system.tuned.preconditioner):
-        if operator:
-            operator.apply(u, au, 1.0, 0.0)
-            operator.apply(v, av, 1.0, 0.0)
-            allowed = math.sqrt(np.finfo(space.dtype).eps) * (space.norm(au) + space.norm(av))
-            if abs(space.dot(u, av) - space.dot(au, v)) > allowed:
-                raise ValueError(
-                    f"{name} is not symmetric (or Hermitian), as minres needs it to be"
-                )
 
 
 def _steps(system: System, r: Array, unit: float) -> Iterator[float]:
@@ -131,7 +112,7 @@ def minres(
         maxiter: The most iterations; by default 5 n.
         M: As for `cg`; it must be positive definite. "jacobi" takes the diagonal's absolute values.
         show: Whether to print how the solve ended.
-        check: Whether to test first, with four products, that `A` and `M` are Hermitian.
+        check: Whether to test first that `A` and `M` are Hermitian, as `eigsh` does.
 
     Raises:
         ValueError: As for `cg`; or `check` fails, or `M` turns out not to be positive definite.
@@ -147,7 +128,9 @@ def minres(
     if shift:
         system.tuned.shift(shift)
     if check:
-        _check_hermitian(system)
+        for name, operator in ("A", system.tuned.matrix), ("M", system.tuned.preconditioner):
+            if operator:
+                checked_hermitian(operator, system.space, name)
     x, info = solve(Method(_steps, Use(1, may_round=True), iterations=5), system)
     if show:
         outcome = f"missed (info {info})" if info else "reached"

@@ -1,4 +1,4 @@
-"""A matrix less a real multiple of the identity."""
+"""A matrix less a real multiple of the identity, or of another matrix."""
 
 from typing import Any
 
@@ -9,26 +9,29 @@ from jitstride._space import vector_tasks
 
 
 class Shifted(Operator):
-    """`base - shift * I`."""
+    """`base - shift * other`, where `other` is the identity by default."""
 
-    def __init__(self, base: Operator, shift: float) -> None:
-        self._base, self._shift = base, shift
+    def __init__(self, base: Operator, shift: float, other: Operator | None = None) -> None:
+        self._base, self._shift, self._other = base, shift, other
         self.shape, self.dtype, self.partition = base.shape, base.dtype, base.partition
-        self.takes_any_dtype = base.takes_any_dtype
+        self.takes_any_dtype = base.takes_any_dtype and (not other or other.takes_any_dtype)
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         self._base.apply(x, y, alpha, beta)
-        vector.scale_and_add(vector_tasks(y.size), -alpha * self._shift, x, 1.0, y)
+        if self._other:
+            self._other.apply(x, y, -alpha * self._shift, type(alpha)(1))
+        else:
+            vector.scale_and_add(vector_tasks(y.size), -alpha * self._shift, x, 1.0, y)
 
     def adjoint(self) -> Operator:
-        return Shifted(self._base.adjoint(), self._shift)
+        return Shifted(self._base.adjoint(), self._shift, self._other and self._other.adjoint())
 
     def prepared(self, dtype: DType) -> Operator:
-        return Shifted(self._base.prepared(dtype), self._shift)
+        return Shifted(self._base.prepared(dtype), self._shift, self._other)
 
     def optimized(self, use: Use) -> Operator:
-        return Shifted(self._base.optimized(use), self._shift)
+        return Shifted(self._base.optimized(use), self._shift, self._other)
 
     def renumbered(self) -> tuple[Array, Operator] | None:
-        found = self._base.renumbered()
+        found = None if self._other else self._base.renumbered()
         return found and (found[0], Shifted(found[1], self._shift))

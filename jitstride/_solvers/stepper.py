@@ -6,11 +6,11 @@ import numpy as np
 
 from jitstride._copy import copy_into
 from jitstride._copy.fresh import new_array
-from jitstride._dtypes import kernel_scalars
+from jitstride._dtypes import DType, kernel_scalars
 from jitstride._kernels import Array, vector
+from jitstride._operator import Operator
 from jitstride._solvers import tall
 from jitstride._solvers.faber import Ellipse, Series, series_for
-from jitstride._solvers.tuned import Tuned
 from jitstride._space import Space
 
 _MOST_LOSS, _AIMED_LOSS = 300.0, 30.0  # the largest term, over the sum
@@ -21,11 +21,10 @@ _MEASURED_EVERY = 8  # terms
 
 
 class Stepper:
-    """Takes `state`, a vector or a block in the tuned order, through time."""
+    """Takes `state`, a vector or a block, through time."""
 
-    def __init__(self, tuned: Tuned, shape: tuple[int, ...]) -> None:
-        self._tuned, dtype = tuned, tuned.space.dtype
-        self._space = Space(math.prod(shape), dtype, tuned.space.partition)
+    def __init__(self, matrix: Operator, shape: tuple[int, ...], dtype: DType) -> None:
+        self._matrix, self._space = matrix, Space(math.prod(shape), dtype, matrix.partition)
         self.state, self.spare, self._total, *self._terms = (
             new_array(shape, dtype) for _ in range(5)
         )
@@ -39,7 +38,7 @@ class Stepper:
 
     def _sum(self, series: Series, norms: Array) -> Array:
         """Sum a series into the total. Return each column's largest term, or NaN on failure."""
-        space, matrix, image, total = self._space, self._tuned.matrix, self.spare, self._total
+        space, matrix, image, total = self._space, self._matrix, self.spare, self._total
         factors = (series.factors if total.dtype.kind == "c" else series.factors.real).tolist()
         tail = np.maximum.accumulate(abs(series.factors)[::-1])[::-1]
         (now, old), largest, small, growth = self._terms, tail[0] * norms, 0, math.inf
@@ -74,9 +73,10 @@ class Stepper:
     def advance(self, ellipse: Ellipse, t: complex) -> Ellipse:
         """Multiply the state by `exp(t A)`. Return the ellipse, with what that has shown."""
         left, share, exponents = 1.0, 1.0, np.zeros(self.state.shape[1:] or 1, int)
-        extent = abs(t) * (ellipse.right - ellipse.left + ellipse.top - ellipse.bottom)
         while left > 0 and (norms := self._balance(exponents)).any():
-            most = 1 / max(abs(ellipse.reach(t)) / _MOST_EXPONENT, extent / _MOST_TERMS, 1)
+            most = 1 / max(
+                abs(ellipse.reach(t)) / _MOST_EXPONENT, ellipse.terms(t) / _MOST_TERMS, 1
+            )
             step = left / math.ceil(left / min(share, most) - 1e-9)
             loss, after = self._try(ellipse, t * step, norms)
             share = step * min(2, math.log(_AIMED_LOSS) / math.log(min(max(loss, 2), 1e12)))

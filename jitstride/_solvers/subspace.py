@@ -10,7 +10,7 @@ import numpy as np
 
 from jitstride._copy import copy_into
 from jitstride._copy.fresh import new_array
-from jitstride._kernels import Array
+from jitstride._kernels import Array, vector
 from jitstride._operator import Operator
 from jitstride._solvers import tall
 from jitstride._solvers.composed import unit_for
@@ -19,6 +19,7 @@ from jitstride._solvers.tuned import Tuned
 
 X, P, W = range(3)
 _ATTEMPTS = 8
+_PROJECTIONS, _MOST_OVERLAP = 2, 0.01  # of W, and what may then be left of it along X and P
 
 
 def _whitening(gram: Array, least: float) -> Array:
@@ -51,7 +52,7 @@ class Subspace:
         sizes: list[float],
         is_top: bool,
     ) -> None:
-        self._tuned, self._masses, self._sign = tuned, masses, -1 if is_top else 1
+        self._tuned, self._masses, self.sign = tuned, masses, -1 if is_top else 1
         self.rows = self.dimension = tuned.space.size
         self.eps, self.weight = float(np.finfo(tuned.space.dtype).eps), math.sqrt(sizes[1])
         self.unit = unit_for(sizes[0], tuned.space.dtype)
@@ -129,8 +130,8 @@ class Subspace:
         basis = _whitening(b, self._least)
         if basis.shape[1] < self._width or not np.isfinite(a).all():
             raise ValueError("a product with A or B holds NaN or infinity, or B is singular")
-        values, vectors = np.linalg.eigh(self._sign * basis.conj().T @ a @ basis)
-        self.values = self._sign * values[: self._width]
+        values, vectors = np.linalg.eigh(self.sign * basis.conj().T @ a @ basis)
+        self.values = self.sign * values[: self._width]
         return basis @ vectors[:, : self._width], basis @ vectors[:, self._width :]
 
     def _combine(self, factors: Array, tables: list[Array]) -> None:
@@ -144,6 +145,25 @@ class Subspace:
         self._confine(residuals, is_residual=True)
         return np.sqrt(tall.squares(residuals) if self._fixed else squares)
 
+    def pair(self, column: int) -> tuple[Array, Array]:
+        """Return a copy of a present vector, and of the residual that was just computed for it."""
+        space = self._tuned.space
+        copy_into(v := space.empty(), self._s[X][:, column])
+        copy_into(r := space.empty(), self._as[W][:, column])
+        space.run(vector.scale_and_add, self.unit, r, 0.0, r)
+        return v, r
+
+    def _tables_with_w(self) -> list[Array]:
+        """Project X and P out of W, and return `S^H A S` and `S^H B S` for `S = [X, P, W]`."""
+        w, tables = self._s[W], []
+        tall.combine(self._s[:W], -tall.gram(self._bs[:W], w), w, adds=True)
+        self._confine(w)
+        self._multiply(W, self._tuned.matrix, self._masses and self._masses[1])
+        for small, images in zip(self._small, (self._as, self._bs), strict=True):
+            new = tall.gram(self._s, images[W])
+            tables.append(np.hstack([np.vstack([small, new[: 2 * self._width].conj().T]), new]))
+        return tables
+
     def step(self) -> None:
         """Precondition those residuals, and find the best vectors in all three blocks."""
         w, width = self._s[W], self._width
@@ -151,13 +171,17 @@ class Subspace:
             self._tuned.preconditioner.apply_block(self._as[W], w, self.unit, 0.0)
         else:
             copy_into(w, self._as[W])
-        tall.combine(self._s[:W], -tall.gram(self._bs[:W], w), w, adds=True)
-        self._confine(w)
-        self._multiply(W, self._tuned.matrix, self._masses and self._masses[1])
-        tables = []
-        for small, images in zip(self._small, (self._as, self._bs), strict=True):
-            new = tall.gram(self._s, images[W])
-            tables.append(np.hstack([np.vstack([small, new[: 2 * width].conj().T]), new]))
+        for _ in range(_PROJECTIONS):
+            tables = self._tables_with_w()
+            # A column that lay in the span of X and P leaves only rounding errors, which may lie
+            # there too. They would magnify the errors of the tables that are carried along.
+            overlaps = np.linalg.norm(tables[1][: 2 * width, 2 * width :], axis=0)
+            is_dependent = overlaps > _MOST_OVERLAP * abs(tables[1].diagonal()[2 * width :]) ** 0.5
+            if not is_dependent.any():
+                break
+        for table in tables:
+            dropped = 2 * width + np.flatnonzero(is_dependent)
+            table[dropped] = table[:, dropped] = 0
         best, others = self._ritz(*tables)
         # The new directions span what the old X has outside the new one.
         outside = others.conj().T @ tables[1][:, :width]

@@ -5,13 +5,13 @@ takes the band form of Ruhe, Math. Comp. 33 (1979) 680-687.
 """
 
 import math
-from typing import Any, Literal, overload
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jitstride._arrays import for_kernel
-from jitstride._copy import copy_into, gathered
 from jitstride._copy.fresh import new_array
 from jitstride._dtypes import DType, real_dtype
 from jitstride._formats.operators import SparseOperator
@@ -20,15 +20,16 @@ from jitstride._kernels import Array
 from jitstride._operator import Operator, Use
 from jitstride._runtime.scratch import keeping_scratch
 from jitstride._solvers import inputs, tall
-from jitstride._solvers.basis import Basis
 from jitstride._solvers.centred import centred
 from jitstride._solvers.composed import Composed, unit_for
-from jitstride._solvers.convergence import ConvergenceError, failure, rounding_floor
+from jitstride._solvers.convergence import ConvergenceError, failure
 from jitstride._solvers.hermitian import finite_size
 from jitstride._solvers.lanczos import Goal, Lanczos, mixed_start, relative_to_norm
 from jitstride._solvers.noise import Noise
 from jitstride._solvers.normal import ROW_BYTES, Normal
+from jitstride._solvers.own_scale import Accuracy
 from jitstride._solvers.progress import Progress
+from jitstride._solvers.triplets import Decomposition, Triplets
 from jitstride._space import Space
 
 _AIM = 0.7  # of the tolerance
@@ -36,98 +37,138 @@ _LONG_LINES = 100  # entries in each line of the shorter side
 _BLOCKS_FROM = 8  # values
 _PRODUCTS, _PRODUCTS_EACH = 40, 4  # expected in all, and for each value
 _SMALLEST_LENGTH = 200  # vectors; short cycles hardly gain on a cluster near 0
+_SPANNED_WHOLE, _MOST_DENSE_ITEMS = 500, 10**7  # a side, and the items of `A @ eye(side)`
 _NOISE = 16  # times eps
+_REFINEMENTS = 3
+_RESOLVED_FROM = 1e-4  # times the norm; `A^H A` mixes the vectors of smaller values
+_TOO_SMALL = ". Some values may be too small beside the largest to be resolved"
 
 
-def _block_width(matrix: Operator, k: int, dtype: DType) -> int:
-    side, width = min(matrix.shape), ROW_BYTES // dtype.itemsize
-    has_long_lines = isinstance(matrix, SparseOperator) and matrix.nnz > _LONG_LINES * side
-    return width if has_long_lines and k >= _BLOCKS_FROM and side > 8 * (k + width) else 1
+class _Request(NamedTuple):
+    k: int
+    are_least: bool
+    ncv: int | None
+    v0: Array | None
+    center: bool
+    accuracy: Accuracy
+    noise: Noise
+    progress: Progress
 
 
-class _Decomposition:
-    """Of a `forward` operator that is not wide. Inside, both operators are divided by `unit`."""
+class _Search:
+    """Lanczos on `A^H A` in one dtype, after transposing a wide A, and dividing it by `unit`."""
 
-    def __init__(
-        self, forward: Operator, backward: Operator, dtype: DType, noise: Noise, progress: Progress
-    ) -> None:
-        self._noise, self._progress, self._eps = noise, progress, float(np.finfo(dtype).eps)
-        self._space, self.domain = (Space(size, dtype) for size in forward.shape)
-        x, y = noise.fill(self.domain.empty()), self._space.empty()
-        forward.apply(x, y, 1.0, 0.0)
-        self.unit = unit_for(finite_size(self._space.norm(y), "A") / self.domain.norm(x), dtype)
-        self._given = forward, backward
-        self._forward, self._backward = (Composed(f, unit=self.unit) for f in (forward, backward))
+    def __init__(self, matrix: Operator, dtype: DType, request: _Request) -> None:
+        self._request, self._eps = request, float(np.finfo(dtype).eps)
+        side = min(matrix.shape)
+        self._has_long_lines = (
+            isinstance(matrix, SparseOperator) and matrix.nnz > _LONG_LINES * side
+        )
+        matrix = (
+            centred(matrix.prepared(dtype), dtype) if request.center else matrix.prepared(dtype)
+        )
+        is_wide = matrix.shape[0] < matrix.shape[1]
+        self._given = (matrix.adjoint(), matrix) if is_wide else (matrix, matrix.adjoint())
+        self._domain, longer = Space(side, dtype), Space(max(matrix.shape), dtype)
+        x = request.noise.fill(self._domain.empty())
+        size = finite_size(longer.image_norm(self._given[0], x), "A") / self._domain.norm(x)
+        self.unit = unit_for(size, dtype)
+        forward, backward = (Composed(operator, unit=self.unit) for operator in self._given)
+        self._triplets = Decomposition(forward, backward, dtype, request.accuracy, request.noise)
+
+    def _sizes(self, k: int) -> tuple[int, int]:
+        """Return the number of vectors in the basis, and in a block."""
+        request, width = self._request, ROW_BYTES // self._domain.dtype.itemsize
+
+        def length(width: int) -> int:
+            if request.ncv is not None:
+                return max(request.ncv, k + 4 * width)
+            usual = 2 * k + 20 if width == 1 else 4 * (k + width)
+            least = self._domain.size if self._domain.size <= _SPANNED_WHOLE else _SMALLEST_LENGTH
+            return max(usual, least * request.are_least)
+
+        has_room = self._domain.size > 2 * length(width)  # blocks cannot fill the whole space
+        width = width if self._has_long_lines and k >= _BLOCKS_FROM and has_room else 1
+        return length(width), width
 
     def _normal(self, k: int, width: int) -> Operator:
+        dtype = self._domain.dtype
         if width > 1 and self.unit == 1:
-            return Normal(self._given[0], self.domain.dtype)
+            return Normal(self._given[0], dtype)
         use = Use(_PRODUCTS + _PRODUCTS_EACH * k, width)
-        tuned = (
-            operator.prepared(self.domain.dtype).optimized(use) for operator in self._given[::-1]
-        )
+        tuned = (operator.prepared(dtype).optimized(use) for operator in self._given[::-1])
         return Composed(*tuned, unit=self.unit)
 
-    def _allowed_for_largest(self, tol: float) -> Any:
+    def _right_vectors(self, k: int, which: str, allowed: Callable[..., Array]) -> Array:
+        """Return k vectors as columns, by descending value. Set what else the search has found."""
+        request, domain, (length, width) = self._request, self._domain, self._sizes(k)
+        lanczos = Lanczos(domain, k, length, request.noise, request.progress, width)
+        start = None if request.v0 is None else mixed_start(domain, request.v0, request.noise)
+        lanczos.run(self._normal(k, width), Goal(k, which, allowed), start)
+        self.has_converged, self._norm = lanczos.has_converged, math.sqrt(lanczos.norm)
+        self._products = lanczos.products * width
+        order = np.argsort(-lanczos.values[:k], kind="stable")
+        lanczos.vectors_into(order, v := new_array((domain.size, k), domain.dtype))
+        return v
+
+    def largest(self, to_each_value: bool = False) -> Triplets:
+        """Return the triplets, resolved to eps times the norm or, by locking, each to its own size."""
+        accuracy, triplets = self._request.accuracy, self._triplets
+        tol, resolution = _AIM * accuracy.tol, math.inf
+        if to_each_value:
+            softest = min(side.lines.least(side.space) for side in (triplets.left, triplets.right))
+            tol, resolution = min(tol, accuracy.aim), accuracy.aim * softest
+
         def allowed(squares: Array, greatest: float) -> Array:
-            noise = _NOISE * self._eps * math.sqrt(greatest)
+            noise = min(_NOISE * self._eps * math.sqrt(greatest), resolution)
             return np.maximum(tol * abs(squares), noise * np.maximum(abs(squares) ** 0.5, noise))
 
-        return allowed
+        v = self._right_vectors(self._request.k, "LA", allowed)
+        return triplets.from_right_vectors(v, self._norm, self._products, are_least=False)
 
-    def search(self, k: int, which: str, tol: float, sizes: tuple[int, int], start: Any) -> None:
-        """Find the right vectors. `sizes` are those of the basis and of a block."""
-        self._is_least, length, width = which == "SM", *sizes
-        self._lanczos = Lanczos(self.domain, k, length, self._noise, self._progress, width)
-        self._goal = Goal(k, "LA", self._allowed_for_largest(tol))
-        if self._is_least:
-            self._goal = Goal(k, "SA", relative_to_norm(tol, self.domain.dtype))
-        self._lanczos.run(self._normal(k, width), self._goal, start)
-        self.has_converged, self.norm = self._lanczos.has_converged, math.sqrt(self._lanczos.size)
-        self.floor = rounding_floor(self.domain.dtype, self._lanczos.products)
-        # A^H A cannot tell small values from 0, unless the large ones have been set aside.
-        self.zero = _NOISE * self._eps ** (0.5 if self._is_least else 1) * self.norm
-
-    def _null_vectors(self, count: int) -> Basis:
-        lanczos = Lanczos(self._space, count, 2 * count + 20, self._noise, self._progress)
-        lanczos.run(Composed(self._forward, self._backward), self._goal._replace(number=count))
-        return lanczos.arnoldi.basis
-
-    def _left_vectors(self, images: Array) -> tuple[Array, Array]:
-        """Orthonormalise columns that descend in length; return what was left of those lengths."""
-        basis, values = Basis(self._space, k := images.shape[1], k), np.zeros(k)
-        copy_into(basis.rows(0, k), images.T)
-        nulls, first_null = None, 0
-        for i in range(k):
-            values[i] = basis.normalise(basis[i], i)
-            if values[i] > self.zero:
-                continue
-            if not self._is_least:
-                self._noise.fill(basis[i])
+    def smallest(self) -> Triplets:
+        """Return the triplets, refined if need be. That needs all vectors that `A^H A` mixes."""
+        k, side, count = self._request.k, self._domain.size, self._request.k
+        allowed = relative_to_norm(_AIM * self._request.accuracy.tol, self._domain.dtype)
+        v = self._right_vectors(count, "SA", allowed)
+        while True:
+            found = self._triplets.from_right_vectors(v, self._norm, self._products, are_least=True)
+            found.is_accurate[:] &= count == k  # further vectors come in no known order
+            for _ in range(_REFINEMENTS if self.has_converged else 0):
+                if found.is_accurate[-k:].all() or not (
+                    refined := self._triplets.refined(found.v, self._norm, self._products)
+                ):
+                    break
+                found = refined
+            if found.is_accurate[-k:].all() or not self.has_converged or count == side:
+                break
+            if side <= _SPANNED_WHOLE and math.prod(self._given[0].shape) <= _MOST_DENSE_ITEMS:
+                count, v = side, np.eye(side, dtype=v.dtype)
+            elif found.values[0] < _RESOLVED_FROM * self._norm and 4 * count <= _SMALLEST_LENGTH:
+                v = self._right_vectors(count := 4 * count, "SA", allowed)
             else:
-                if nulls is None:
-                    nulls, first_null = self._null_vectors(k - i), i
-                self._space.copy(nulls[i - first_null], basis[i])
-            basis.normalise(basis[i], i)
-        return values, basis.rows(0, k)
+                break
+        return Triplets(*(part[..., -k:] for part in found))
 
-    def triplets(self) -> tuple[Array, Array, Array, Array]:
-        """Return left vectors, ascending values, right vectors and residuals."""
-        k, dtype = self._goal.number, self.domain.dtype
-        order = np.argsort(-self._lanczos.values[:k], kind="stable")
-        v = new_array((self.domain.size, k), dtype)
-        self._lanczos.arnoldi.basis.combine_into(np.eye(k)[:, order], v)
-        del self._lanczos
-        self._forward.apply_block(v, images := new_array((self._space.size, k), dtype), 1.0, 0.0)
-        values, rows = self._left_vectors(images)
-        squares = tall.residuals(images, values, u := gathered(rows.T), images)
-        del rows, images
-        self._backward.apply_block(u, images := new_array(v.shape, dtype), 1.0, 0.0)
-        squares = np.maximum(squares, tall.residuals(images, values, v, images))
-        order = np.argsort(values[::-1], kind="stable")
-        for vectors in u, v:
-            tall.combine(vectors, np.eye(k)[:, ::-1][:, order], vectors)
-        return u, values[::-1][order], v, np.sqrt(squares[::-1][order])
+
+def _searched(matrix: Operator, dtype: DType, request: _Request) -> tuple[_Search, Triplets]:
+    """Return the triplets, from a second search in double precision if the first was too coarse."""
+    wide = np.promote_types(dtype, float) if matrix.takes_any_dtype else dtype
+    if request.are_least:
+        return (search := _Search(matrix, wide, request)), search.smallest()
+    first = (search := _Search(matrix, dtype, request)).largest()
+    if first.is_accurate.all() or not search.has_converged:
+        return search, first
+    return (search := _Search(matrix, wide, request)), search.largest(to_each_value=True)
+
+
+def _ascending(found: Triplets, dtype: DType) -> Triplets:
+    order = found.values.size - 1 - np.argsort(found.values[::-1], kind="stable")
+    u, v = (for_kernel(vectors, vectors.dtype) for vectors in (found.u, found.v))
+    for vectors in u, v:
+        tall.combine(vectors, np.eye(order.size)[:, order], vectors)
+    u, v = (for_kernel(vectors, dtype) for vectors in (u, v))
+    return Triplets(u, found.values[order], v, found.residuals[order], found.is_accurate[order])
 
 
 @overload
@@ -142,13 +183,14 @@ def svds(
     return_singular_vectors: Literal[True] = ...,
     solver: str = ...,
     rng: object = ...,
+    options: None = ...,
     *,
     random_state: object = ...,
     center: bool = ...,
 ) -> tuple[Array, Array, Array]: ...
 @overload
 def svds(
-    A: object, k: int = ..., *, return_singular_vectors: Literal[False, "u", "vh"], **options: Any
+    A: object, k: int = ..., *, return_singular_vectors: Literal[False, "u", "vh"], **others: Any
 ) -> Any: ...
 def svds(  # type: ignore[misc]
     A: object,
@@ -161,6 +203,7 @@ def svds(  # type: ignore[misc]
     return_singular_vectors: bool | Literal["u", "vh"] = True,
     solver: str = "arpack",
     rng: object = None,
+    options: None = None,
     *,
     random_state: object = None,
     center: bool = False,
@@ -174,13 +217,13 @@ def svds(  # type: ignore[misc]
             and at least 200 for the smallest values.
         tol: Its square is the goal for each residual, relative to its value, as in SciPy. By
             default that goal is `sqrt(eps)`, which makes the values right to rounding.
-        which: The largest ("LM") or the smallest ("SM"). The smallest converge slowly, and those
-            below 1e-7 times the largest are not told from 0.
+        which: The largest ("LM") or the smallest ("SM"). The smallest converge slowly.
         v0: A guess at a vector of the shorter side, to which as much noise is added.
         maxiter: The most cycles between restarts; by default `10 min(m, n)`.
         return_singular_vectors: False returns the values alone; "u" or "vh", only that side.
         solver: Any of SciPy's names. All give the same method.
         rng: A seed or a generator for the start. By default the seed is fixed.
+        options: None. SciPy has this argument, but defines no options.
         random_state: SciPy's older name for `rng`.
         center: Whether to subtract each column's mean, without forming that dense matrix. Then
             `vh` holds principal axes, and `u * s` the scores.
@@ -190,7 +233,8 @@ def svds(  # type: ignore[misc]
 
     Raises:
         ValueError: A shape or an option is wrong, or `A` holds NaN or infinity.
-        ConvergenceError: The goal was not reached.
+        ConvergenceError: The goal was not reached, or a value is too small beside the largest
+            to be vouched for.
 
     >>> u, s, vh = js.linalg.svds(js.CSRTensor.from_dense([[3, 0], [0, 4], [0, 0]]), 2)
     >>> s.round(9), u.shape, vh.shape
@@ -208,33 +252,28 @@ def svds(  # type: ignore[misc]
     inputs.check_choice(
         return_singular_vectors, "return_singular_vectors", (True, False, "u", "vh")
     )
+    if options:
+        raise ValueError(f"options must be None, as no solver has any, got {options!r}")
     ncv = None if ncv is None else inputs.checked_number(ncv, "ncv", True, least=k)
     start = None if v0 is None else inputs.checked_vector(v0, "v0", side)
     dtype = inputs.working_dtype(matrix, np.zeros(matrix.shape[1], bool))
-    wide = np.promote_types(dtype, float) if which == "SM" and matrix.takes_any_dtype else dtype
-    width, noise = _block_width(matrix, k, wide), Noise(random_state if rng is None else rng)
-    usual = max(2 * k + 20 if width == 1 else 4 * (k + width), _SMALLEST_LENGTH * (which == "SM"))
-    tol = tol**2 or float(np.finfo(wide).eps) ** 0.5
+    accuracy = Accuracy.of(dtype, tol**2 or float(np.finfo(dtype).eps) ** 0.5)
+    noise = Noise(random_state if rng is None else rng)
     progress.allow(10 * side)
     with keeping_scratch():
-        matrix = matrix.prepared(wide)
-        cancelled = 0.0  # the rounding errors of the means, which the result cannot be free of
-        if center:
-            matrix = less_means = centred(matrix, wide)
-            cancelled = _NOISE * float(np.finfo(wide).eps) * less_means.subtracted_norm()
-        pair = (matrix.adjoint(), matrix) if is_wide else (matrix, matrix.adjoint())
-        found = _Decomposition(*pair, wide, noise, progress)
-        start = None if start is None else mixed_start(found.domain, start, noise)
-        sizes = usual if ncv is None else max(ncv, k + 4 * width), width
-        found.search(k, which, _AIM * tol, sizes, start)
-        u, s, v, residuals = found.triplets()
-    u, v = (for_kernel(vectors, dtype) for vectors in ((v, u) if is_wide else (u, v)))
-    s, residuals = (found.unit * s).astype(real_dtype(dtype)), found.unit * residuals
-    vh, bound = (v.conj() if dtype.kind == "c" else v).T, (tol + found.floor) * found.norm
-    bound = found.unit * (bound + 2 * found.zero) + cancelled
-    if not (found.has_converged and (residuals <= bound).all()):
-        cause = "lost accuracy" if found.has_converged else "reached maxiter"
-        raise ConvergenceError(failure("svds", cause, residuals, bound), s, (u, vh), residuals)
+        request = _Request(k, which == "SM", ncv, start, bool(center), accuracy, noise, progress)
+        search, found = _searched(matrix, dtype, request)
+        found = _ascending(found, dtype)
+    u, v = (found.v, found.u) if is_wide else (found.u, found.v)
+    s, residuals = (
+        (search.unit * found.values).astype(real_dtype(dtype)),
+        search.unit * found.residuals,
+    )
+    vh = (v.conj() if dtype.kind == "c" else v).T
+    if not (search.has_converged and found.is_accurate.all()):
+        cause = "lost accuracy" if search.has_converged else "reached maxiter"
+        message = failure("svds", cause, residuals, found.is_accurate)
+        raise ConvergenceError(message + _TOO_SMALL * search.has_converged, s, (u, vh), residuals)
     if not return_singular_vectors:
         return s
     return (

@@ -14,6 +14,7 @@ from jitstride._runtime.scratch import scratch
 from jitstride._solvers import inputs
 from jitstride._solvers.best import Best
 from jitstride._solvers.progress import Progress
+from jitstride._solvers.soft_rows import SoftRows
 from jitstride._solvers.tuned import Tuned
 from jitstride._space import Space
 
@@ -46,6 +47,7 @@ class System:
         self._all_b, self._x0, self._starts_at_mb, self._goal = b, x0, starts_at_mb, (rtol, atol)
         self._spare = self.space.empty()
         self.carried: list[Iterable[Array]] = []
+        self._soft_rows: SoftRows | None = None
 
     def select(self, column: int) -> None:
         """Turn to one of the right-hand sides, and its start."""
@@ -55,7 +57,7 @@ class System:
         self.b_norm = self.space.norm(self.b)
         self.tolerance = max(atol, rtol * self.b_norm)
         self.aim = self.tolerance  # for the residual that a method tracks; a restart may lower it
-        self.x = self.space.zeros()
+        self.x, self.drops_rounding = self.space.zeros(), False
         self.starts_at_zero = not self.b_norm or not (self._starts_at_mb or x0 is not None)
         self.best = Best(self.space, self.b, self.b_norm, self.starts_at_zero)
         self.progress.steps, self.progress.norm = 0, math.inf
@@ -80,10 +82,27 @@ class System:
         """Return x in the caller's order."""
         return self.tuned.outward(self.x, self._spare)
 
+    @property
+    def soft_rows(self) -> SoftRows:
+        """The system with its rows divided by their sizes."""
+        self._soft_rows = self._soft_rows or SoftRows(self.tuned.given, self.space, self._goal[0])
+        return self._soft_rows
+
+    def has_unsolved_rows(self, r: Array, norm: float) -> bool:
+        """Return whether a residual within the tolerance is so only thanks to stiff rows.
+
+        One within `atol` is what the caller asked for, whatever the rows.
+        """
+        if norm <= self._goal[1]:
+            return False
+        own = self.tuned.outward(r, self.space.empty()) if self.tuned.order else r
+        return self.soft_rows.are_unsolved(self.b, self.solution(), own)
+
     def true_residual(self, r: Array) -> float:
         """Set `r = b - A x`, with the caller's own matrix, and return its norm.
 
-        It is worked out in double precision: in single, rounding could hide all of it.
+        It is worked out in double precision: in single, rounding could hide all of it. Once
+        `drops_rounding` is set, a residual within the tolerance loses the rows that are solved.
         """
         space, x, b, order = self._checking_space, self.solution(), self.b, self.tuned.order
         is_widened = space is not self.space
@@ -100,7 +119,10 @@ class System:
             with np.errstate(all="ignore"):
                 cast_into(narrow, own)
             own = narrow
-        self.tuned.inward(own, r)
         if norm > self.tolerance:
             self.best.consider(x, norm, self.progress.norm, self.tuned.given)
+        elif self.drops_rounding:
+            self.soft_rows.drop_rounding(x, own)
+            norm = self.space.norm(own)
+        self.tuned.inward(own, r)
         return norm

@@ -47,16 +47,23 @@ class Tuned:
         with self.space.partition.together():
             self.adjoint = self.matrix.adjoint()
 
-    def tune(self, use: Use, vectors: Iterable[Array] = ()) -> None:
-        """Tune once, for a use. If that renumbers the unknowns, move these vectors along."""
-        if use.adjoint_products:  # the two would not agree on an order
+    def tune(self, use: Use) -> None:
+        """Choose the formats that are fastest for a use. Vectors keep the caller's order."""
+        if use.adjoint_products:
             self.prepare_adjoint()
-            adjoint, use = self.adjoint.prepared(self.space.dtype), use._replace(can_renumber=False)
+            adjoint = self.adjoint.prepared(self.space.dtype)
             self.adjoint = adjoint.optimized(use._replace(products=use.adjoint_products))
-        M = self.preconditioner
-        use = use._replace(can_renumber=use.can_renumber and isinstance(M, Diagonal | None))
         self.matrix = self.matrix.optimized(use)
-        if not use.adjoint_products and (renumbered := self.matrix.renumbered()):
+
+    def tune_and_renumber(self, use: Use, vectors: Iterable[Array] = ()) -> None:
+        """Tune for products without the adjoint, and adopt the format's own order if it has one.
+
+        `vectors` are moved into that order, and all others must pass `inward` and `outward`.
+        """
+        M = self.preconditioner
+        # Any other preconditioner works in the caller's order, so each step would still permute.
+        self.tune(use._replace(is_order_free=use.is_order_free and isinstance(M, Diagonal | None)))
+        if renumbered := self.matrix.renumbered():
             picks, self.matrix = renumbered
             self.order, spare = Permutation(picks), self.space.empty()
             for vector in vectors:

@@ -118,10 +118,10 @@ def test_fetched_lines_are_told_apart(step, rates):
 def test_a_long_solve_renumbers_an_order_that_reads_x_many_times():
     basis = skfem.Basis(skfem.MeshTri.init_circle(7), skfem.ElementTriP3())
     by_kind = as_operator(js.from_scipy(poisson.laplace.assemble(basis)), "A")  # vertices first
-    use = Use(300, may_round=True, can_renumber=True)
+    use = Use(300, may_round=True, is_order_free=True)
     assert by_kind.optimized(use).renumbered()
     assert not by_kind.optimized(use._replace(products=60)).renumbered()
-    assert Profile(*by_kind.entries(), use._replace(can_renumber=False)).reread_cost == 0
+    assert Profile(*by_kind.entries(), use._replace(is_order_free=False)).reread_cost == 0
     line = sp.diags_array([1.0, 2.0, 1.0], offsets=[-1, 0, 1], shape=by_kind.shape, format="csr")
     assert Profile(*as_operator(line, "A").entries(), use).reread_cost < line.nnz / 100
 

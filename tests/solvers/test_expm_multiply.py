@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.fft
 import scipy.linalg
+import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.linalg import aslinearoperator
@@ -9,7 +10,7 @@ from scipy.sparse.linalg import aslinearoperator
 import jitstride as js
 from jitstride._runtime.threads import forced_tasks
 from jitstride.linalg import expm_multiply
-from spectra import box, path, path_values
+from spectra import box, line, path, path_values
 from support import assert_same_bits, noise, shuffled
 
 J = js.CSRTensor.from_dense([[0, 1], [-1, 0]])
@@ -115,3 +116,58 @@ def test_bad_input():
     ):
         with pytest.raises(ValueError, match=words):
             expm_multiply(*arguments, **options)
+
+
+class Counting:
+    """A matrix that counts its products."""
+
+    def __init__(self, matrix):
+        self.matrix, self.shape, self.dtype, self.products = matrix, matrix.shape, matrix.dtype, 0
+
+    def matvec(self, x):
+        self.products += 1
+        return self.matrix @ x
+
+
+@pytest.mark.parametrize("speed", [1e-8, 340, 3e8])
+def test_a_wave_in_any_units(speed):
+    stiffness, u = 101**2 * line(100), np.exp(-100 * np.linspace(-0.5, 0.5, 100) ** 2)
+    A = sp.block_array([[None, sp.eye_array(100)], [-(speed**2) * stiffness, None]], format="csr")
+    squares, modes = np.linalg.eigh(stiffness.toarray())
+    omega, t = speed * np.sqrt(squares), 1.3 / speed
+    for matrix in A, (counting := Counting(A)):
+        found = expm_multiply(matrix, np.r_[u, 0 * u], t=t)
+        assert_close(found[:100], modes @ (np.cos(omega * t) * (u @ modes)), 1e-10)
+        assert_close(found[100:], modes @ (-omega * np.sin(omega * t) * (u @ modes)), 1e-10)
+    assert counting.products < 2 * omega.max() * t
+
+
+@pytest.mark.parametrize("t", [1e-320, 5e-324, 1e-310j])
+def test_the_shortest_times(t):
+    assert expm_multiply(J, [1, 2], t=t).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("scale", [1e-307, 1e307])
+def test_a_time_that_makes_up_for_the_scale(scale):
+    assert_close(expm_multiply(J * scale, [1, 0], t=0.01 / scale), expm_multiply(J, [1, 0], t=0.01))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_the_products_of_a_decay_grow_with_the_root_of_the_time(dtype):
+    v, t = np.random.default_rng(0).random(1500).astype(dtype), 4e5
+    A = Counting(path(1500)) if dtype == "f8" else path(1500).astype(dtype)
+    expected = scipy.fft.idct(np.exp(-t * path_values(1500)) * scipy.fft.dct(v.astype(float)))
+    assert_close(found := expm_multiply(A, v, t=-t), expected, 1e-9 if dtype == "f8" else 1e-6)
+    assert found.dtype == dtype and getattr(A, "products", 0) < 40 * t**0.5
+
+
+@pytest.mark.parametrize("form", [sp.csc_array, js.CSRTensor.from_dense])
+def test_a_sparse_block(form):
+    B, expected = form(np.eye(5, 2)), scipy.linalg.expm(path(5).toarray())[:, :2]
+    assert_close(expm_multiply(path(5), B).toarray(), expected)
+    assert_close(expm_multiply(path(5), B, 0, 1, 3)[-1], expected)
+
+
+def test_too_many_times_are_refused():
+    with pytest.raises(ValueError, match="num is 100000000"):
+        expm_multiply(J, [1, 0], 0, 1, 10**8)

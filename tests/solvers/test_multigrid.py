@@ -94,6 +94,23 @@ def test_a_scaled_matrix_with_its_near_nullspace():
     assert steps(1e200 * diffusion(60)) == steps(1e-200 * diffusion(60)) == steps(diffusion(60))
 
 
+@pytest.mark.parametrize("coupling", [[[1, 0], [0, 1]], [[1, 0.3], [0.3, 2]]])
+def test_convection_of_several_fields(coupling):
+    @skfem.BilinearForm
+    def form(u, v, w):
+        (x, y), (du_dx, du_dy) = np.pi * w.x, u.grad
+        wind = np.sin(x) * np.cos(y) * du_dx - np.cos(x) * np.sin(y) * du_dy
+        return (u.grad * v.grad).sum(0) / 200 + wind * v
+
+    mesh = skfem.MeshTri.init_tensor(*[np.linspace(0, 1, 65)] * 2)
+    basis = skfem.Basis(mesh, skfem.ElementTriP2())
+    scalar = skfem.condense(form.assemble(basis), D=basis.get_dofs(), expand=False)
+    matrix = sp.kron(sp.csr_array(scalar), sp.csr_array(coupling), "csr")
+    for modes in None, np.tile(np.eye(2), (scalar.shape[0], 1)):
+        M = js.linalg.amg(matrix, near_nullspace=modes, block_size=2)
+        assert steps(matrix, M, js.linalg.gmres) <= 45
+
+
 def sizes(M):
     rows = re.findall(r"^ +\d+ +([\d,]+) +([\d,]+)", repr(M), re.MULTILINE)
     return np.array([[int(cell.replace(",", "")) for cell in row] for row in rows])
@@ -235,7 +252,7 @@ def test_elasticity_with_its_rigid_body_motions(is_penalised):
         M = js.linalg.amg(matrix, near_nullspace=motions, block_size=3)
         assert steps(matrix, M) <= 25
     assert steps(matrix, js.linalg.amg(matrix, near_nullspace=motions)) <= 45
-    assert steps(matrix, js.linalg.amg(matrix, block_size=3)) <= 120
+    assert steps(matrix, js.linalg.amg(matrix, block_size=3)) <= 40
     with forced_tasks(7):
         split = js.linalg.amg(matrix, near_nullspace=motions, block_size=3)
     assert_same_bits(split @ motions[:, 3], M @ motions[:, 3])

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import scipy.linalg
 
 from jitstride import _gallery as cases
 from jitstride._formats.operators import Plain, Snapshot
@@ -17,7 +16,7 @@ from support import noise, shuffled
 
 def tuned_for(matrix, use, M=None):
     tuned = Tuned(as_operator(matrix, "A"), matrix.dtype, M)
-    tuned.tune(use)
+    (tuned.tune if use.adjoint_products else tuned.tune_and_renumber)(use)
     return tuned
 
 
@@ -31,7 +30,7 @@ def product(operator, x):
 def test_an_adjoint_is_tuned_too(dtype):
     wide = cases.grid_operator(30)[:20_000]
     wide = wide.with_values(noise(wide.nnz, dtype))
-    tuned = tuned_for(wide, Use(500, adjoint_products=500, can_renumber=True))
+    tuned = tuned_for(wide, Use(500, adjoint_products=500))
     assert type(tuned.matrix) is type(tuned.adjoint) is Snapshot and not tuned.order
     x, y = noise(tuned.domain.size, dtype), noise(tuned.space.size, dtype)
     theirs = wide.to_scipy()
@@ -53,7 +52,7 @@ def test_blocks_get_only_formats_that_suit_them():
 @pytest.mark.parametrize("columns", [(), (3,)])
 def test_into_and_out_of_the_tuned_order(columns):
     mesh = shuffled(cases.grid_operator(44, corners=True))
-    tuned = tuned_for(mesh, Use(500, may_round=True, can_renumber=True), "jacobi")
+    tuned = tuned_for(mesh, Use(500, may_round=True, is_order_free=True), "jacobi")
     assert tuned.order
     x = noise((mesh.shape[0], *columns))
     inner = tuned.inward(x, np.empty_like(x))
@@ -71,6 +70,7 @@ def check_factorisation(arnoldi, dense):
 @pytest.mark.parametrize("dtype", ["f8", "c16"])
 def test_the_factorisation_holds_through_thick_restarts(dtype, tasks):
     dense = noise((300, 300), dtype) / 50 + np.diag(np.linspace(0, 1, 300) ** 20 * 9)
+    dense = (dense + dense.conj().T) / 2
     A, space = as_operator(dense, "A"), Space(300, dense.dtype)
     arnoldi = Arnoldi(Basis(space, 41))
     arnoldi.start(v := noise(300, dtype), space.norm(v))
@@ -78,13 +78,12 @@ def test_the_factorisation_holds_through_thick_restarts(dtype, tasks):
         while arnoldi.steps < 40:
             arnoldi.expand(A)
         check_factorisation(arnoldi, dense)
-        square = arnoldi.hessenberg()[:-1]
-        _, vectors, kept = scipy.linalg.schur(square, sort=lambda z, *_: z.real > 3)
-        arnoldi.restart(vectors[:, :kept])
-        assert 0 < arnoldi.steps == kept < 30
+        table = arnoldi.hessenberg()
+        values, vectors = np.linalg.eigh(table[:-1])
+        arnoldi.restart(vectors[:, -12:], values[-12:], table[-1:] @ vectors[:, -12:])
+        assert arnoldi.steps == 12
         check_factorisation(arnoldi, dense)
-    found, expected = (np.linalg.eigvals(m).real.max() for m in (square, dense))
-    assert found == pytest.approx(expected, rel=1e-10)
+    assert values[-1] == pytest.approx(np.linalg.eigvalsh(dense)[-1], rel=1e-10)
 
 
 def test_an_invariant_space_ends_the_expansion():

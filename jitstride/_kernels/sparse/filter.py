@@ -26,7 +26,7 @@ def filter_kernel(rule: Rule, is_compressed: bool) -> kernel:
 
     If it is not compressed, `indptr` delimits any runs of entries, and `rows` has their rows.
     """
-    goes_by_rows = is_compressed and rule in (in_band, locate_diagonal, above_limits)
+    goes_by_rows = is_compressed and rule in (in_band, locate_diagonal, above_limits, same_label)
 
     @inline
     def mark(source: Any, start: int, stop: int, row: int, new_cols: Array) -> int:
@@ -116,6 +116,12 @@ def locate_diagonal(shift: int, row: int, col: int, _tested: Array, k: int) -> i
 def above_limits(limits: Array, row: int, col: int, tested: Array, k: int) -> int:
     """Keep the values that reach the limit of their row, or that of their column."""
     return -1 if magnitude(get(tested, k)) < min(get(limits, row), get(limits, col)) else col
+
+
+@inline
+def same_label(labels: Array, row: int, col: int, _tested: Array, _k: int) -> int:
+    """Keep the entries of a square matrix whose row and column have the same label."""
+    return col if get(labels, row) == get(labels, col) else -1
 
 
 @functools.cache

@@ -16,20 +16,39 @@ from jitstride._runtime.jit import inline, kernel, subroutine
 WORST, WORST_ENTRY, UNMATCHED, BALANCE = range(4)
 _SEARCHED = 32  # columns at once, with no branch to mispredict
 _BATCH = 128
+_PENALTY_FROM = 1e3  # a diagonal entry, over the largest other entry of its row
 _ENTRY, _ROW, _MIRROR, _SCRATCH = range(0, 4 * _BATCH, _BATCH)
 
 
 @kernel
-def row_scales(task: int, tasks: int, matrix: Csr, scales: Array) -> None:
-    """Set each row's largest finite magnitude."""
-    indptr, _, values = matrix
+def row_scales(
+    task: int, tasks: int, matrix: Csr, cap: float, scales: Array, largest: Array
+) -> None:
+    """Set each row's largest finite magnitude, where the diagonal entry counts as at most `cap`.
+
+    Row `task` of `largest`, which is (tasks, 2), gets the greatest of those among the task's
+    ordinary rows, and among its penalty rows.
+    """
+    (indptr, cols, values), ordinary, penalised = matrix, 0.0, 0.0
     first, stop = row_share(task, tasks, indptr, ROW_COST)
     for row in range(first, stop):
-        largest = 0.0
+        diagonal = others = 0.0
         for k in range(offset(indptr, row), offset(indptr, row + 1)):
             size = magnitude(get(values, k))
-            largest = size if (size > largest) & (size < math.inf) else largest
-        put(scales, row, largest)
+            size = size if size < math.inf else 0.0
+            is_diagonal = offset(cols, k) == row
+            diagonal, others = (
+                max(diagonal, size * is_diagonal),
+                max(others, size * (not is_diagonal)),
+            )
+        scale = max(others, min(diagonal, cap))
+        put(scales, row, scale)
+        if diagonal > _PENALTY_FROM * others:
+            penalised = max(penalised, scale)
+        else:
+            ordinary = max(ordinary, scale)
+    put(largest, 2 * task, ordinary)
+    put(largest, 2 * task + 1, penalised)
 
 
 @inline
