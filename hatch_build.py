@@ -1,16 +1,13 @@
 """Compile the common kernels while the package is built. If that fails, the build goes on."""
 
 import os
-import re
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
-from packaging.tags import sys_tags
 
 _FOLDER = "jitstride/_precompiled"
 _LONGEST_SECONDS = 1800
@@ -39,11 +36,10 @@ class Precompile(BuildHookInterface):
             )
         except (OSError, subprocess.SubprocessError) as error:
             self.app.display_warning(f"jitstride: some kernels will compile at first use: {error}")
-        if not is_editable and any(folder.iterdir()):
-            tag, platform = next(sys_tags()), sysconfig.get_platform()
+        if not is_editable and any(folder.glob("*.kernel")):
             build_data["force_include"][str(folder)] = _FOLDER
             build_data["pure_python"] = False
-            build_data["tag"] = f"{tag.interpreter}-{tag.abi}-{re.sub('[-.]', '_', platform)}"
+            build_data["infer_tag"] = True
 
     def finalize(self, *_: Any) -> None:
         self._scratch.cleanup()

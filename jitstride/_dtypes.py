@@ -23,7 +23,7 @@ def value_dtype(dtype: Any, name: str) -> DType:
         raise TypeError(
             f"{name} has dtype {result}: expected bool, an integer, float16/32/64 or complex64/128"
         )
-    return np.dtype(result.name)
+    return np.dtype(f"{result.kind}{result.itemsize}")
 
 
 def index_dtype(largest: int, at_least: DType = INT32) -> DType:

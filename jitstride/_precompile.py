@@ -5,16 +5,20 @@ import gc
 import multiprocessing
 import os
 import shutil
+import signal
 import sys
 import tempfile
+import threading
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, wait
 from pathlib import Path
 
 from jitstride._runtime import cores, loader, machine, store
+from jitstride._runtime.target import PRECOMPILE_VARIABLE, WITHOUT_AVX512, cpu_has
 from jitstride._workload import Job, shipped_jobs
 
 _BYTES_PER_PROCESS = 600 << 20
+_MOST_ON_WINDOWS = 61  # handles that one thread can wait for, less those of the pool itself
 
 
 def _names_used(batch: list[Job]) -> set[str]:
@@ -36,18 +40,60 @@ def _batches(processes: int) -> list[list[Job]]:
     return sorted(batches.values(), key=len, reverse=True)
 
 
+def _end_with_parent() -> None:
+    """Make a worker stop at Ctrl-C, and when the build is killed."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def process_count() -> int:
+    """Return how many workers the cores, the memory and the platform allow."""
+    count = min(cores.default_thread_count(), machine.memory_bytes() // _BYTES_PER_PROCESS)
+    return max(1, min(count, _MOST_ON_WINDOWS) if sys.platform == "win32" else count)
+
+
+def _run_all(processes: int) -> list[Future[set[str]]]:
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(processes, context, _end_with_parent) as pool:
+        try:
+            runs = [pool.submit(_names_used, batch) for batch in _batches(processes)]
+            wait(runs)
+        except KeyboardInterrupt:  # leaving the block would wait for all jobs
+            for worker in multiprocessing.active_children():
+                worker.kill()
+            raise
+    return runs
+
+
+def _mark(folder: Path) -> None:
+    """Note in the folder whether its kernels do without AVX-512. Drop any of the other kind."""
+    if os.environ.get(PRECOMPILE_VARIABLE) != WITHOUT_AVX512:
+        os.environ[PRECOMPILE_VARIABLE] = "native"  # whatever an earlier build was
+    marker, lacks_it = folder / WITHOUT_AVX512, cpu_has("avx2") and not cpu_has("avx512f")
+    if marker.exists() != lacks_it:
+        for path in folder.glob("*.kernel"):
+            path.unlink()
+    marker.unlink(missing_ok=True)
+    if lacks_it:
+        marker.touch()
+
+
 def precompile(folder: Path) -> int:
     """Return the number of kernels. After a failure, the folder has those of the other jobs."""
-    processes = max(
-        1, min(cores.default_thread_count(), machine.memory_bytes() // _BYTES_PER_PROCESS)
-    )
+    folder.mkdir(parents=True, exist_ok=True)
+    _mark(folder)
+    processes = process_count()
     names: set[str] = set()
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(NUMBA_CACHE_DIR=cache, JITSTRIDE_NUM_THREADS="1")
-        with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
-            runs = [pool.submit(_names_used, batch) for batch in _batches(processes)]
+        runs = _run_all(processes)
         names.update(*(run.result() for run in runs if not run.exception()))
-        folder.mkdir(parents=True, exist_ok=True)
         for name in names:
             paths = filter(store.read, store.paths_for(name))
             if (path := next(paths, None)) and path.parent != folder.resolve():

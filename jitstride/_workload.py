@@ -122,6 +122,7 @@ def _solve(dtype: DType, index: DType) -> None:
     for solve, M in itertools.product(solvers, (None, "jacobi")):
         solve(A, np.arange(A.shape[0]).astype(dtype), rtol=0, maxiter=2, M=M)
     linalg.cg(A, x := np.arange(A.shape[0]).astype(dtype), rtol=0, maxiter=50)
+    linalg.cg(A, x, rtol=1e-3)
     linalg.dot(x, x), linalg.axpby(2, x, 1, x.copy())
     noisy = A._entries.with_values(np.where(A.values.real > 0, A.values, 1e-20 * A.values))
     without_negligible(noisy, math.inf)
@@ -149,6 +150,9 @@ def _spectra(dtype: DType, index: DType) -> None:
     for t, B in itertools.product((-1, 1j), (x, np.c_[x, x])):
         linalg.expm_multiply(A, B, t=t)
     linalg.amg(A) @ np.c_[x, x]
+    stiff = small + sparse.diags_array(1e15 * (np.arange(64) < 9))
+    linalg.eigsh(stiff, 2, which="SA"), linalg.cg(stiff, stiff @ x[:64]), linalg.lsqr(small, x[:64])
+    linalg.svds(small[:, [0, 0, 1, 2]], 2, which="SM"), linalg.amg(A[1:, 1:], block_size=2)
 
 
 def _formats_in_spectra(dtype: DType, index: DType) -> None:

@@ -1,11 +1,13 @@
 import gc
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
+import jitstride as js
 from jitstride._copy import casting, moving, plan
 from jitstride._runtime.threads import forced_tasks
 
@@ -44,6 +46,13 @@ def always_planned(monkeypatch):
     monkeypatch.setattr(casting, "PASS_FROM_ITEMS", 1)
     monkeypatch.setattr(plan, "_KERNEL_START_NS", 0)
     plan.plan_copy.cache_clear()
+
+
+@pytest.fixture
+def installed_copy(tmp_path):
+    """A copy of the package that scripts in `tmp_path` import."""
+    ignored = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(Path(js.__file__).parent, tmp_path / "jitstride", ignore=ignored)
 
 
 @pytest.fixture

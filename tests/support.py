@@ -17,7 +17,6 @@ import scipy.sparse as sp
 from hypothesis import strategies as st
 
 import jitstride as js
-from jitstride._runtime import store
 
 VALUE_DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
 INDEX_DTYPES = ["i2", "i4", "i8"]
@@ -27,9 +26,14 @@ COUNT_COMPILED = """
     import atexit, jitstride._runtime.loader
     atexit.register(lambda: print(len(jitstride._runtime.loader.compiled)))
 """
-needs_precompiled = pytest.mark.skipif(
-    not any(store.SHIPPED.glob("*.kernel")), reason="the package was built without its kernels"
+# Only this variable excuses a package without kernels: a build that failed must fail the tests.
+IS_PRECOMPILED = os.environ.get("JITSTRIDE_PRECOMPILE", "").lower() not in (
+    "0",
+    "no",
+    "off",
+    "false",
 )
+needs_precompiled = pytest.mark.skipif(not IS_PRECOMPILED, reason="JITSTRIDE_PRECOMPILE is off")
 
 
 def small_numbers(shape, dtype="f8", seed=0):

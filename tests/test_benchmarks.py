@@ -8,6 +8,7 @@ import pytest
 
 import benchmarks
 import jitstride as js
+from benchmarks.common import MissingLibrary
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +31,7 @@ def test_suite(suite, request):
     instance, parameters = suite(), [values[0] for values in suite.params]
     try:
         getattr(instance, "setup", lambda *_: None)(*parameters)
-    except NotImplementedError:
+    except MissingLibrary:
         pytest.skip("a library that it measures is not installed")
     request.addfinalizer(lambda: getattr(instance, "teardown", lambda *_: None)(*parameters))
     methods = [name for name in dir(instance) if name.startswith(("time_", "track_"))]

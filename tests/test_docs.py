@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 import jitstride as js
-from jitstride._runtime import store
-from support import finish, run_python, start_ranks
+from support import IS_PRECOMPILED, finish, run_python, start_ranks
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted((ROOT / "docs" / "examples").glob("*.py"))
@@ -27,8 +26,8 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
 
 @pytest.fixture
 def cache(tmp_path):
-    """An empty kernel cache, which must stay so if the package brought its kernels."""
-    if not any(store.SHIPPED.glob("*.kernel")):
+    """An empty kernel cache, which must stay so unless precompiling was switched off."""
+    if not IS_PRECOMPILED:
         yield {}
         return
     yield {"NUMBA_CACHE_DIR": tmp_path}

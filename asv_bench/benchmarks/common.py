@@ -18,6 +18,10 @@ MIB = 1 << 20
 _ALL_THREADS = js.get_num_threads()
 
 
+class MissingLibrary(NotImplementedError):
+    """Makes asv skip a benchmark. Any other NotImplementedError is a fault."""
+
+
 def use_threads(threads):
     js.set_num_threads(_ALL_THREADS if threads == "all" else int(threads))
 
@@ -73,7 +77,7 @@ def vector(shape, dtype="f8"):
 def peer(prepare, *arguments):
     """Return a peer's call, or have asv skip it if the library is missing."""
     if not (calls := peers.available({"": prepare}, *arguments)):
-        raise NotImplementedError
+        raise MissingLibrary
     return calls[""]
 
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import jitstride as js
 
 from . import applications
-from .common import MATRICES, allocated_bytes, slowdown, unit, vector
+from .common import MATRICES, MissingLibrary, allocated_bytes, slowdown, unit, vector
 
 _RTOL = 1e-8
 
@@ -84,7 +84,7 @@ class MultigridBesidePyamg(_Problem):
         try:
             from pyamg import smoothed_aggregation_solver
         except ImportError:
-            raise NotImplementedError from None
+            raise MissingLibrary from None
         super().setup(entries, name)
         self.their_build = smoothed_aggregation_solver
 

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from .common import unit
+from .common import MissingLibrary, unit
 
 _QUICKSTART = Path(__file__).parents[2] / "docs" / "examples" / "quickstart.py"
 _PROGRAMS = {
@@ -105,7 +105,7 @@ class Ranks:
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
         self.mpiexec = shutil.which("mpiexec", path=path)
         if not self.mpiexec or not importlib.util.find_spec("mpi4py"):
-            raise NotImplementedError
+            raise MissingLibrary
 
     def _product_seconds(self, side, ranks, threads):
         python = [sys.executable, "-m", "mpi4py", "-c", _PRODUCTS, str(side)]

@@ -1,10 +1,19 @@
 """The axes that several layouts share, turned and fused into as few as will do."""
 
+import ctypes
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from jitstride._kernels import Array
+from jitstride._kernels.copy.walk import DATA_FIELD
+
 Ints = tuple[int, ...]
+
+
+def address(array: Array) -> int:
+    """Return where an array's first item lies. `ctypes.data` is slow, and fails as Python exits."""
+    return ctypes.c_ssize_t.from_address(id(array) + DATA_FIELD).value
 
 
 class Axis(NamedTuple):

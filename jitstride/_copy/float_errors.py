@@ -1,9 +1,13 @@
 """Floating-point flags that kernels raise, reported through NumPy's C API as NumPy's own are."""
 
 import ctypes
+import functools
 import importlib
+import operator
 
 import numpy as np
+
+from jitstride._kernels import Array
 
 DIVIDE, OVERFLOW, UNDERFLOW, INVALID = 1, 2, 4, 8
 ALL = DIVIDE | OVERFLOW | UNDERFLOW | INVALID
@@ -13,6 +17,16 @@ _pointer_of = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_ssize_t), ctypes.py_obje
 _API = _pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(UMATH._UFUNC_API, None)
 READ_AND_CLEAR: int = _API[28]  # PyUFunc_getfperr
 _give = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)(_API[46])
+
+
+def new_flags(tasks: int) -> Array:
+    """Return the array for the flags of a kernel's tasks: see `_kernels/float_flags.py`."""
+    return np.array([READ_AND_CLEAR] + [0] * tasks)
+
+
+def raised(flags: Array) -> int:
+    """Return the flags that any task has left there."""
+    return int(functools.reduce(operator.or_, flags[1:].tolist())) & ALL
 
 
 def report(operation: str, flags: int) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jitstride._copy.axes import address
 from jitstride._copy.passes import BYTES_PER_WORK
 from jitstride._copy.recycling import free_spares, recycled
 from jitstride._kernels import Array
@@ -35,7 +36,7 @@ def empty(count: int, dtype: Any) -> Array:
 
 
 def _within(memory: Array, shape: tuple[int, ...], dtype: np.dtype[Any], unit: int) -> Array:
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % unit)
+    return np.ndarray(shape, dtype, memory, -address(memory) % unit)
 
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

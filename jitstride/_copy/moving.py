@@ -1,11 +1,11 @@
 """The strided copy between ndarrays of one shape and dtype."""
 
-import ctypes
 import functools
 from typing import Any
 
 import numpy as np
 
+from jitstride._copy.axes import address
 from jitstride._copy.fresh import LARGE_BYTES, new_array, touched
 from jitstride._copy.passes import BYTES_PER_WORK, run_pass
 from jitstride._copy.plan import Plan, plan_copy
@@ -34,11 +34,6 @@ def _run(plan: Plan, target: Array, source: Array) -> None:
 def _as_raw(array: Array) -> Array:
     """NumPy would skip the padding between the fields of a record."""
     return array.view((np.void, array.itemsize))
-
-
-def address(array: Array) -> int:
-    """Return where an array's first item lies."""
-    return ctypes.c_ssize_t.from_address(id(array) + DATA_FIELD).value  # `ctypes.data` is slow
 
 
 def _move(target: Array, source: Array) -> None:

@@ -8,6 +8,7 @@ it. What is not reused goes back to the system within a moment.
 import functools
 import os
 import queue
+import sys
 import threading
 import time
 import weakref
@@ -76,9 +77,11 @@ def recycled(nbytes: int) -> Array:
     if (spare := next(_spares(nbytes), None)) is None:
         free_spares()
     block = np.empty(nbytes, np.uint8) if spare is None else spare
+    if sys.is_finalizing():  # a new thread would never run, and starting it would wait for that
+        return block
     try:
         on_end = _ended_leases().put  # not Python code, which would swallow a Ctrl-C
-    except RuntimeError:  # no thread may start, as when Python exits
+    except RuntimeError:  # no thread may start
         return block
     _lent[weakref.ref(lease := _Lease(block, spare is not None), on_end)] = block
     return np.asarray(lease)

@@ -23,6 +23,7 @@ from jitstride._dtypes import (
 from jitstride._entries import convert
 from jitstride._entries.entries import Entries
 from jitstride._entries.scatter import Segments, span_starts
+from jitstride._entries.values import with_dense
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import reduce as maps
 from jitstride._kernels.sparse.extremes import locate_extremes
@@ -113,9 +114,23 @@ def _squares_about(matrix: Entries, axis: int | None, centres: Array, absent: Ar
     return squares
 
 
+def _without_offsets(matrix: Entries, axis: int | None) -> Entries:
+    """Subtract from each line its item nearest to 0, if floats would round some of the integers.
+
+    That is 0 itself unless the line is full, so the pattern stays.
+    """
+    if _extreme_magnitudes(matrix, None, is_max=True)[0] < 2**53:
+        return matrix
+    least, greatest = (extremes(matrix, axis, is_max) for is_max in (False, True))
+    offsets = np.maximum(least, np.minimum(greatest, 0))
+    return with_dense(np.subtract, matrix, offsets[:, None] if axis == 1 else offsets)
+
+
 def variances(matrix: Entries, axis: int | None, ddof: float, dtype: DType | None) -> Array:
     """Return the variances, from a second pass over the distances from the means."""
     matrix, length = convert.without_duplicates(matrix), float(_line_length(matrix, axis))
+    if matrix.dtype.kind in "iu" and matrix.dtype.itemsize == 8 and matrix.nnz:
+        matrix = _without_offsets(matrix, axis)
     centres, absent = _wide_means(matrix, axis), _absent(matrix, axis)
     with np.errstate(all="ignore"):
         squares = _squares_about(matrix, axis, centres, absent)

@@ -15,7 +15,7 @@ from jitstride._kernels import Array, Pair
 from jitstride._kernels.sparse import spgemm
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._kernels.sparse.sort import KEY_PADDING, bit_words
-from jitstride._runtime.machine import require_memory
+from jitstride._runtime.machine import memory_bytes, require_memory
 from jitstride._runtime.threads import tasks_for
 
 _MIN_WORKSPACE_BYTES = 256 << 20
@@ -85,6 +85,11 @@ def multiply(left: Entries, right: Entries, work: Array | None = None) -> Entrie
         b, width = (b[0], packed_cols, b[2]), used_cols.size
     work = count_terms(left, right) if work is None else work
     terms, run = int(work[-1]), math.prod(right.values.shape[1:])
+    entry_bytes = b[1].itemsize + run * summed_in.itemsize
+    if terms * entry_bytes > memory_bytes():  # counting the entries could take hours
+        # A row of the product is at least as long as the average of the rows that it sums.
+        least = int((np.diff(work) // np.maximum(np.diff(a[0]), 1)).sum())
+        require_memory(least * entry_bytes, f"a product of {least} entries or more")
 
     # Each task's marks and scratch grow with the width, so fewer tasks take a very wide product.
     wide_enough = index_dtype(max(min(terms, shape[0] * width), shape[0]))
@@ -98,7 +103,6 @@ def multiply(left: Entries, right: Entries, work: Array | None = None) -> Entrie
     stacks = lanes, shift, _, _ = _stacks(a[:2], b[:2], dtype)
     spgemm.count_product(tasks, a[:2], b[:2], shared, stacks, indptr)
     longest, nnz = int(indptr.max()), accumulate(indptr)
-    entry_bytes = b[1].itemsize + run * summed_in.itemsize
     require_memory(nnz * entry_bytes, f"a product of {nnz} entries")
     tasks = max(1, min(tasks, budget // (1 + longest * entry_bytes)))
     cols, sums = empty(nnz, b[1].dtype), empty(nnz * run, summed_in)

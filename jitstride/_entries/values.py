@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitstride._arrays import for_kernel
-from jitstride._copy import gathered
+from jitstride._copy import float_errors, gathered
 from jitstride._copy.fresh import new_array
 from jitstride._copy.ufuncs import find_loop
 from jitstride._dtypes import DType, kernel_view, value_dtype
@@ -17,6 +17,7 @@ from jitstride._runtime.threads import tasks_for
 
 
 class _Loop(NamedTuple):
+    name: str
     dtype: DType  # of the operands
     result_dtype: DType
     function: int  # 0 if only NumPy can call it
@@ -28,7 +29,13 @@ def _find_loop(ufunc: np.ufunc, *kinds: Any) -> _Loop:
     """Return the inner loop for operands of these dtypes, or of these Python types."""
     loop = find_loop(ufunc, *kinds)
     function = loop.function if len(set(loop.dtypes[:-1])) == 1 else 0
-    return _Loop(loop.dtypes[0], value_dtype(loop.result_dtype, "the result"), function, loop.data)
+    return _Loop(
+        ufunc.__name__,
+        loop.dtypes[0],
+        value_dtype(loop.result_dtype, "the result"),
+        function,
+        loop.data,
+    )
 
 
 def _kind(operand: Any) -> Any:
@@ -36,8 +43,7 @@ def _kind(operand: Any) -> Any:
 
 
 def _is_worth_running(loop: _Loop, values: Array) -> bool:
-    is_watched = "raise" in np.geterr().values()  # workers would not report an overflow
-    return bool(loop.function) and values.size > ufunc_loop.BLOCK and not is_watched
+    return bool(loop.function) and values.size > ufunc_loop.BLOCK
 
 
 def _run(loop: _Loop, values: Array, fetch: Any, operand: Any, out: Array | None = None) -> Array:
@@ -46,13 +52,15 @@ def _run(loop: _Loop, values: Array, fetch: Any, operand: Any, out: Array | None
     steps = size, size * (fetch is not ufunc_loop.fetch_scalar), out.itemsize
     like = kernel_view(np.zeros(1, loop.dtype))
     ufunc_loop.loop_kernel(fetch)(
-        tasks_for(values.size),
+        tasks := tasks_for(values.size),
         (loop.function, loop.data, is_binary, steps if is_binary else (size, out.itemsize, 0)),
         kernel_view(values).reshape(-1),
         operand if is_binary else like,
         like,
         out.reshape(-1).view(np.uint8),
+        flags := float_errors.new_flags(tasks),
     )
+    float_errors.report(loop.name, float_errors.raised(flags))
     return out
 
 

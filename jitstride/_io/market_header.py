@@ -29,7 +29,7 @@ class Header(NamedTuple):
     field: str
     symmetry: str
     shape: tuple[int, int]
-    entries: int
+    entries: int | None  # a coordinate vector may give only its length
     body_start: int  # in bytes
     was_unsigned: bool  # an integer file that `save` made of unsigned values
     is_vector: bool  # one column, whose entries have one index
@@ -85,7 +85,7 @@ def _with_sizes(
     words = line.partition(b"%")[0].split(maxsplit=len(names))
     is_vector = kind == "vector" and len(words) != len(names)  # some list it as a matrix
     if is_vector:
-        names.remove("columns")
+        names = ["rows"] if len(words) == 1 else ["rows", *names[2:]]
     if len(words) != len(names) or not all(re.fullmatch(rb"\+?\d{1,40}", word) for word in words):
         raise ValueError(
             f"line {number} is {excerpt(line)}, expected the numbers of {', '.join(names)}"
@@ -98,6 +98,7 @@ def _with_sizes(
     if symmetry != "general" and rows != cols:
         raise ValueError(f"line {number}: a {symmetry} matrix must be square, not {rows} x {cols}")
     triangle = rows * (rows - 1 if symmetry == "skew-symmetric" else rows + 1) // 2
-    entries = listed[0] if listed else rows * cols if symmetry == "general" else triangle
+    in_array = rows * cols if symmetry == "general" else triangle
+    entries = in_array if layout == "array" else listed[0] if listed else None
     sizes = (rows, cols), entries, body_start
-    return Header(bool(listed), field, symmetry, *sizes, was_unsigned, is_vector)
+    return Header(layout == "coordinate", field, symmetry, *sizes, was_unsigned, is_vector)

@@ -104,8 +104,8 @@ class _Joined(io.RawIOBase):
         return size
 
 
-def _tidy(file: IO[bytes], text: Array, header: Header) -> Array:
-    """Check, count and respell the entry lines. Return the runs that `sign_zeros` takes."""
+def _tidy(file: IO[bytes], text: Array, header: Header) -> tuple[Array, int]:
+    """Check and respell the entry lines. Return the runs that `sign_zeros` takes, and the count."""
     size = text.size - header.body_start
     tasks = tasks_for(size // BYTES_PER_WORK)
     middles = (
@@ -119,28 +119,29 @@ def _tidy(file: IO[bytes], text: Array, header: Header) -> Array:
     if faults := [position for position in report[:, FAULT].tolist() if position >= 0]:
         number, line = _line_at(file, faults[0])
         raise ValueError(f"line {number}, {excerpt(line)}: {_describe_fault(line, header)}")
-    if (found := int(report[:, ENTRIES].sum())) != header.entries:
+    found = int(report[:, ENTRIES].sum())
+    if header.entries is not None and found != header.entries:
         hint = ": is it truncated?" if found < header.entries else ""
         raise ValueError(
             f"the header promises {header.entries} entries, the file has {found}{hint}"
         )
     firsts = (report[:, ENTRIES].cumsum() - report[:, ENTRIES]) * values
-    return np.column_stack([cuts[:-1], report[:, END], firsts])
+    return np.column_stack([cuts[:-1], report[:, END], firsts]), found
 
 
 def read_numbers(file: IO[bytes], text: Array, header: Header) -> tuple[Array, ...]:
     """Return the rows, columns and values as they are listed; of an array file, only the values."""
-    runs = _tidy(file, text, header)
+    runs, entries = _tidy(file, text, header)
     parts = [text[start:end].data for start, end, _ in runs]
-    if not header.entries:
+    if not entries:
         values: Array = np.empty(0, _DTYPES.get(header.field, np.float64))
         return (np.empty(0, np.int32),) * 2 * header.is_coordinate + (values,)
     if len(header.extents) == 1:  # SciPy reads no vectors, so give each entry its column
         parts = [memoryview(re.sub(rb"(?m)^\d+", rb"\g<0> 1", bytes(part))) for part in parts]
     rows, cols = header.shape
-    layout, sizes = "array", f"{header.entries} 1"
+    layout, sizes = "array", f"{entries} 1"
     if header.is_coordinate:
-        layout, sizes = "coordinate", f"{rows} {cols} {header.entries}"
+        layout, sizes = "coordinate", f"{rows} {cols} {entries}"
     top = f"%%MatrixMarket matrix {layout} {header.field} general\n{sizes}\n"
     stream = io.BufferedReader(_Joined([memoryview(top.encode()), *parts]), 1 << 18)
     try:

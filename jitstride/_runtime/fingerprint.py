@@ -13,9 +13,10 @@ import numpy as np
 from llvmlite import ir
 
 from jitstride._runtime.lazy import Lazy
+from jitstride._runtime.target import host
 
 _PLAIN = bool, int, float, complex, str, bytes, range, slice, type(None), type(...), enum.Enum
-_PRINTABLE = *_PLAIN, np.generic, np.dtype, np.ufunc
+_PRINTABLE = *_PLAIN, np.generic, np.ufunc
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite"}
 
 
@@ -36,6 +37,8 @@ def _describe(value: Any, names: tuple[str, ...], path: tuple[Any, ...]) -> Any:
 
     `names` are the attributes that may be read, and `path` is what is being described already.
     """
+    if isinstance(value, np.dtype):  # its `repr` imports a module, which fails when Python exits
+        return "dtype", value.str, _describe(tuple((value.fields or {}).items()), (), path)
     if isinstance(value, _PRINTABLE):
         return value
     if any(value is outer for outer in path):
@@ -47,6 +50,8 @@ def _describe(value: Any, names: tuple[str, ...], path: tuple[Any, ...]) -> Any:
     if isinstance(value, types.CodeType):
         arguments = value.co_argcount, value.co_flags, value.co_freevars
         return arguments, value.co_code, value.co_names, _describe(value.co_consts, (), path)
+    if value is host:  # each file records its own target
+        return "host"
     if isinstance(value, types.FunctionType) and not _is_library(value.__module__):
         return fingerprint(value, path)
     if isinstance(value, types.ModuleType) and not _is_library(value.__name__):

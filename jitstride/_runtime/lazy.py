@@ -8,14 +8,15 @@ class Lazy:
     """Stands for a module."""
 
     def __init__(self, name: str) -> None:
-        self.__name__ = name
+        self.__name__, self._module = name, None
 
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("_"):  # such as inspecting tools ask for
             raise AttributeError(attribute)
-        setattr(
-            self, attribute, value := getattr(importlib.import_module(self.__name__), attribute)
-        )
+        # It is kept, since even a module that is loaded cannot be imported once Python shuts down.
+        module: Any = self._module or importlib.import_module(self.__name__)
+        self._module = module
+        setattr(self, attribute, value := getattr(module, attribute))
         return value
 
 

@@ -1,8 +1,11 @@
 """From a function and its argument types to an address: found on disk, or else compiled."""
 
+import atexit
 import ctypes
 import functools
 import importlib
+import logging
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -11,7 +14,7 @@ from typing import Any
 from jitstride._runtime import shield, store
 from jitstride._runtime.fingerprint import fingerprint
 from jitstride._runtime.lazy import binding
-from jitstride._runtime.target import new_machine
+from jitstride._runtime.target import host, new_machine
 
 C_PREFIX = (
     "jitstride_"  # of the functions that we find ourselves, so that no user's code is touched
@@ -70,9 +73,22 @@ def _load(name: str) -> int | None:
         return _addresses.get(name) or next((link(name, found) for found in usable), None)
 
 
+@functools.cache
+def _say_why_shipped_kernels_are_unused(theirs: str) -> None:
+    if not any(variable.startswith(("NUMBA_CPU_", "NUMBA_ENABLE_AVX")) for variable in os.environ):
+        logging.getLogger("jitstride").warning(
+            "jitstride: the installed kernels were built for %s and do not suit this machine, so "
+            "each is compiled at its first use. Reinstall here with `pip install --no-cache-dir "
+            "--force-reinstall --no-deps`, or with JITSTRIDE_PRECOMPILE=avx2 for mixed CPUs",
+            theirs,
+        )
+
+
 def _compile(name: str, function: Callable[..., Any]) -> int:
     if address := _load(name):  # another thread, or process, came first
         return address
+    if theirs := store.foreign_target(name):
+        _say_why_shipped_kernels_are_unused(theirs)
     built = importlib.import_module("jitstride._runtime.compiler.objects").build(function, name)
     if numbas := [symbol for symbol in built.needs if not provide(symbol)]:
         # These helpers belong to this version of Numba, and exist only where it has been started.
@@ -88,7 +104,14 @@ def address_of(function: Callable[..., Any], label: str = "") -> int:
     """Return a function of words as a C function, which gives its exception, its result or 0."""
     label = (label or function.__name__).strip("_<>")
     name = store.name_for(label, fingerprint(function))
-    return _addresses.get(name) or _load(name) or shield.run(_compile, name, function)
+    if address := _addresses.get(name) or _load(name):
+        return address
+    if sys.is_finalizing():
+        raise RuntimeError(
+            f"the kernel {label} is not compiled yet for these dtypes, and nothing can be once "
+            "Python shuts down: do this work before the program ends, or in an atexit handler"
+        )
+    return shield.run(_compile, name, function)
 
 
 def loaded_names() -> set[str]:
@@ -97,3 +120,4 @@ def loaded_names() -> set[str]:
 
 
 shield.hold_during_fork(_linking)
+atexit.register(host)  # imports LLVM while that is possible, for any `__del__` that needs a kernel

@@ -1,8 +1,10 @@
 """Facts about this machine, and the limits that cgroups put on this process."""
 
 import contextlib
+import ctypes
 import functools
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,15 +36,25 @@ def cgroup_settings(
                 yield [int(word) for name in names for word in (folder / name).read_text().split()]
 
 
+def _physical_bytes() -> int:
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX: its own size, then the total
+        if ctypes.windll.kernel32.GlobalMemoryStatusEx(status):
+            return int(status[1])
+    else:
+        with contextlib.suppress(ValueError, OSError):
+            return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return 2**47
+
+
 @functools.cache
 def memory_bytes(root: Path = CGROUP_ROOT, membership: Path = CGROUP_MEMBERSHIP) -> int:
     """Return the most memory that this process may use."""
-    physical = 2**47
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     files = ["memory.limit_in_bytes"], ["memory.max"]
     settings = cgroup_settings("memory", files, root, membership)
-    return min([physical, *(limit for numbers in settings for limit in numbers if limit > 0)])
+    return min(
+        [_physical_bytes(), *(limit for numbers in settings for limit in numbers if limit > 0)]
+    )
 
 
 def require_memory(nbytes: int, what: str) -> None:

@@ -14,10 +14,9 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import NamedTuple
 
-from jitstride._runtime.target import Target, checks_bounds, host
+from jitstride._runtime.target import SHIPPED, Target, checks_bounds, host
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-SHIPPED = _PACKAGE / "_precompiled"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -47,7 +46,7 @@ def name_for(label: str, identity: object) -> str:
 
 @functools.cache
 def _target_name() -> str:
-    return f"{host().cpu}-{_digest(host())[:8]}"
+    return f"{host().cpu}-{_digest(host()._replace(triple=host().platform))[:8]}"
 
 
 def cache_folders() -> list[Path]:
@@ -91,6 +90,14 @@ def read(path: Path) -> Object | None:
         return None
     target, needs, code = payload.split(b"\n", 2)
     return Object(code, tuple(needs.decode().split())) if _runs_here(target) else None
+
+
+def foreign_target(name: str) -> str | None:
+    """Return the platform and the CPU of the package's own file, unless it runs here."""
+    with contextlib.suppress(OSError, ValueError):
+        line = (SHIPPED / f"{name}.kernel").read_bytes()[_CHECKSUM_BYTES:].partition(b"\n")[0]
+        return None if _runs_here(line) else " ".join(line.decode().split("\t")[:2])
+    return None
 
 
 def paths_for(name: str) -> list[Path]:

@@ -2,17 +2,21 @@
 
 import functools
 import os
+import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from jitstride._runtime.lazy import binding
 
 PRECOMPILE_VARIABLE = "JITSTRIDE_PRECOMPILE"
+SHIPPED = Path(__file__).resolve().parents[1] / "_precompiled"
+WITHOUT_AVX512 = "avx2"  # a value of that variable, and the file that marks such a build
 # All that our code gains from. Leaving out the rest lets one maker's CPU run code for another's.
 _USED_X86_FEATURES = (
     *("64bit", "cmov", "cx8", "cx16", "fxsr", "mmx", "sahf", "crc32", "xsave", "popcnt", "lzcnt"),
     *("sse", "sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "bmi", "bmi2", "movbe"),
     *("avx", "avx2", "fma", "f16c", "evex512"),
-    *("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl", "avx512vbmi"),
+    *("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"),
 )
 
 
@@ -24,14 +28,23 @@ class Target(NamedTuple):
     features: str
     is_portable: bool  # the features say all that the code needs, whatever the CPU's name
 
+    @property
+    def platform(self) -> str:
+        """The triple less its vendor and the system's version, which change nothing in our code."""
+        architecture, *rest = self.triple.split("-")
+        system = (re.sub(r"[\d.]+$", "", part).replace("macosx", "darwin") for part in rest[1:])
+        return "-".join([architecture.replace("arm64", "aarch64"), *system])
+
     def enabled(self) -> set[str]:
-        """Return the features that code may use."""
-        return {name[1:] for name in self.features.split(",") if name.startswith("+")}
+        """Return the features that code may use. Only LLVM 18 to 21 list `evex512` with AVX-512."""
+        return {name[1:] for name in self.features.split(",") if name.startswith("+")} - {"evex512"}
 
     def runs(self, other: "Target") -> bool:
         """Return whether code for another target runs here, with the bits of code for this one."""
-        if not (self.is_portable and other.is_portable and self.triple == other.triple):
-            return self == other
+        if self.platform != other.platform:
+            return False
+        if not (self.is_portable and other.is_portable):
+            return self == other._replace(triple=self.triple)
         ours, theirs = self.enabled(), other.enabled()
         return theirs <= ours and "fma" not in ours - theirs
 
@@ -47,9 +60,10 @@ def host() -> Target:
             features = binding.get_host_cpu_features()
         except RuntimeError:
             features, is_portable = binding.FeatureMap(), False
+        unwanted = _unwanted_prefixes()
         for feature in features:
             features[feature] &= not is_portable or feature in _USED_X86_FEATURES
-            features[feature] &= not feature.startswith(_unwanted_prefixes())
+            features[feature] &= not feature.startswith(unwanted)
         chosen = features.flatten()
     return Target(triple, name or binding.get_host_cpu_name(), chosen, is_portable)
 
@@ -57,7 +71,10 @@ def host() -> Target:
 def _unwanted_prefixes() -> tuple[str, ...]:
     if os.environ.get("NUMBA_ENABLE_AVX") == "0":
         return ("avx", "fma", "f16c", "evex")
-    return ("avx512", "evex") if os.environ.get(PRECOMPILE_VARIABLE) == "avx2" else ()
+    # Plans depend on the registers, so a build without AVX-512 serves only if they assume none.
+    asked = os.environ.get(PRECOMPILE_VARIABLE)
+    follows_build = asked != "native" and (SHIPPED / WITHOUT_AVX512).exists()
+    return ("avx512", "evex") if asked == WITHOUT_AVX512 or follows_build else ()
 
 
 @functools.cache

@@ -82,15 +82,15 @@ def _without_offsets(matrix: Operator, means: Array) -> Operator:
         return matrix
     entries = canonical_csr(matrix.entries())
     indptr, cols = entries.pattern.arrays
-    sample = np.concatenate([np.arange(indptr[row], indptr[row + 1]) for row in rows])
+    sample = np.concatenate([np.arange(*indptr[row : row + 2]) for row in rows])
     columns, offsets = _offsets(cols[sample], entries.values[sample], means)
     if not columns.size:
         return matrix
     indices = np.arange(height + 1) * columns.size, np.tile(columns, height)
     index = index_dtype(max(width, indices[1].size))
     pattern = CsrPattern(indices[0].astype(index), indices[1].astype(index), matrix.shape, True)
-    shifts = Entries(pattern, np.tile(_signed(offsets), height))
-    return Plain(combine.add(entries.with_values(_signed(entries.values)), shifts, subtracts=True))
+    filled = Entries(pattern, np.tile(_signed(offsets), height))
+    return Plain(combine.add(entries.with_values(_signed(entries.values)), filled, subtracts=True))
 
 
 def _column_means(matrix: Operator, ones: Array) -> Array:

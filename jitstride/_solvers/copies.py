@@ -2,8 +2,8 @@
 
 A Krylov space holds only one direction of each eigenspace for each start vector. So plain Lanczos
 runs from a new, random start, orthogonal to what was found. At a point t beyond its Ritz values,
-Christoffel's function `1 / sum(p[j](t) ** 2)`, over the orthonormal Lanczos polynomials p[j], bounds
-the share of that start which lies at t or further out. A missed vector would have about 1 / n.
+Christoffel's function `1 / sum(p[j](t) ** 2)`, over the orthonormal Lanczos polynomials p[j],
+bounds the share of that start which lies at t or beyond. A missed vector would have about 1 / n.
 """
 
 from typing import NamedTuple

@@ -135,8 +135,8 @@ def eigsh(  # type: ignore[misc]
         the vectors, unlike SciPy's.
 
     Raises:
-        ValueError: A shape or an option is wrong, or a matrix has NaN or is not Hermitian, or `M` is
-            indefinite.
+        ValueError: A shape or an option is wrong, or a matrix has NaN or is not Hermitian, or `M`
+            is indefinite.
         ConvergenceError: The goal was not reached, or a value is too small beside the norm of `A`
             to be vouched for.
 

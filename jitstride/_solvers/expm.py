@@ -100,7 +100,7 @@ def _checked_times(
 
 
 def _survey(matrix: Operator, space: Space, t: complex) -> tuple[Array, Array | None]:
-    """Return the Hessenberg matrix that shows the spectrum, and the scales that balance A, if any."""
+    """Return the Hessenberg matrix that shows the spectrum, and any scales that balance A."""
     hessenberg = _spectrum(matrix, space, t)
     if not is_unbalanced(hessenberg) or (scales := balancing_scales(matrix, space)) is None:
         return hessenberg, None

@@ -35,7 +35,7 @@ class Ellipse(NamedTuple):
         return (t * self.centre).real + math.hypot(t.real * width, t.imag * height) / 2
 
     def terms(self, t: complex) -> float:
-        """Return about the length of its series: that of an oscillation, and the root of a decay's."""
+        """Return about the series' length: linear for an oscillation, and a root for a decay."""
         width, height = self.right - self.left, self.top - self.bottom
         turns = abs(t.imag) * width + abs(t.real) * height
         return turns + _TERMS_PER_ROOT * math.sqrt(abs(t) * (width + height))

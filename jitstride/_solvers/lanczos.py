@@ -144,7 +144,7 @@ class Lanczos:
         return self._ritz()
 
     def converge(self, gives_up: Callable[[Ritz], bool] = lambda _: False) -> bool:
-        """Finish the search. Return False if it was abandoned, as `gives_up` may ask at any cycle."""
+        """Finish the search, unless `gives_up` holds after some cycle: then return False."""
         while self._can_expand:
             ritz, is_converged = self._expand()
             self._progress.steps += 1

@@ -194,8 +194,8 @@ def lobpcg(
         `B`; then any histories.
 
     Raises:
-        ValueError: A shape or an option is wrong, or a matrix has NaN or is not Hermitian, or `B` is
-            indefinite.
+        ValueError: A shape or an option is wrong, or a matrix has NaN or is not Hermitian, or `B`
+            is indefinite.
         ConvergenceError: The goal was not reached.
 
     >>> A = js.sparse.diags_array(np.arange(1.0, 101))

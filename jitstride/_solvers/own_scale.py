@@ -8,7 +8,7 @@ row divided by the root of its size. With `D = rows(A) + abs(value) * rows(M)` a
 
 is a first-order estimate of the error in the value, which equals `norm(r)` if all rows have one
 size. This is the scaling of Barlow and Demmel, SIAM J. Numer. Anal. 27 (1990) 762-791. The same
-measure of `abs(A) @ abs(v)`, in place of r, gives the `terms` whose rounding errors no method avoids.
+measure of `abs(A) @ abs(v)`, in place of r, gives the `terms`, whose rounding is unavoidable.
 """
 
 import functools

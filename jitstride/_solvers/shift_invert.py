@@ -1,8 +1,8 @@
-"""`eigsh` with `sigma`: Lanczos on `inv(A - shift M) M`, whose eigenvalues are `1 / (value - shift)`.
+"""`eigsh` with `sigma`: Lanczos on `inv(A - shift M) M`, with eigenvalues `1 / (value - shift)`.
 
-The method is that of Ericsson and Ruhe, Math. Comp. 35 (1980) 1251-1268. The shift is `sigma`, unless
-that is an eigenvalue to rounding. The search around a moved shift then goes on until it has covered
-all the values that are wanted around `sigma`.
+The method is that of Ericsson and Ruhe, Math. Comp. 35 (1980) 1251-1268. The shift is `sigma`,
+unless that is an eigenvalue to rounding. The search around a moved shift then goes on until it has
+covered all the values that are wanted around `sigma`.
 """
 
 import contextlib
@@ -43,7 +43,7 @@ class _Search:
         return ufuncs.apply(np.sqrt, self._pencil.own_scale.mass_rows)
 
     def _blended_metric(self, mass: Operator) -> Metric:
-        """Return `M + c A`, in which the operator is Hermitian too, if that is positive definite."""
+        """Return `M + c A`, in which the operator is Hermitian too. It must be definite."""
         pencil, space = self._pencil, self._pencil.space
         noise = Noise(partition=space.partition).fill(space.empty())
         self._operator.apply(noise, typical := space.empty(), 1.0, 0.0)
@@ -81,7 +81,10 @@ class _Search:
         pencil, places = self._pencil, np.arange(min(count, lanczos.values.size))
         if pencil.mass:
             image = pencil.space.empty()
-            masses = [pencil.space.apply_dot(pencil.mass, lanczos.vector(i), image) for i in places]
+            masses = [
+                pencil.space.apply_dot(pencil.mass, lanczos.vector(i), image)
+                for i in places.tolist()
+            ]
             places = places[np.real(masses) > _MASSLESS]
         with np.errstate(divide="ignore"):
             return places, self._inverse.shift + 1 / (self._unit * lanczos.values[places])
@@ -100,7 +103,9 @@ class _Search:
         with np.errstate(divide="ignore"):
             chosen = Goal(k, request.which, np.maximum).ranked(1 / (values - divide))[:k]
         on_the_wrong_side = np.count_nonzero((values < divide) != (values < shift))
-        return chosen, values.size >= k + (2 if request.which == "BE" else 1) * on_the_wrong_side
+        return chosen, values.size >= k + (2 if request.which == "BE" else 1) * int(
+            on_the_wrong_side
+        )
 
     def pairs(self, request: Request, sigma: float) -> Pairs:
         """Return the checked pairs."""

@@ -51,13 +51,13 @@ class SoftRows:
         return self._norm(r) / goal
 
     def aim(self, r: Array, excess: float) -> float:
-        """Return a plain norm of the residual that would remove an excess from the rows it is in."""
+        """Return the plain norm to reach, so that the rows which hold an excess lose it."""
         self._space.run(vector.scale_by, self._weights, r, scaled := self._space.empty())
         norm = self._space.norm(scaled)
         return norm / excess * (norm / self._norm(scaled))
 
     def drop_rounding(self, x: Array, r: Array) -> None:
-        """Set to 0 the residual of each row that is solved to rounding. It could swamp the rest."""
+        """Zero the residual of each row that is solved to rounding. It could swamp the rest."""
         space = self._space
         space.run(vector.scale_by, self._weights, r, scaled := space.empty())
         noise = values.apply(np.multiply, values.apply(np.absolute, x), self._rounding)

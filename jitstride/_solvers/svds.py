@@ -112,7 +112,7 @@ class _Search:
         return v
 
     def largest(self, to_each_value: bool = False) -> Triplets:
-        """Return the triplets, resolved to eps times the norm or, by locking, each to its own size."""
+        """Return the triplets, resolved to eps times the norm, or by locking to their own size."""
         accuracy, triplets = self._request.accuracy, self._triplets
         tol, resolution = _AIM * accuracy.tol, math.inf
         if to_each_value:

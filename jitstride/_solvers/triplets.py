@@ -85,7 +85,7 @@ class Decomposition:
         self._accuracy, self._noise, self._eps = accuracy, noise, float(np.finfo(dtype).eps)
 
     def _orthonormalised(self, side: _Side, block: Array) -> tuple[Array, Array]:
-        """Return the Q and the diagonal of R from Gram-Schmidt. Noise replaces a dependent column."""
+        """Return Gram-Schmidt's Q and the diagonal of R. Noise replaces a dependent column."""
         basis, lengths = Basis(side.space, k := block.shape[1], k), np.zeros(k)
         copy_into(basis.rows(0, k), block.T)
         for i in range(k):
@@ -119,7 +119,9 @@ class Decomposition:
         residuals, accuracy = np.maximum(*norms.values()), self._accuracy
         is_accurate = residuals <= (accuracy.tol + rounding_floor(accuracy.eps, products)) * norm
         for side in blocks if are_least else [self.right]:
-            for i in np.flatnonzero(is_accurate & (norms[side] > accuracy.relative * values)):
+            for i in np.flatnonzero(
+                is_accurate & (norms[side] > accuracy.relative * values)
+            ).tolist():
                 vectors = {each: each.column(x, i) for each, (x, _) in blocks.items()}
                 terms = min(each.terms(x) for each, x in vectors.items())
                 error = side.error(values[i], vectors[side], side.column(blocks[side][1], i))

@@ -73,9 +73,10 @@ def eye_array(
 
 def _read_diagonals(diagonals: Any, offsets: Any) -> tuple[list[Array], tuple[int, ...]]:
     shifts = integers(offsets, "offsets")
-    if np.ndim(offsets) == 0 and np.ndim(diagonals) < 2:
+    if np.ndim(offsets) == 0 and np.shape(diagonals)[1:] in ((), (1,)):
         diagonals = [diagonals]
     arrays = [np.atleast_1d(as_ndarray(items, "a diagonal")) for items in diagonals]
+    arrays = [a.ravel() if a.ndim == 2 and 1 in a.shape else a for a in arrays]  # as sums keep axes
     if len(arrays) != len(shifts):
         raise ValueError(f"there are {len(arrays)} diagonals and {len(shifts)} offsets")
     if len(set(shifts)) < len(shifts):
@@ -116,6 +117,7 @@ def diags_array(
 
     Args:
         diagonals: One diagonal for an integer `offsets`, and else a list. A scalar fills its own.
+            A diagonal may be a column or a row, as `A.sum(1)` and `A.sum(0)` are.
         offsets: Where each lies; a positive offset is above the main diagonal.
         shape: By default, the square that just holds the first diagonal.
         format: As in `eye_array`.

@@ -455,6 +455,9 @@ class SparseMatrix(LinearMap):
             return -self
         return arithmetic.with_dense(np.subtract, self._entries, other, reflected=True)
 
+    def __pos__(self) -> Self:
+        return self.copy()
+
     def __neg__(self) -> Self:
         entries = self._entries
         return wrap(entries.with_values(values.apply(np.negative, entries.values)))

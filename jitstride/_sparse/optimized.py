@@ -61,6 +61,9 @@ class OptimizedOperator(LinearMap):
     def __truediv__(self, divisor: Number) -> "OptimizedOperator":
         return self._scaled(np.true_divide, divisor)
 
+    def __pos__(self) -> "OptimizedOperator":
+        return self
+
     def __neg__(self) -> "OptimizedOperator":
         return self * -1 if self._dtype.kind in "ifc" else (-self.to_csr()).optimize()
 

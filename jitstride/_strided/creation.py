@@ -110,6 +110,8 @@ def full(
     shape: int | Sequence[int], fill_value: ArrayLike, dtype: DTypeLike | None = None
 ) -> Tensor:
     """Return a tensor filled with one value, whose dtype is the default."""
+    if dtype is not None and not np.ndim(fill_value):
+        return empty(shape, dtype=dtype).fill_(fill_value)
     value = as_ndarray(fill_value, "fill_value", dtype)
     return empty(shape, dtype=value.dtype if dtype is None else dtype).copy_(value)
 

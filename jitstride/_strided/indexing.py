@@ -10,18 +10,46 @@ from jitstride._copy import gathered
 from jitstride._copy.casting import PASS_FROM_ITEMS
 from jitstride._kernels import Array
 from jitstride._strided.compute import picking
-from jitstride._strided.layout import MAX_RANK, Layout, check_shape
+from jitstride._strided.compute.picking import BadIndexError
+from jitstride._strided.layout import MAX_RANK, Ints, Layout, check_shape
 from jitstride._strided.views import position
 
 _MAX_STRIDE = 2**56  # beyond any real memory, and small enough to scale by an item size
 _KEEPING = slice, type(None), type(...)
 
 
+def _is_byte_tensor(item: Any) -> bool:
+    """Return whether an index is a uint8 tensor, ours or PyTorch's, rather than NumPy's."""
+    return hasattr(item, "data_ptr") and str(item.dtype).endswith("uint8")
+
+
+def refuse_byte_masks(shape: Ints, key: Any) -> None:
+    """Refuse a uint8 tensor whose shape fits as a mask: NumPy reads positions, PyTorch a mask."""
+    parts = key if isinstance(key, tuple) else (key,)
+    if not any(map(_is_byte_tensor, parts)):
+        return
+
+    def dimensions_of(part: Any) -> int:
+        if part is None or part is ...:
+            return 0
+        is_mask = _is_byte_tensor(part) or np.asarray(numpy_key(part)).dtype == bool
+        return np.ndim(part) if is_mask else 1
+
+    counts, dim = [*map(dimensions_of, parts)], 0
+    for part, count in zip(parts, counts, strict=True):
+        if _is_byte_tensor(part) and tuple(part.shape) == shape[dim : dim + count]:
+            raise BadIndexError(
+                f"a uint8 tensor of shape {tuple(part.shape)} is ambiguous as an index here: write "
+                "t[index != 0] for a mask, as PyTorch reads it, or t[index.long()] for positions"
+            )
+        dim += max(0, len(shape) - sum(counts)) if part is ... else count
+
+
 def _as_integer(item: Any) -> int | None:
     """Return an index that is one integer; None for those that make indexing advanced."""
     if isinstance(item, bool | np.bool_) or getattr(item, "ndim", 0) > 0:
         return None
-    if "bool" in str(getattr(item, "dtype", "")):
+    if "bool" in str(getattr(item, "dtype", "")) or _is_byte_tensor(item):
         return None
     try:
         return operator.index(item)

@@ -19,13 +19,21 @@ from jitstride._arrays import (
 )
 from jitstride._copy import converted, gathered
 from jitstride._copy.arithmetic import conjugated
+from jitstride._copy.axes import address
 from jitstride._kernels import Array
 from jitstride._kernels.strides import VIEWABLE
 from jitstride._strided import layout as layouts
 from jitstride._strided import reshaping, views
 from jitstride._strided.copying import assign
-from jitstride._strided.indexing import index_layout, is_field_key, numpy_key, picked
-from jitstride._strided.layout import Ints, Layout, MemoryFormat, MismatchError, contiguous_format
+from jitstride._strided.filling import fill_value
+from jitstride._strided.indexing import (
+    index_layout,
+    is_field_key,
+    numpy_key,
+    picked,
+    refuse_byte_masks,
+)
+from jitstride._strided.layout import Ints, Layout, MemoryFormat, contiguous_format
 from jitstride._strided.methods.pointwise import Pointwise
 from jitstride._strided.methods.reductions import Reductions
 from jitstride._strided.namespace import Namespace
@@ -169,7 +177,7 @@ class Tensor(Pointwise, Reductions):
 
     def data_ptr(self) -> int:
         """Return the address of the first element."""
-        return self._storage.ctypes.data + self._layout[2] * self._dtype.itemsize
+        return address(self._storage) + self._layout[2] * self._dtype.itemsize
 
     def is_contiguous(self, memory_format: MemoryFormat = contiguous_format) -> bool:
         """Return whether the elements lie without gaps in the order of a memory format."""
@@ -543,6 +551,7 @@ class Tensor(Pointwise, Reductions):
     def __getitem__(self, key: Key | tuple[Key, ...]) -> "Tensor":
         if (layout := index_layout(self._layout, key)) is not None:
             return self._view(layout)
+        refuse_byte_masks(self.shape, key)
         if is_field_key(key):
             field: Any = self.numpy()[numpy_key(key)]
             return wrap(field) if has_whole_strides(field) else field
@@ -559,6 +568,7 @@ class Tensor(Pointwise, Reductions):
         if source.ndim:
             refuse_repeated_items(target)
         if is_advanced:
+            refuse_byte_masks(self.shape, key)
             target[numpy_key(key)] = converted(source, self._dtype)  # a copy: they may overlap
         else:
             assign(target, source)
@@ -579,10 +589,7 @@ class Tensor(Pointwise, Reductions):
 
     def fill_(self, value: ArrayLike) -> "Tensor":
         """Set every element to a scalar, and return this tensor."""
-        scalar = as_ndarray(value, "value", self._dtype)
-        if scalar.ndim:
-            raise MismatchError(f"value must be a scalar, got shape {scalar.shape}")
-        self[...] = scalar
+        self[...] = fill_value(value, self._dtype)
         return self
 
     def numpy(self) -> Array:

@@ -180,3 +180,11 @@ def test_real_files(matrix_file):
         assert_matches_scipy(ours, theirs.tocsr())
     else:
         assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize("body", ["1 1.5\n% a remark\n4 -2\n", ""])
+def test_a_coordinate_vector_that_gives_only_its_length(body, tmp_path):
+    (path := tmp_path / "b.mtx").write_text(
+        f"%%MatrixMarket vector coordinate real general\n5\n{body}"
+    )
+    assert js.load(path).toarray().ravel().tolist() == ([1.5, 0, 0, -2, 0] if body else [0] * 5)

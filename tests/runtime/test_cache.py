@@ -1,8 +1,5 @@
 """Kernels on disk, precompiled and cached, shared between real processes."""
 
-import shutil
-from pathlib import Path
-
 import pytest
 
 import jitstride as js
@@ -49,13 +46,6 @@ def test_six_processes_fill_one_cold_cache_and_damage_is_a_miss(tmp_path, variab
     damage(tmp_path / "cache")
     assert int(run_python(PRODUCTS, tmp_path, *DTYPES[:2], **variables)) > 0
     assert int(run_python(PRODUCTS, tmp_path, *DTYPES[:2], **variables)) == 0
-
-
-@pytest.fixture
-def installed_copy(tmp_path):
-    """A copy of the package that scripts in `tmp_path` import."""
-    ignored = shutil.ignore_patterns("__pycache__")
-    return shutil.copytree(Path(js.__file__).parent, tmp_path / "jitstride", ignore=ignored)
 
 
 def test_read_only_install(tmp_path, variables, installed_copy):

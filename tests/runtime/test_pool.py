@@ -141,10 +141,18 @@ def test_idle_workers_do_not_run(run):
 def test_the_caller_works_alone_if_no_thread_can_start(run):
     run("""
         import resource
+        from jitstride._runtime import pool
         with js.threads(1):
             threads_used(2, 1)
+        libc.pthread_attr_init(attributes := ctypes.create_string_buffer(128))
+        libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(8 << 20))
+        pool.address()  # loads the pool's own code
         pages = int(pathlib.Path("/proc/self/statm").read_text().split()[0])
         resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + 2**16, -1))
+        # Compiling takes a thread, whose stack the C library keeps for the next one. Use those up.
+        parked, handle = ctypes.cast(libc.pause, ctypes.c_void_p), ctypes.c_void_p()
+        while libc.pthread_create(ctypes.byref(handle), attributes, parked, None) == 0:
+            pass
         assert threads_used(6, 1) == {os.getpid()}
     """)
 

@@ -1,4 +1,4 @@
-"""No penalty row or stiff part excuses an error: each answer is right at its own scale, or raises."""
+"""No penalty row or stiff part excuses an error: an answer is right at its own scale, or raises."""
 
 import numpy as np
 import pytest
@@ -191,7 +191,7 @@ def test_errors_that_help():
         with pytest.raises(ConvergenceError, match="OPinv must be the exact inverse"):
             eigsh(A, 2, sigma=0, OPinv=inverse)
     for M in "jacobi", "amg":
-        with pytest.raises(ValueError, match="in row 0. Use minres or gmres without M"):
+        with pytest.raises(ValueError, match=r"in row 0\. Use minres or gmres without M"):
             js.linalg.gmres(sp.csr_array([[0.0, 1], [1, 0]]), [1, 2], M=M)
     assert_close(svds(A, 1, options=None)[1], svds(A, 1)[1])
 

@@ -96,3 +96,17 @@ def test_kronecker_sums():
     assert_same(ours.toarray(), sp.kronsum(a.scipy(), b.scipy()).toarray())
     with pytest.raises(ValueError, match=r"B has shape \(2, 5\)"):
         js.sparse.kronsum(a.csr(), a.csr()[:2])
+
+
+def test_sums_with_their_axis_kept_serve_as_diagonals():
+    A = js.CSRTensor.from_dense([[1, 2], [0, 4]])
+    assert js.sparse.diags_array(A.sum(1)).toarray().tolist() == [[3, 0], [0, 4]]
+    both = js.sparse.diags_array([A.sum(0), A.sum(1)], offsets=[0, 1], shape=(2, 3))
+    assert both.toarray().tolist() == [[1, 3, 0], [0, 6, 4]]
+
+
+def test_unary_plus():
+    A = js.CSRTensor.from_dense([[1, 2], [0, 4]])
+    for matrix in A, A.T, A.to_coo(), A.optimize():
+        assert +matrix == matrix
+    assert not np.shares_memory((+A).values, A.values)

@@ -240,3 +240,44 @@ def test_every_index_is_checked(size):
         t.gather(0, [[0, 0, 0]])
     with pytest.raises(IndexError, match="expected a vector"):
         t.index_select(0, [[0]])
+
+
+def test_a_uint8_index_that_fits_as_a_mask_is_refused():
+    x, fits = js.arange(12).view(3, 4), js.tensor([1, 0, 1], "u1")
+    for key in fits, (fits, 0), (..., js.ones(4, dtype="u1")), (None, fits), x.to("u1"), fits[0]:
+        with pytest.raises(IndexError, match=r"index != 0.*index\.long"):
+            x[key]
+        with pytest.raises(IndexError, match="ambiguous"):
+            x[key] = 0
+    assert x[fits[:2], 0].tolist() == [4, 0] and x[:, fits].shape == (3, 3)
+    assert x[fits.numpy(), 0].tolist() == x[fits.long(), 0].tolist() == [4, 0, 4]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        *(("u1", value) for value in (300, np.int64(300), js.tensor(300), -1.0, np.nan, 1j)),
+        *(("f2", value) for value in (-1e9, np.float32(1e5), 10**6)),
+        *(("i8", 2**63), ("f4", 1e39), ("c8", 1e39j), ("f8", 1j)),
+    ],
+)
+def test_a_fill_value_must_fit(dtype, value):
+    x = js.zeros(3, dtype=dtype)
+    for call in (
+        (lambda: x.masked_fill(x == 0, value)),
+        (lambda: x.fill_(value)),
+        (lambda: js.full(3, value, dtype)),
+    ):
+        with pytest.raises(RuntimeError, match="without overflow"):
+            call()
+    assert not x.any()
+
+
+def test_fill_values_that_fit():
+    for dtype, value, stored in (
+        ("u1", js.tensor(255), 255),
+        ("i1", -2.7, -2),
+        ("f2", -np.inf, -np.inf),
+        ("?", 7, True),
+    ):
+        assert js.zeros(2, dtype=dtype).masked_fill([True, False], value).tolist() == [stored, 0]

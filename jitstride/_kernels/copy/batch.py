@@ -4,6 +4,7 @@ NumPy would run them one after another. Each is a call of the inner loop of NumP
 import numpy as np
 
 from jitstride._kernels import Array
+from jitstride._kernels.float_flags import clear_flags, note_flags
 from jitstride._kernels.simd.memory import address_of
 from jitstride._kernels.simd.scalars import get, put, stack_array
 from jitstride._kernels.split import even_share
@@ -17,7 +18,8 @@ STEPS, HEADER, FIELDS = ADDRESSES + 3, ADDRESSES + 12, 4
 
 
 @kernel
-def run_products(task: int, tasks: int, job: Array) -> None:
+def run_products(task: int, tasks: int, job: Array, flags: Array) -> None:
+    clear_flags(flags)
     places = stack_array(3, np.intp)
     product, stop = even_share(task, tasks, get(job, PRODUCTS))
     while product < stop:
@@ -32,3 +34,4 @@ def run_products(task: int, tasks: int, job: Array) -> None:
         steps = address_of(job) + 8 * STEPS
         call(get(job, FUNCTION), (address_of(places), extents, steps, get(job, DATA)))
         product += count
+    note_flags(flags, task)

@@ -11,6 +11,7 @@ import numpy as np
 
 from jitstride._kernels import Array
 from jitstride._kernels.copy.tiled import call_mover
+from jitstride._kernels.float_flags import clear_flags, note_flags
 from jitstride._kernels.simd.lanes import PLANE_BYTES
 from jitstride._kernels.simd.memory import address_of, word_at
 from jitstride._kernels.simd.scalars import free, get, heap_array, put
@@ -73,12 +74,20 @@ def _store(table: Array, fields: int, states: int, slots: int, target: int) -> N
 
 @kernel
 def run_reduction(
-    task: int, tasks: int, table: Array, places: Array, divisor: float, is_root: bool, counts: Array
+    task: int,
+    tasks: int,
+    table: Array,
+    places: Array,
+    divisor: float,
+    is_root: bool,
+    counts: Array,
+    flags: Array,
 ) -> None:
     """A first plane of floats is divided, and then may have its root taken, before it is stored.
 
-    `counts` gets the number of items in each part of an output.
+    `counts` gets the number of items in each part of an output. For `flags`, see `float_flags`.
     """
+    clear_flags(flags)
     workspace = heap_array(_WORKSPACE_ITEMS, np.float64)
     states, kept_axes, outputs = address_of(workspace), get(table, KEPT_AXES), get(table, OUTPUTS)
     option, previous = address_of(places) + 8 * OPTION, 0
@@ -115,3 +124,4 @@ def run_reduction(
         if kept_box == 0:
             put(counts, part, seen)
     free(workspace)
+    note_flags(flags, task)

@@ -60,9 +60,10 @@ def _cast_real(builder: Any, value: Any, source: DType, target: DType) -> Any:
     if source.char == "e":
         source = np.dtype("f8" if target.char == "d" else "f4")
         return _cast_real(builder, half.widen(builder, value, lane_of(source)), source, target)
+    if target.char == "e" and source.kind == "f":
+        return half.narrow(builder, value)
     if target.char == "e":  # an integer that float32 would round is too large anyway
-        single = value if source.kind == "f" else _cast_real(builder, value, source, np.dtype("f4"))
-        return half.narrow(builder, single)
+        return half.narrow_whole_number(builder, _cast_real(builder, value, source, np.dtype("f4")))
     if target.kind == "b":
         compare = builder.fcmp_unordered if source.kind == "f" else builder.icmp_unsigned
         return compare("!=", value, value.type(0))

@@ -51,10 +51,10 @@ def widen(builder: Any, half: Any, wide: Any = _F32) -> Any:
     return builder.bitcast(builder.or_(result, sign), wide)
 
 
-def _rounded(builder: Any, value: Any) -> Any:
+def _rounded(builder: Any, value: Any, in_hardware: bool) -> Any:
     """Return the bits of the nearest float16, for anything but NaN."""
     wide = value.type
-    if wide == _F32 and cpu_converts():
+    if wide == _F32 and in_hardware:
         return builder.bitcast(builder.fptrunc(value, ir.HalfType()), _I16)
     word, fraction, bias = _format(wide)
     dropped = fraction - _FRACTION_BITS
@@ -74,10 +74,19 @@ def _rounded(builder: Any, value: Any) -> Any:
     return builder.trunc(builder.or_(builder.select(is_subnormal, subnormal, normal), sign), _I16)
 
 
+def narrow_whole_number(builder: Any, value: Any) -> Any:
+    """Return the bits of the float16 nearest to a float32 that was just converted from an integer.
+
+    x86 leaves stale numbers in the other lanes of that register. Its instruction would convert
+    those too, and raise their overflow flags.
+    """
+    return _rounded(builder, value, in_hardware=cpu_has("neon"))
+
+
 def narrow(builder: Any, value: Any) -> Any:
     """Return the bits of the float16 nearest to a float32 or a float64, ties to even."""
     word, fraction, _ = _format(value.type)
-    result = _rounded(builder, value)
+    result = _rounded(builder, value, cpu_converts())
     kept = builder.lshr(builder.bitcast(value, word), word(fraction - _FRACTION_BITS))
     nan, least_nan = builder.and_(builder.trunc(kept, _I16), _I16(_SIGN - 1)), _I16(_INFINITY + 1)
     nan = builder.select(builder.icmp_signed("<", nan, least_nan), least_nan, nan)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jitstride._kernels import Array
+from jitstride._kernels.float_flags import clear_flags, note_flags
 from jitstride._kernels.simd.memory import address_of
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array
 from jitstride._kernels.split import even_share, row_of
@@ -58,10 +59,18 @@ def loop_kernel(fetch_second: Callable[..., Any]) -> kernel:
 
     @kernel
     def run_loop(
-        task: int, tasks: int, loop: Any, values: Array, operand: Any, like: Array, out: Array
+        task: int,
+        tasks: int,
+        loop: Any,
+        values: Array,
+        operand: Any,
+        like: Array,
+        out: Array,
+        flags: Array,
     ) -> None:
         """Operands are cast to the dtype of `like`. `out` is bytes; `steps` are the loop's."""
         function, data, is_binary, steps = loop
+        clear_flags(flags)
         first, second = stack_array(BLOCK, like), stack_array(BLOCK, like)
         out_step = steps[2] if is_binary else steps[1]
         low, high = even_share(task, tasks, (values.size + BLOCK - 1) // BLOCK)
@@ -72,5 +81,6 @@ def loop_kernel(fetch_second: Callable[..., Any]) -> kernel:
             target = address_of(out) + start * out_step
             arrays = address_of(first), address_of(second) if is_binary else target, target
             call(function, (on_stack(arrays), on_stack(stop - start), on_stack(steps), data))
+        note_flags(flags, task)
 
     return run_loop

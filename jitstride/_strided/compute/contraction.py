@@ -103,7 +103,15 @@ def _by_pairs(terms: list[Term], output: Labels, dtype: DType) -> Array:
 
 
 def contract(equation: Equation, operands: Sequence[Array]) -> Array:
-    """Return the value of an equation. That of one operand is a view, if nothing is summed."""
+    """Return the value of an equation. That of one operand is a view, if nothing is summed.
+
+    Like `np.einsum`, it never warns of overflow.
+    """
+    with np.errstate(all="ignore"):
+        return _contracted(equation, operands)
+
+
+def _contracted(equation: Equation, operands: Sequence[Array]) -> Array:
     inputs, output, extents = equation
     shape = [extents[label] for label in output]
     terms = [*map(_term, operands, inputs)]
@@ -115,7 +123,7 @@ def contract(equation: Equation, operands: Sequence[Array]) -> Array:
         return np.zeros(shape, dtype)
     if any(is_other_float(operand.dtype) for operand in operands):  # NumPy would sum in that
         wide = np.promote_types(dtype, np.float32)
-        return converted(contract(equation, [converted(x, wide) for x in operands]), dtype)
+        return converted(_contracted(equation, [converted(x, wide) for x in operands]), dtype)
     if not is_number(dtype) or (count < _PLANNED_FROM_TERMS and len(terms) <= _MAX_NUMPY_OPERANDS):
         optimize = count >= _PLANNED_FROM_TERMS
         result = np.einsum(
@@ -141,4 +149,7 @@ def matmul(a: Array, b: Array) -> Array:
         return np.asarray(np.matmul(a, b, order="C"))
     first, second = "...ik" if a.ndim > 1 else "k", "...kj" if b.ndim > 1 else "k"
     output = "..." + "i" * (a.ndim > 1) + "j" * (b.ndim > 1)
-    return contract(parse(f"{first},{second}->{output}", (a.shape, b.shape)), (a, b))
+    equation = parse(f"{first},{second}->{output}", (a.shape, b.shape))
+    if math.prod(equation.extents.values()) < _PLANNED_FROM_TERMS:
+        return np.asarray(np.matmul(a, b, order="C"))
+    return _contracted(equation, (a, b))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitstride._copy import float_errors
 from jitstride._copy.axes import Axis
 from jitstride._copy.boxes import Boxes, Output
 from jitstride._copy.casting import chain
@@ -76,11 +77,12 @@ def run(
     option: int = 0,
     divisor: float = 1.0,
     is_root: bool = False,
-) -> tuple[list[Array], Array | None]:
+) -> tuple[list[Array], Array | None, int]:
     """Reduce one or two arrays of one shape, which is not empty, over ascending dimensions.
 
     Return the results, contiguous, and None. Where few outputs would leave threads idle, return
     instead each plane with a first axis of parts, for the caller to join, and the parts' lengths.
+    The last item is the floating-point flags, which lanes that were discarded may have raised too.
 
     Args:
         option: The word that holds the family's option.
@@ -98,5 +100,7 @@ def run(
     places = [id(array) + DATA_FIELD for array in (x, y, *outputs)]
     tasks = min(units, tasks_for(x.nbytes * len(operands) // BYTES_PER_WORK))
     words = np.array([*places[:2], option, size, *places[2:]])
-    run_reduction(tasks, table, words, divisor, is_root, counts)
-    return outputs, counts if parts > 1 else None
+    run_reduction(
+        tasks, table, words, divisor, is_root, counts, flags := float_errors.new_flags(tasks)
+    )
+    return outputs, counts if parts > 1 else None, float_errors.raised(flags)

@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitstride._copy import converted, gathered
-from jitstride._copy.axes import Axis, broadcast_strides, fused
+from jitstride._copy import converted, float_errors, gathered
+from jitstride._copy.axes import Axis, address, broadcast_strides, fused
 from jitstride._copy.fresh import new_array
-from jitstride._copy.moving import address
 from jitstride._copy.ufuncs import find_loop
 from jitstride._dtypes import DType
 from jitstride._kernels import Array
@@ -168,6 +167,18 @@ def _in_strips(a: Array, b: Array, out: Array, height: int) -> None:
         _multiply(a[..., :rest, :], b, out[..., :rest, :])
 
 
+def _by_threaded_blas(a: Array, b: Array, out: Array) -> None:
+    """NumPy does not see the flags of BLAS's own threads, so they are inferred from the values."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        np.matmul(a, b, out)
+        if np.isfinite(np.vdot(items := out.ravel("K"), items)):
+            return
+    overflows = not np.isfinite(out).all() and np.isfinite(a).all() and np.isfinite(b).all()
+    is_invalid = np.isnan(out).any() and not (np.isnan(a).any() or np.isnan(b).any())
+    flags = float_errors.OVERFLOW * bool(overflows) | float_errors.INVALID * bool(is_invalid)
+    float_errors.report("matmul", flags)
+
+
 def _multiply(a: Array, b: Array, out: Array) -> None:
     *batch, m, n = out.shape
     k, products, loop = a.shape[-1], math.prod(batch), find_loop(np.matmul, a.dtype, b.dtype)
@@ -182,7 +193,10 @@ def _multiply(a: Array, b: Array, out: Array) -> None:
     callers = min(_MAX_CALLERS, 2 + m * k * n // _TERMS_PER_CALLER)
     if is_blas and get_num_threads() > callers:
         tasks = min(tasks, callers)
-    if tasks == 1 or (is_blas and is_large) or not loop.function:
+    if is_blas and is_large:
+        _by_threaded_blas(a, b, out)
+        return
+    if tasks == 1 or not loop.function:
         np.matmul(a, b, out)
         return
     arrays = a, b, out
@@ -192,7 +206,8 @@ def _multiply(a: Array, b: Array, out: Array) -> None:
     job = [loop.function, loop.data, products, m, k, n, *map(address, arrays), *axes[0].strides]
     job += [step for own in steps for step in own[-2:]]
     job += [word for extent, strides in axes for word in (extent, *strides)]
-    run_products(tasks, np.array(job, np.intp))
+    run_products(tasks, np.array(job, np.intp), flags := float_errors.new_flags(tasks))
+    float_errors.report("matmul", float_errors.raised(flags))
 
 
 def run(chosen: Plan, a: Term, b: Term, output: Labels, dtype: DType) -> Array:

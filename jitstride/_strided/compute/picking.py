@@ -8,10 +8,9 @@ import numpy as np
 
 from jitstride._arrays import as_ndarray, for_kernel
 from jitstride._copy import converted, gathered
-from jitstride._copy.axes import Axis, fused
+from jitstride._copy.axes import Axis, address, fused
 from jitstride._copy.casting import PASS_FROM_ITEMS
 from jitstride._copy.fresh import new_array
-from jitstride._copy.moving import address
 from jitstride._copy.passes import BYTES_PER_WORK
 from jitstride._dtypes import INT64
 from jitstride._kernels import Array

@@ -3,6 +3,7 @@
 Floats are summed in double precision. NumPy gets small inputs, and dtypes that kernels lack.
 """
 
+import contextlib
 import functools
 import math
 import operator
@@ -12,9 +13,11 @@ import numpy as np
 
 from jitstride._copy import converted
 from jitstride._copy.casting import is_number
+from jitstride._copy.float_errors import INVALID, OVERFLOW, report
 from jitstride._dtypes import INT64, SAFE_SQUARES, DType, inexact_dtype, is_other_float, real_dtype
 from jitstride._kernels import Array
 from jitstride._kernels.reduce import families
+from jitstride._runtime.machine import require_memory
 from jitstride._strided.compute import engine, pointwise
 from jitstride._strided.compute.engine import Reduction
 from jitstride._strided.layout import Ints
@@ -22,6 +25,10 @@ from jitstride._strided.layout import Ints
 ENGINE_FROM_ITEMS = 8192
 _BOOL, _UINT8, _FLOAT32, _FLOAT64 = map(np.dtype, "?Bfd")
 _RESCALE = 2.0**600
+_EXACT_INTEGERS, _LOW_BITS = (
+    2**53,
+    2**11 - 1,
+)  # without those bits, float64 holds any 64-bit integer
 
 
 def _is_small(x: Array) -> bool:
@@ -56,20 +63,24 @@ def _as_word(number: Any, dtype: DType) -> int:
     return int(np.full(8 // dtype.itemsize, number, dtype).view(np.intp)[0])
 
 
+def _report(flags: int, result: Array) -> None:
+    """Report, as `np.errstate` says, those of a kernel's flags that its result bears out."""
+    if flags & (OVERFLOW | INVALID) and not np.isfinite(result).all():
+        report("reduce", flags & (OVERFLOW | INVALID * bool(np.isnan(result).any())))
+
+
 def _summed(
     family: families.Family, operands: tuple[Array, ...], dims: Ints, dtype: DType, **options: Any
 ) -> Array:
     wide = (_FLOAT64 if dtype.kind == "f" else INT64,)
-    (totals,), counts = engine.run(
+    (totals,), counts, flags = engine.run(
         Reduction(family, wide, wide, (dtype,)), operands, dims, **options
     )
+    _report(flags, totals)
     if counts is None:
         return totals
-    with np.errstate(all="ignore"):
-        totals = totals.sum(0)
-        return np.asarray(totals / options["divisor"] if "divisor" in options else totals).astype(
-            dtype
-        )
+    totals = totals.sum(0)
+    return np.asarray(totals / options["divisor"] if "divisor" in options else totals).astype(dtype)
 
 
 def _sum_of_numbers(x: Array, dims: Ints, dtype: DType, **options: Any) -> Array:
@@ -105,43 +116,82 @@ def mean(x: Array, dims: Ints, dtype: DType | None = None) -> Array:
         dtype = _FLOAT64 if x.dtype.kind in "biu" else _native(x.dtype)
     if dtype.kind in "fc" and _suits_sums(x, dtype):
         return _sum_of_numbers(x, dims, _native(dtype), divisor=float(_count(x, dims)))
+    if x.dtype.kind == dtype.kind == "c":  # part by part, or an infinite one would spoil the other
+        return mean(_as_pairs(x), dims, real_dtype(dtype)).view(dtype)[..., 0]
     return _result(x.mean(dims, _wide(dtype) if dtype.kind != "m" else None), dtype)
+
+
+def _first_items(x: Array, dims: Ints) -> Array:
+    return x[(*[slice(1 if dim in dims else None) for dim in range(x.ndim)], ...)]
 
 
 def _small_variance(x: Array, dims: Ints, correction: float) -> Array:
     x = x.astype(_wide(inexact_dtype(x.dtype) if x.dtype.kind in "biu" else x.dtype))
     if x.size:
-        with np.errstate(invalid="ignore"):
-            x -= x[tuple(slice(1 if dim in dims else None) for dim in range(x.ndim))]
+        x -= _first_items(x, dims)
     return np.var(x, dims, ddof=correction)
 
 
 def _real_variance(x: Array, dims: Ints, divisor: float, is_root: bool, dtype: DType) -> Array:
     reduction = Reduction(families.MOMENTS, (_FLOAT64,), (_FLOAT64,) * 3, (dtype,))
-    planes, counts = engine.run(reduction, (x,), dims, 0, divisor, is_root)
+    planes, counts, flags = engine.run(reduction, (x,), dims, 0, divisor, is_root)
+    _report(flags, planes[0])
     if counts is None:
         return planes[0]
     squares, items, means = planes
     weights = counts.reshape(-1, *[1] * (squares.ndim - 1))
-    with np.errstate(all="ignore"):
-        means += items - items[0]
-        means -= (weights * means).sum(0) / counts.sum()
-        result = (squares + weights * means * means).sum(0) / divisor
-        return _result(np.sqrt(result) if is_root else result, dtype)
+    means += items - items[0]
+    means -= (weights * means).sum(0) / counts.sum()
+    result = (squares + weights * means * means).sum(0) / divisor
+    return _result(np.sqrt(result) if is_root else result, dtype)
 
 
-def variance(x: Array, dims: Ints, correction: float, is_root: bool = False) -> Array:
-    """Return the variances, or their roots. The divisor is the count less the correction."""
-    divisor = float(max(_count(x, dims) - correction, 0))
-    dtype = x.dtype if is_other_float(x.dtype) else _native(real_dtype(x.dtype))
-    if _is_small(x):
+def _variance(x: Array, dims: Ints, correction: float, is_root: bool, dtype: DType) -> Array:
+    if _is_small(x) or _count(x, dims) <= correction:
         result = _small_variance(x, dims, correction)
         return _result(np.sqrt(result) if is_root else result, dtype)
+    divisor = float(_count(x, dims) - correction)
     if x.dtype.kind != "c":
         return _real_variance(x, dims, divisor, is_root, dtype)
     parts = _real_variance(_as_pairs(x), dims, divisor, False, _FLOAT64)
     result = total(parts, (parts.ndim - 1,), _FLOAT64 if is_root else dtype)
     return _result(pointwise.apply(np.sqrt, np.sqrt, result), dtype) if is_root else result
+
+
+def _without_offset(x: Array, dims: Ints) -> Array:
+    """Return 64-bit integers as floats less a number for each output, if floats would round them.
+
+    Beside a first item under 2**52, any item that rounds is so far off that this does no harm.
+    """
+    first = _first_items(x, dims)
+    ends = (extreme(first, tuple(range(x.ndim)), is_least) for is_least in (False, True))
+    if not x.size or all(abs(int(end)) < _EXACT_INTEGERS // 2 for end in ends):
+        return x
+    low = pointwise.apply(np.bitwise_and, np.bitwise_and, x, _LOW_BITS)
+    high = converted(pointwise.apply(np.subtract, np.subtract, x, low), _FLOAT64)
+    pointwise.update(np.subtract, operator.isub, high, _first_items(high, dims).copy())
+    pointwise.update(np.add, operator.iadd, high, low)
+    return high
+
+
+def variance(x: Array, dims: Ints, correction: float, is_root: bool = False) -> Array:
+    """Return the variances, or their roots. The divisor is the count less the correction."""
+    dtype = x.dtype if is_other_float(x.dtype) else _native(real_dtype(x.dtype))
+    if x.dtype.kind in "iu" and x.itemsize == 8:
+        x = _without_offset(x, dims)
+    with (
+        contextlib.suppress(FloatingPointError),
+        np.errstate(over="raise", invalid="ignore", under="ignore"),
+    ):
+        return _variance(x, dims, correction, is_root, dtype)
+    # Squares have overflowed. Scaled items show whether the result itself does.
+    wide = real_dtype(_wide(x.dtype))
+    with np.errstate(all="ignore"):
+        result = _variance(x, dims, correction, is_root, wide)
+        scaled = pointwise.apply(np.multiply, np.multiply, x, np.float64(1 / _RESCALE))
+        scaled = _variance(scaled, dims, correction, is_root, wide)
+    scaled = np.where(np.isfinite(result), 0, scaled) * _RESCALE * (1 if is_root else _RESCALE)
+    return _result(np.where(np.isfinite(result), result, scaled), dtype)
 
 
 @functools.cache
@@ -156,7 +206,7 @@ def _extreme(x: Array, dims: Ints, is_least: bool, dtype: DType) -> Array:
     held, flip = _ordered(dtype, is_least)
     stored = held if dtype.kind == "b" else dtype
     casts = (dtype, held) if dtype.kind == "b" else (held,)
-    (best,), counts = engine.run(
+    (best,), counts, _ = engine.run(
         Reduction(families.EXTREME, casts, (held,), (stored,)), (x,), dims, flip
     )
     if counts is not None:
@@ -195,7 +245,7 @@ def located(x: Array, dim: int | None, is_least: bool, has_values: bool) -> list
     stored = held if dtype.kind == "b" else dtype
     results = stored if has_values else None, INT64
     dims = tuple(range(x.ndim)) if dim is None else (dim,)
-    found, counts = engine.run(
+    found, counts, _ = engine.run(
         Reduction(families.LOCATED, (held,), (held, INT64), results), (x,), dims, flip
     )
     if counts is not None:
@@ -217,12 +267,17 @@ def sum_of_products(x: Array, y: Array, dims: Ints, dtype: DType) -> Array:
 def dot(x: Array, y: Array, dtype: DType) -> Any:
     """Return the sum of `conj(x) * y`, for numbers of one shape that is not empty."""
     dims = tuple(range(x.ndim))
-    if dtype.kind != "c":
+    if dtype.kind not in "fc":
         return sum_of_products(x, y, dims, dtype)[()]
+    if dtype.kind == "f":
+        with np.errstate(all="ignore"):  # as for contiguous vectors, only the last cast warns
+            total = float(sum_of_products(x, y, dims, _FLOAT64))
+        return dtype.type(total)
     first, second = (_as_pairs(a) if a.dtype.kind == "c" else a[..., None] for a in (x, y))
     left, right = np.broadcast_arrays(first[..., None], second[..., None, :])
     sums = np.zeros((2, 2))
-    sums[: first.shape[-1], : second.shape[-1]] = sum_of_products(left, right, dims, _FLOAT64)
+    with np.errstate(all="ignore"):
+        sums[: first.shape[-1], : second.shape[-1]] = sum_of_products(left, right, dims, _FLOAT64)
     (real_real, real_imag), (imag_real, imag_imag) = sums.tolist()
     return dtype.type(complex(real_real + imag_imag, real_imag - imag_real))
 
@@ -233,7 +288,8 @@ def norm(x: Array) -> float:
 
     def squares(scale: float) -> float:
         option, dims = _as_word(scale, _FLOAT64), tuple(range(x.ndim))
-        return float(_summed(families.SQUARES, (x,), dims, _FLOAT64, option=option))
+        with np.errstate(all="ignore"):
+            return float(_summed(families.SQUARES, (x,), dims, _FLOAT64, option=option))
 
     if SAFE_SQUARES[0] < (plain := squares(1)) < SAFE_SQUARES[1] or x.dtype.char != "d":
         return math.sqrt(plain)
@@ -245,6 +301,7 @@ def softmax(x: Array, dim: int) -> Array:
     """Return `exp(x)` over its sums along a dimension, for real floats."""
     if not x.size:
         return np.empty(x.shape, _native(x.dtype))
+    require_memory(x.nbytes, f"a result of shape {x.shape}")  # before a long search for the maxima
     if x.itemsize < 4:  # whose sum may overflow
         return converted(softmax(converted(x, _FLOAT32), dim), _native(x.dtype))
     with np.errstate(all="ignore"):

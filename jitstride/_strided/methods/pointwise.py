@@ -9,6 +9,7 @@ from jitstride._arrays import as_ndarray, fixed_size_dtype, integer
 from jitstride._copy import converted
 from jitstride._dtypes import is_other_float
 from jitstride._strided.compute import picking, pointwise, reductions
+from jitstride._strided.filling import fill_value
 from jitstride._strided.layout import MismatchError, wrap_dim
 from jitstride._strided.methods.operators import Operators
 
@@ -64,16 +65,16 @@ class Pointwise(Operators):
     def masked_fill(self, mask: ArrayLike, value: ArrayLike) -> "Tensor":
         """Return a contiguous copy that holds a scalar wherever a broadcast mask is true.
 
+        Raises:
+            OverflowError: The dtype cannot hold the value. This is a `RuntimeError` too.
+
         >>> js.arange(3).masked_fill([True, False, True], 9).tolist()
         [9, 1, 9]
         """
         items = self._ndarray()
-        chosen, scalar = as_ndarray(mask, "mask"), as_ndarray(value, "value", items.dtype)
+        chosen, scalar = as_ndarray(mask, "mask"), fill_value(value, items.dtype)
         if chosen.dtype != bool:
             raise TypeError(f"mask has dtype {chosen.dtype}, expected bool")
-        if scalar.ndim:
-            raise MismatchError(f"value must be a scalar, got shape {scalar.shape}")
-        scalar = scalar.astype(items.dtype)
         return self._adopt(pointwise.where(chosen, scalar, items, is_row_major=True))
 
     def softmax(self, dim: int, dtype: DTypeLike | None = None) -> "Tensor":
