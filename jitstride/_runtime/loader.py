@@ -11,6 +11,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from jitstride._runtime import shield, store
 from jitstride._runtime.fingerprint import fingerprint
 from jitstride._runtime.lazy import binding
@@ -119,5 +121,12 @@ def loaded_names() -> set[str]:
     return set(_addresses)
 
 
+@atexit.register
+def _import_while_possible() -> None:
+    """A `__del__` that runs later can import neither LLVM, nor what NumPy's methods first need."""
+    host()
+    for method in "sum", "min", "max", "any", "all":
+        getattr(np.zeros(1), method)()
+
+
 shield.hold_during_fork(_linking)
-atexit.register(host)  # imports LLVM while that is possible, for any `__del__` that needs a kernel
