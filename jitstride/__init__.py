@@ -3,6 +3,7 @@
 from numpy import dtype as _dtype
 
 from jitstride import linalg, sparse
+from jitstride._interop import numba_hooks as _numba_hooks  # noqa: F401 (registers itself)
 from jitstride._interop import thread_limits as _thread_limits  # noqa: F401 (registers itself)
 from jitstride._interop.importing import from_scipy, from_torch
 from jitstride._io.files import load, save

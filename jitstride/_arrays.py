@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._copy import converted, gathered
-from jitstride._copy.recycling import holder_of
 from jitstride._kernels import Array
+from jitstride._memory.recycling import holder_of
+from jitstride._passes import converted, gathered
 
 _DEVICES = "cpu", "cuda", "mps", "xpu", "meta"
 

@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitstride import linalg, sparse
-from jitstride._copy import copy_into, gathered
 from jitstride._distributed.rows import split_columns
 from jitstride._dtypes import INT32, INT64, DType
 from jitstride._entries.negligible import without_negligible
 from jitstride._formats import blocks, diagonals, hubs, parts, slices, tiles
 from jitstride._formats.model import Profile
-from jitstride._formats.renumbering import Permutation
 from jitstride._formats.table import find_table
 from jitstride._gallery import grid_operator
 from jitstride._io.files import load
 from jitstride._kernels.text.tidy import sign_zeros
 from jitstride._multigrid.ordering import renumbered
+from jitstride._operators.reordered import Permutation
+from jitstride._passes import copy_into, gathered
 from jitstride._runtime.threads import forced_tasks
 from jitstride._sparse.assembly import AssemblyPlan
 from jitstride._sparse.matrices import COOTensor, CSRTensor

@@ -8,7 +8,8 @@ from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
 import jitstride as js
-from jitstride._copy import casting, moving, plan
+from jitstride._passes import casting, moving
+from jitstride._passes.copy import plan
 from jitstride._runtime.threads import forced_tasks
 
 _MATRICES = os.environ.get("JITSTRIDE_MATRICES", "")

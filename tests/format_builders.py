@@ -7,8 +7,8 @@ import numpy as np
 import jitstride as js
 from jitstride._formats import blocks, diagonals, hubs, parts, slices, tiles
 from jitstride._formats.model import Profile
-from jitstride._formats.operators import Plain
 from jitstride._formats.table import find_table
+from jitstride._operators.sparse import Plain
 
 
 def as_parts(matrix, is_coded=False, **options):

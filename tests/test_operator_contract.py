@@ -10,21 +10,25 @@ from scipy.sparse.linalg import aslinearoperator
 from format_builders import with_hubs
 from jitstride import _gallery as cases
 from jitstride._distributed.rows import OwnRows, split_columns
-from jitstride._formats import blocks, diagonals, operators, parts, slices, tiles
+from jitstride._formats import blocks, diagonals, parts, slices, tiles
 from jitstride._formats.format import Format
 from jitstride._formats.model import Profile
-from jitstride._formats.operators import Plain, Snapshot
-from jitstride._formats.renumbering import Permutation, Reordered
+from jitstride._formats.snapshot import Snapshot
+from jitstride._formats.tuning import optimized
+from jitstride._formats.use import Use
 from jitstride._interop.operators import as_operator
 from jitstride._multigrid.hierarchy import Hierarchy
-from jitstride._operator import Operator, Partition, Use
+from jitstride._operators import sparse as operators
+from jitstride._operators.centred import centred
+from jitstride._operators.composed import Composed
+from jitstride._operators.diagonal import Diagonal
+from jitstride._operators.normal import Normal
+from jitstride._operators.operator import Operator, Partition
+from jitstride._operators.reordered import Permutation, Reordered
+from jitstride._operators.shifted import Shifted
+from jitstride._operators.sparse import Plain
 from jitstride._runtime import scratch
-from jitstride._solvers.centred import centred
-from jitstride._solvers.chebyshev import Filter
-from jitstride._solvers.composed import Composed
-from jitstride._solvers.jacobi import Diagonal
-from jitstride._solvers.normal import Normal
-from jitstride._solvers.shifted import Shifted
+from jitstride._solvers.eigen.chebyshev import Filter
 from support import assert_same_bits, guarded, noise
 
 GRID = cases.grid_operator(6)
@@ -122,7 +126,7 @@ def check_products(operator, dense):
 def test_vectors_blocks_and_adjoints(name):
     operator, dense = OPERATORS[name]()
     check_products(operator, dense)
-    check_products(operator.prepared(dense.dtype).optimized(Use(100)), dense)
+    check_products(optimized(operator.prepared(dense.dtype), Use(100)), dense)
     if isinstance(operator, OwnRows):
         with pytest.raises(TypeError, match="rmatvec"):
             operator.adjoint()

@@ -10,7 +10,7 @@ import numpy as np
 import jitstride as js
 from jitstride import _gallery
 from jitstride._cli import peers
-from jitstride._copy.recycling import free_spares
+from jitstride._memory.recycling import free_spares
 
 ENTRIES = [10**4, 10**7]
 THREADS = ["1", "all"]

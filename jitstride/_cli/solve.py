@@ -12,11 +12,12 @@ from jitstride._cli import columns, convergence, report
 from jitstride._entries import values
 from jitstride._entries.symmetry import Symmetry
 from jitstride._kernels import Array
-from jitstride._solvers.basis import IndefiniteError
-from jitstride._solvers.driver import NOT_FINITE
+from jitstride._solvers.common.preconditioners import NAMED_PRECONDITIONERS
+from jitstride._solvers.krylov.basis import IndefiniteError
+from jitstride._solvers.linear.driver import NOT_FINITE
 
 METHODS = ("cg", "minres", "gmres", "bicgstab")
-PRECONDITIONERS = ("none", "jacobi", "amg")
+PRECONDITIONERS = ("none", *NAMED_PRECONDITIONERS)
 
 
 def _square_matrix(path: Path) -> js.CSRTensor:
@@ -91,7 +92,7 @@ def run(options: argparse.Namespace) -> None:
     choices = _choices(A, options)
     summary = f"{rows:,} rows, {A.nnz:,} entries, {A.dtype}"
     print(f"{options.matrix}: {summary}; {_title(*choices[0])}", flush=True)
-    preconditioners: dict[str, Any] = {"none": None, "jacobi": "jacobi"}
+    preconditioners: dict[str, Any] = {"none": None} | {n: n for n in NAMED_PRECONDITIONERS}
     if options.preconditioner == "amg":
         with report.progress() as show:
             show("building the levels")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jitstride._kernels import Array
-from jitstride._operator import Partition
+from jitstride._operators.operator import Partition
 from jitstride._optional import require
 
 MPI = require("mpi4py.MPI", "mpi")

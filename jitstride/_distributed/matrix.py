@@ -14,8 +14,10 @@ from jitstride._distributed.halo import Halo
 from jitstride._distributed.rows import OwnRows, split_columns
 from jitstride._dtypes import Number, value_dtype
 from jitstride._entries.convert import as_csr, canonical_csr
+from jitstride._formats.tuning import optimized
+from jitstride._formats.use import OPEN_ENDED
 from jitstride._kernels import Array
-from jitstride._operator import OPEN_ENDED, HoldsOperator, Operator, Partition
+from jitstride._operators.operator import HoldsOperator, Operator, Partition
 from jitstride._optional import require
 from jitstride._sparse.linear import entries_of
 from jitstride._sparse.matrices import Sparse, wrap
@@ -134,7 +136,7 @@ class DistributedCSR(HoldsOperator):
     def optimize(self) -> "DistributedCSR":
         """Return the same matrix, with each rank's own block in its fastest format."""
         result = copy.copy(self)
-        result._rows = self._rows.optimized(OPEN_ENDED)
+        result._rows = optimized(self._rows, OPEN_ENDED)
         return result
 
     def gather(self, y: ArrayLike) -> Array:

@@ -10,10 +10,10 @@ from jitstride._entries.build import Target
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import run_filter
 from jitstride._formats.blocks import BlockRows
-from jitstride._formats.operators import Plain
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import filter as rules
-from jitstride._operator import Operator, Partition, Use
+from jitstride._operators.operator import Chooser, Operator, Partition
+from jitstride._operators.sparse import Plain
 
 if TYPE_CHECKING:  # the build runs `split_columns` without MPI
     from jitstride._distributed.halo import Halo
@@ -55,9 +55,9 @@ class OwnRows(Operator):
     def own_block(self) -> Operator:
         return self._local
 
-    def optimized(self, use: Use) -> "OwnRows":
+    def with_formats(self, choose: Chooser) -> "OwnRows":
         if self._is_optimized:
             return self
-        result, use = copy.copy(self), use._replace(is_order_free=False)
-        result._local, result._is_optimized = self._local.optimized(use), True
+        result = copy.copy(self)
+        result._local, result._is_optimized = self._local.with_formats(choose), True
         return result

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitstride._copy.fresh import empty
 from jitstride._dtypes import DType, index_dtype, kernel_view
 from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CsrPattern
 from jitstride._kernels import Array
+from jitstride._memory.fresh import empty
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for

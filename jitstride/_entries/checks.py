@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray, borrowed, for_kernel, integers
-from jitstride._copy import gathered
-from jitstride._copy.fresh import empty
 from jitstride._dtypes import INDEX_LIMIT, DType, value_dtype
 from jitstride._kernels import Array
+from jitstride._memory.fresh import empty
+from jitstride._passes import gathered
 from jitstride._runtime.machine import require_memory
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from jitstride._arrays import for_kernel
-from jitstride._copy import cast_into
 from jitstride._dtypes import INT32, DType, index_dtype, kernel_view, raw_items
 from jitstride._entries import convert
 from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
@@ -15,6 +14,7 @@ from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CooPattern
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.sparse import construct
+from jitstride._passes import cast_into
 from jitstride._runtime.threads import tasks_for
 
 

@@ -5,8 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from jitstride._arrays import for_kernel
-from jitstride._copy import gathered
-from jitstride._copy.fresh import empty
 from jitstride._dtypes import DType, index_dtype, kernel_view
 from jitstride._entries.build import common_index_dtypes
 from jitstride._entries.entries import Entries
@@ -16,6 +14,8 @@ from jitstride._entries.transposition import transposed_rows
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import duplicates
 from jitstride._kernels.sparse.segments import accumulate, count_up
+from jitstride._memory.fresh import empty
+from jitstride._passes import gathered
 from jitstride._runtime.threads import tasks_for
 
 _HYPERSPARSE_ROWS = 8  # for each entry; beyond this an indptr costs more than sorting the rows

@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._copy import gathered
-from jitstride._copy.fresh import empty
 from jitstride._dtypes import index_dtype, kernel_view, raw_items
 from jitstride._entries import values
 from jitstride._entries.convert import without_duplicates
@@ -15,6 +13,8 @@ from jitstride._entries.pattern import CooPattern
 from jitstride._kernels import Array
 from jitstride._kernels.sparse.segments import count_up
 from jitstride._kernels.sparse.take import put_at, sum_diagonal
+from jitstride._memory.fresh import empty
+from jitstride._passes import gathered
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
 

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._copy import converted
-from jitstride._copy.fresh import empty
 from jitstride._dtypes import INT32, INT64, DType, index_dtype, kernel_view, ordered_view, raw_items
 from jitstride._entries import convert
 from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
@@ -21,6 +19,8 @@ from jitstride._kernels import Array
 from jitstride._kernels.sparse import filter as rules
 from jitstride._kernels.sparse.filter import Rule, filter_kernel
 from jitstride._kernels.sparse.segments import number_segments
+from jitstride._memory.fresh import empty
+from jitstride._passes import converted
 from jitstride._runtime.threads import tasks_for
 
 Comparison = Callable[[Any, Any], Any]

@@ -10,7 +10,6 @@ import functools
 import numpy as np
 
 from jitstride._arrays import for_kernel, is_borrowed
-from jitstride._copy import gathered
 from jitstride._dtypes import INT32, INT64, index_dtype
 from jitstride._entries.checks import out_of_range
 from jitstride._entries.locality import scatters_rows
@@ -21,6 +20,7 @@ from jitstride._kernels.sparse.segments import number_segments
 from jitstride._kernels.sparse.spmv import CHUNK
 from jitstride._kernels.sparse.validate import HIGH, LOW, ROW_HIGH, ROW_LOW
 from jitstride._kernels.split import ROW_COST
+from jitstride._passes import gathered
 from jitstride._runtime.threads import tasks_for
 
 _SURVEYED_FROM = 1 << 17  # indices; NumPy is quicker with fewer

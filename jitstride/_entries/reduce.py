@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._copy import converted
-from jitstride._copy.fresh import empty
 from jitstride._dtypes import (
     SAFE_SQUARES,
     DType,
@@ -29,6 +27,8 @@ from jitstride._kernels.sparse import reduce as maps
 from jitstride._kernels.sparse.extremes import locate_extremes
 from jitstride._kernels.sparse.order import larger, smaller
 from jitstride._kernels.sparse.softmax import softmax_rows
+from jitstride._memory.fresh import empty
+from jitstride._passes import converted
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
 

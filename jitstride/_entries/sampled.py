@@ -3,8 +3,6 @@
 import numpy as np
 
 from jitstride._arrays import for_kernel
-from jitstride._copy import converted
-from jitstride._copy.fresh import empty
 from jitstride._dtypes import accumulator_dtype
 from jitstride._entries.entries import Entries
 from jitstride._entries.locality import CACHED_BYTES
@@ -12,6 +10,8 @@ from jitstride._entries.panels import rows_ahead
 from jitstride._entries.pattern import CsrPattern, Pattern
 from jitstride._kernels import Array
 from jitstride._kernels.sparse.sampled import sampled_kernel
+from jitstride._memory.fresh import empty
+from jitstride._passes import converted
 from jitstride._runtime.threads import tasks_for
 
 

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitstride._copy.fresh import empty, new_array
 from jitstride._dtypes import kernel_view
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import routing
 from jitstride._kernels.sparse.reduce import Inputs, Reduction, add, combining_kernel
 from jitstride._kernels.sparse.scatter import SPANS_IN_A_TURN, scatter_kernel
 from jitstride._kernels.sparse.validate import SPAN
+from jitstride._memory.fresh import empty, new_array
+from jitstride._passes.vectors import scale_into, unscaled_room
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
-from jitstride._space import scale_into, unscaled_room
 
 _SCATTERED_REACH = 1 / 8  # of the output; owners can skip few spans that reach this far
 _SHUFFLED_REACH = 1 / 3  # below this they still skip enough for two groups to do

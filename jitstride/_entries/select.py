@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from jitstride._copy.fresh import empty
 from jitstride._dtypes import index_dtype, raw_items
 from jitstride._entries import convert
 from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
@@ -12,6 +11,7 @@ from jitstride._entries.pattern import CsrPattern
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import filter as rules
 from jitstride._kernels.sparse import take
+from jitstride._memory.fresh import empty
 from jitstride._runtime.threads import tasks_for
 
 Picks = range | Array  # checked positions; an array is contiguous and of np.intp

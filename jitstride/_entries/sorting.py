@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitstride._arrays import for_kernel
-from jitstride._copy import copy_into
-from jitstride._copy.fresh import empty, touched
 from jitstride._dtypes import index_dtype, raw_items
 from jitstride._entries.checks import new_indptr
 from jitstride._entries.entries import Entries
@@ -15,6 +13,8 @@ from jitstride._entries.transposition import transposed_rows
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import compress
 from jitstride._kernels.sparse.sort import KEY_PADDING
+from jitstride._memory.fresh import empty, touched
+from jitstride._passes import copy_into
 from jitstride._runtime.threads import tasks_for
 
 _BIN_ENTRIES = 8192  # a bin and its scratch fit in L2

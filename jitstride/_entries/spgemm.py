@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from jitstride._copy.fresh import empty
 from jitstride._dtypes import DType, accumulator_dtype, index_dtype
 from jitstride._entries import convert
 from jitstride._entries.checks import new_indptr
@@ -15,6 +14,7 @@ from jitstride._kernels import Array, Pair
 from jitstride._kernels.sparse import spgemm
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._kernels.sparse.sort import KEY_PADDING, bit_words
+from jitstride._memory.fresh import empty
 from jitstride._runtime.machine import memory_bytes, require_memory
 from jitstride._runtime.threads import tasks_for
 

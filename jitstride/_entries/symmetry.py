@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from jitstride._copy import converted, gathered
 from jitstride._dtypes import accumulator_dtype
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import keep_nonzero
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.sparse import symmetry as kernels
 from jitstride._kernels.sparse.symmetry import BALANCE, UNMATCHED, WORST, WORST_ENTRY
+from jitstride._passes import converted, gathered
 from jitstride._runtime.threads import tasks_for
 
 _SAMPLED_ROWS = 64

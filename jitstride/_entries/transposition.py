@@ -1,10 +1,10 @@
 """The transpose of a CSR matrix, as CSR."""
 
-from jitstride._copy.fresh import new_array, touched
 from jitstride._dtypes import index_dtype, raw_items
 from jitstride._entries.build import Target, count_then_fill
 from jitstride._entries.entries import Entries
 from jitstride._kernels.sparse.by_column import count_columns, place_cursors, place_entries
+from jitstride._memory.fresh import new_array, touched
 from jitstride._runtime.threads import tasks_for
 
 

@@ -1,89 +1,48 @@
 """New values on the same pattern: NumPy's ufuncs and casts, on all threads."""
 
-import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from jitstride._arrays import for_kernel
-from jitstride._copy import float_errors, gathered
-from jitstride._copy.fresh import new_array
-from jitstride._copy.ufuncs import find_loop
-from jitstride._dtypes import DType, kernel_view, value_dtype
+from jitstride._dtypes import DType, raw_items, value_dtype
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
-from jitstride._kernels.sparse import ufunc_loop
+from jitstride._kernels.sparse.with_dense import BLOCK, Dense, Loop, with_dense_kernel
+from jitstride._memory.addresses import address
+from jitstride._memory.fresh import new_array
+from jitstride._passes import float_errors, gathered
+from jitstride._passes.ufuncs import InnerLoop, find_loop, recipe_for, run_ufunc, ufunc_loop_address
 from jitstride._runtime.threads import tasks_for
 
-
-class _Loop(NamedTuple):
-    name: str
-    dtype: DType  # of the operands
-    result_dtype: DType
-    function: int  # 0 if only NumPy can call it
-    data: int
+_PYTHON_NUMBERS = int, float, complex
+_THREADED_FROM_ITEMS = 96 * 1024
 
 
-@functools.lru_cache(maxsize=256, typed=True)
-def _find_loop(ufunc: np.ufunc, *kinds: Any) -> _Loop:
-    """Return the inner loop for operands of these dtypes, or of these Python types."""
-    loop = find_loop(ufunc, *kinds)
-    function = loop.function if len(set(loop.dtypes[:-1])) == 1 else 0
-    return _Loop(
-        ufunc.__name__,
-        loop.dtypes[0],
-        value_dtype(loop.result_dtype, "the result"),
-        function,
-        loop.data,
-    )
-
-
-def _kind(operand: Any) -> Any:
-    return type(operand) if type(operand) in (int, float, complex) else np.asarray(operand).dtype
-
-
-def _is_worth_running(loop: _Loop, values: Array) -> bool:
-    return bool(loop.function) and values.size > ufunc_loop.BLOCK
-
-
-def _run(loop: _Loop, values: Array, fetch: Any, operand: Any, out: Array | None = None) -> Array:
-    out = new_array(values.shape, loop.result_dtype) if out is None else out
-    size, is_binary = loop.dtype.itemsize, operand is not None
-    steps = size, size * (fetch is not ufunc_loop.fetch_scalar), out.itemsize
-    like = kernel_view(np.zeros(1, loop.dtype))
-    ufunc_loop.loop_kernel(fetch)(
-        tasks := tasks_for(values.size),
-        (loop.function, loop.data, is_binary, steps if is_binary else (size, out.itemsize, 0)),
-        kernel_view(values).reshape(-1),
-        operand if is_binary else like,
-        like,
-        out.reshape(-1).view(np.uint8),
-        flags := float_errors.new_flags(tasks),
-    )
-    float_errors.report(loop.name, float_errors.raised(flags))
-    return out
+def _loop(ufunc: np.ufunc, dtype: DType, *others: Any) -> InnerLoop:
+    """Return NumPy's loop for values of a dtype and other operands, which are numbers or arrays."""
+    kinds: Any = [type(x) if type(x) in _PYTHON_NUMBERS else np.asarray(x).dtype for x in others]
+    return find_loop(ufunc, dtype, *kinds)
 
 
 def apply(ufunc: np.ufunc, values: Array, *other: Any, out: Array | None = None) -> Array:
-    """Return `ufunc(values, *other)` for kernel-ready values; `other` is a number, or more such.
+    """Return `ufunc(values, *other)` for kernel-ready values. `other` is a number, or more such.
 
     `out` has the result's dtype, and may be `values`.
     """
-    loop = _find_loop(ufunc, values.dtype, *map(_kind, other))
-    if not _is_worth_running(loop, values):
-        return np.asarray(ufunc(values, *other, out=out), loop.result_dtype, "C")
-    if not other:
-        return _run(loop, values, ufunc_loop.fetch_scalar, None, out)
-    if np.ndim(other[0]):
-        return _run(loop, values, ufunc_loop.fetch_values, kernel_view(other[0]).reshape(-1), out)
-    return _run(
-        loop, values, ufunc_loop.fetch_scalar, kernel_view(np.array(other, loop.dtype)), out
-    )
+    loop = _loop(ufunc, values.dtype, *other)
+    dtype = value_dtype(loop.result_dtype, "the result")
+    if not loop.function or values.size * loop.effort < _THREADED_FROM_ITEMS:
+        return np.asarray(ufunc(values, *other, out=out), dtype, "C")
+    operands = values, *[x if np.ndim(x) else np.array(x, loop.dtypes[1]) for x in other]
+    target = new_array(values.shape, dtype) if out is None else out
+    run_ufunc(loop, target, operands, is_fresh=out is None)
+    return target
 
 
 def result_dtype(ufunc: np.ufunc, dtype: DType, other: Any) -> DType:
     """Return the dtype of `ufunc` of such values and a number or an array."""
-    return _find_loop(ufunc, dtype, _kind(other)).result_dtype
+    return value_dtype(_loop(ufunc, dtype, other).result_dtype, "the result")
 
 
 def conjugated(matrix: Entries) -> Entries:
@@ -109,14 +68,29 @@ def with_dense(ufunc: np.ufunc, matrix: Entries, dense: Array) -> Entries:
     dense = with_all_axes(dense, matrix.shape + values.shape[1:])
     if pattern.is_transposed:
         return with_dense(ufunc, matrix.transposed(), dense.T).transposed()
-    loop = _find_loop(ufunc, values.dtype, dense.dtype)
-    if values.ndim > 1 or not _is_worth_running(loop, values):
+    loop, dtype = _loop(ufunc, values.dtype, dense), result_dtype(ufunc, values.dtype, dense)
+    if values.ndim > 1 or not loop.function or values.size <= BLOCK:
         rows, cols = pattern.triplets().arrays
         factors = dense[0 if len(dense) == 1 else rows, 0 if dense.shape[1] == 1 else cols]
-        return matrix.with_values(np.asarray(ufunc(values, factors), loop.result_dtype, "C"))
+        return matrix.with_values(np.asarray(ufunc(values, factors), dtype, "C"))
     dense = dense[tuple(slice(None if stride else 1) for stride in dense.strides)]
     dense = for_kernel(dense, value_dtype(dense.dtype, "the operand"))
     steps = dense.shape[1] * (dense.shape[0] > 1), int(dense.shape[1] > 1)
-    fetch = ufunc_loop.fetch_by_rows if pattern.is_compressed else ufunc_loop.fetch_by_triplets
-    operand = *pattern.arrays, kernel_view(dense).reshape(-1), steps
-    return matrix.with_values(_run(loop, values, fetch, operand))
+    out, tasks = new_array(values.shape, dtype), tasks_for(values.size)
+    recipe = recipe_for(loop, values.dtype, dense.dtype, dtype)
+    with_dense_kernel(pattern.is_compressed)(
+        tasks,
+        *pattern.arrays,
+        Dense(raw_items(dense).reshape(-1), *steps),
+        Loop(
+            ufunc_loop_address(),
+            recipe,
+            address(values),
+            values.itemsize,
+            address(out),
+            out.itemsize,
+        ),
+        flags := float_errors.new_flags(tasks),
+    )
+    float_errors.report(ufunc.__name__, float_errors.raised(flags))
+    return matrix.with_values(out)

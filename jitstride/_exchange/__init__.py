@@ -3,10 +3,10 @@
 import numpy as np
 
 from jitstride._arrays import for_kernel
-from jitstride._copy import converted
 from jitstride._dtypes import index_dtype
 from jitstride._entries.pattern import Pattern
 from jitstride._kernels import Array
+from jitstride._passes import converted
 
 
 def common_indices(pattern: Pattern, copy: bool) -> list[Array]:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import alias, as_ndarray
-from jitstride._copy import gathered
 from jitstride._entries import layouts
 from jitstride._entries.checks import index_array
 from jitstride._entries.convert import canonical_csr
@@ -15,6 +14,7 @@ from jitstride._entries.entries import Entries
 from jitstride._exchange import common_indices
 from jitstride._kernels import Array
 from jitstride._optional import require
+from jitstride._passes import gathered
 
 
 def is_scipy_sparse(matrix: Any) -> bool:

@@ -6,7 +6,7 @@ from jitstride._entries.entries import Entries
 from jitstride._formats import blocks, diagonals, hubs, parts, slices, tiles
 from jitstride._formats.format import Format
 from jitstride._formats.model import Profile, Proposal
-from jitstride._operator import Use
+from jitstride._formats.use import Use
 
 # Each is given the cost to beat, so that it can rule itself out early.
 Proposer = Callable[[Profile, float], Proposal | None]

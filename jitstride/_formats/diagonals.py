@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._copy.fresh import empty
 from jitstride._dtypes import INT32, index_dtype
 from jitstride._entries.panels import BlockProduct
 from jitstride._formats.blocks import BlockRows
@@ -15,6 +14,7 @@ from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
 from jitstride._kernels.formats import diagonals as kernels
 from jitstride._kernels.formats.diagonals import FIELDS, SLICE, VARYING
+from jitstride._memory.fresh import empty
 from jitstride._runtime.machine import LINE_BYTES
 from jitstride._runtime.target import cpu_has
 from jitstride._runtime.threads import tasks_for

@@ -10,7 +10,7 @@ from jitstride._entries.pattern import CooPattern, Pattern
 from jitstride._entries.values import apply
 from jitstride._formats.piece import Piece
 from jitstride._kernels import Array
-from jitstride._operator import Operator
+from jitstride._operators.operator import Operator
 
 
 def _make_zeros_positive(values: Array) -> Array:

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._copy import copy_into
-from jitstride._copy.fresh import empty
 from jitstride._entries import values as values_of
 from jitstride._entries.checks import new_indptr
 from jitstride._entries.entries import Entries
@@ -21,6 +19,8 @@ from jitstride._kernels import Array
 from jitstride._kernels.formats.parts import MAX_COLUMNS
 from jitstride._kernels.formats.walks import listed_rows_walk
 from jitstride._kernels.sparse.segments import accumulate
+from jitstride._memory.fresh import empty
+from jitstride._passes import copy_into
 
 _LEAST_PRODUCTS = 50  # that repay a copy of the other rows
 

@@ -17,8 +17,8 @@ from jitstride._entries.locality import CACHED_BYTES, fetch_rates, irregularity
 from jitstride._entries.pattern import Pattern
 from jitstride._entries.symmetry import Symmetry
 from jitstride._formats.format import Format
+from jitstride._formats.use import OPEN_ENDED, Use
 from jitstride._kernels import Array
-from jitstride._operator import OPEN_ENDED, Use
 from jitstride._runtime.machine import LINE_BYTES
 
 SAMPLES = 128  # slices or block rows inspected to rule a format out cheaply

@@ -22,10 +22,10 @@ from jitstride._kernels.formats.parts import MAX_COLUMNS, fill_parts
 from jitstride._kernels.formats.parts_block import parts_block_kernel
 from jitstride._kernels.formats.parts_product import lanes_for, parts_product_kernel, parts_walk
 from jitstride._kernels.sparse.segments import accumulate
-from jitstride._operator import Operator
+from jitstride._operators.operator import Operator
+from jitstride._operators.space import Space
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
-from jitstride._space import Space
 
 _TASKS_PER_THREAD = 4
 _INDEX_BYTES = 2

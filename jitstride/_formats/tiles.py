@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._copy.fresh import empty
 from jitstride._dtypes import raw_items
 from jitstride._entries import values as values_of
 from jitstride._formats.format import Format
@@ -22,6 +21,7 @@ from jitstride._kernels.formats.tiles import (
     tiles_walk,
 )
 from jitstride._kernels.vector import scale_by
+from jitstride._memory.fresh import empty
 from jitstride._runtime.machine import LINE_BYTES
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for

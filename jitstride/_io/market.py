@@ -5,7 +5,6 @@ from typing import IO, Any
 
 import numpy as np
 
-from jitstride._copy import gathered
 from jitstride._entries import convert, layouts
 from jitstride._entries.entries import Entries
 from jitstride._exchange.scipy import to_scipy
@@ -13,6 +12,7 @@ from jitstride._io.market_header import UNSIGNED_REMARK, Header, read_header
 from jitstride._io.market_text import line_of_entry, read_numbers, threaded
 from jitstride._io.source import read_text
 from jitstride._kernels import Array
+from jitstride._passes import gathered
 
 _WRITTEN_AS = {"b": "i8", "i": "i8", "u": "i8", "f": "f8", "c": "c16"}
 _FIELDS = {"i": "integer", "f": "real", "c": "complex"}

@@ -1,7 +1,7 @@
 """How a task reports the floating-point flags, such as overflow, that it raised on its thread.
 
 `flags[0]` is the address of NumPy's function that reads and clears this thread's flags. Task t
-leaves its own in `flags[1 + t]`. `_copy/float_errors.py` makes that array, and reads it.
+leaves its own in `flags[1 + t]`. `_passes/float_errors.py` makes that array, and reads it.
 """
 
 from jitstride._kernels import Array

@@ -4,11 +4,11 @@ import itertools
 
 import numpy as np
 
-from jitstride._copy.fresh import empty
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
 from jitstride._kernels.multigrid import aggregates as kernels
 from jitstride._kernels.sparse.segments import accumulate
+from jitstride._memory.fresh import empty
 from jitstride._runtime.threads import tasks_for
 
 # A sweep in order packs aggregates best, so only the seams between ranges are left to bidding.

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from jitstride._interop.operators import as_square_operator, partition_of
 from jitstride._multigrid.coarsest import MAX_ROWS
 from jitstride._multigrid.hierarchy import Hierarchy
-from jitstride._operator import Operator
+from jitstride._operators.operator import Operator
 from jitstride._sparse.linear import Multiplier
 
 

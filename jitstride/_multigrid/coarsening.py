@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitstride._copy.fresh import empty
 from jitstride._dtypes import index_dtype
 from jitstride._entries import combine, construct, spgemm, values
 from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
@@ -19,6 +18,7 @@ from jitstride._kernels.multigrid import strength
 from jitstride._kernels.multigrid.modes import factor_modes
 from jitstride._kernels.sparse.filter import in_table, same_label
 from jitstride._kernels.sparse.segments import count_up
+from jitstride._memory.fresh import empty
 from jitstride._multigrid.aggregation import aggregate
 from jitstride._multigrid.level import Level, filled
 from jitstride._runtime.threads import tasks_for

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from jitstride._entries import values
-from jitstride._formats.operators import SparseOperator
 from jitstride._kernels import Array, block, vector
-from jitstride._operator import Operator
+from jitstride._operators.operator import Operator
+from jitstride._operators.sparse import SparseOperator
+from jitstride._passes.vectors import scale_into, unscaled_room
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
-from jitstride._space import scale_into, unscaled_room
 
 # Two Jacobi steps of these lengths make Chebyshev's polynomial for the eigenvalues from 1/6 to 1.
 _STEPS = tuple(12 / (7 + side * 5 * math.sqrt(0.5)) for side in (1, -1))

@@ -5,21 +5,23 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray, for_kernel, integer
-from jitstride._copy import gathered
 from jitstride._dtypes import INT32, accumulator_dtype, index_dtype, inexact_dtype, value_dtype
 from jitstride._entries import combine, construct, reduce, values
 from jitstride._entries.convert import canonical_csr, with_index_dtypes
 from jitstride._entries.entries import Entries
 from jitstride._entries.symmetry import Symmetry
-from jitstride._formats.operators import Plain, SparseOperator
-from jitstride._formats.renumbering import Permutation, Reordered
+from jitstride._formats.tuning import fastest_form
+from jitstride._formats.use import Use
 from jitstride._kernels import Array
 from jitstride._multigrid import coarsest, cycle
 from jitstride._multigrid.coarsening import Policy, coarsen
 from jitstride._multigrid.level import Level, filled
 from jitstride._multigrid.ordering import compact_order, renumbered
 from jitstride._multigrid.skew import SKEWED, skew
-from jitstride._operator import Operator, Use
+from jitstride._operators.operator import Operator
+from jitstride._operators.reordered import Permutation, Reordered
+from jitstride._operators.sparse import Plain, SparseOperator
+from jitstride._passes import gathered
 
 _EXPECTED_CYCLES = 20
 _MAX_TERMS = 16  # in a product, for each entry of the finest matrix; meshes take 3 to 8
@@ -119,7 +121,7 @@ def _policy(finest: Level) -> Policy:
 
 
 def _tuned(matrix: Entries, use: Use, is_borrowed: bool = False) -> SparseOperator:
-    tuned = (plain := Plain(matrix)).optimized(use)
+    tuned = fastest_form(plain := Plain(matrix), use)
     return plain.copy() if is_borrowed and tuned is plain else tuned
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from jitstride._copy import gathered
-from jitstride._copy.fresh import empty
 from jitstride._entries import values
 from jitstride._entries.diagonal import diagonal_of
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
 from jitstride._kernels.multigrid.weights import bounding_weights, find_scales
+from jitstride._memory.fresh import empty
+from jitstride._passes import gathered
 from jitstride._runtime.threads import tasks_for
 
 _DEAD_DIAGONAL = 16  # times eps; a coarse unknown with no more energy is in the null space

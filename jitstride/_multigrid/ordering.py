@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from jitstride._copy import converted
-from jitstride._copy.fresh import new_array
 from jitstride._dtypes import INT32, INT64
 from jitstride._entries.convert import canonical_csr
 from jitstride._entries.entries import Entries
@@ -13,6 +11,8 @@ from jitstride._formats.graph import Graph, unknowns_of
 from jitstride._kernels import Array
 from jitstride._kernels.formats.nodes import MAX_SIZE
 from jitstride._kernels.formats.ordering import take_rows
+from jitstride._memory.fresh import new_array
+from jitstride._passes import converted
 from jitstride._runtime.threads import tasks_for
 
 _SCATTERED_MISS_RATE = 0.1

@@ -8,7 +8,7 @@ from jitstride._entries.product import multiply
 from jitstride._entries.transposition import transposed_rows
 from jitstride._kernels import Array
 from jitstride._multigrid.level import Level
-from jitstride._space import Space
+from jitstride._operators.space import Space
 
 SKEWED = 0.2  # on a grid, that is a cell Peclet number of about 1
 

@@ -1,7 +1,8 @@
 """How Python's values reach compiled code: as a list of words, laid out by their *kind*.
 
 An array is its address, its shape and its strides; a tuple, its items; a number, its bytes.
-A kind is ("array", dtype, rank, layout), ("number", dtype) or ("tuple", *kinds).
+A kind is ("array", dtype, rank, layout), ("number", dtype) or ("tuple", class, *kinds).
+The class may be a NamedTuple, whose fields a kernel then reads by name.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,7 @@ Kind = tuple[Any, ...]
 def kind_of(value: Any) -> Kind:
     """Return what compiled code needs to know of a value in advance."""
     if isinstance(value, tuple):
-        return "tuple", *map(kind_of, value)
+        return "tuple", type(value), *map(kind_of, value)
     if type(value) is np.ndarray and value.dtype.isnative and value.flags.aligned:
         dtype = value.dtype if value.dtype.names else np.dtype(value.dtype.str)
         return "array", dtype, value.ndim, "C" if value.flags.c_contiguous else "A"
@@ -31,13 +32,13 @@ def kind_of(value: Any) -> Kind:
 def words_in(kind: Kind) -> int:
     """Return the length of a value's list of words."""
     if kind[0] == "tuple":
-        return sum(map(words_in, kind[1:]))
+        return sum(map(words_in, kind[2:]))
     return 1 + 2 * kind[2] if kind[0] == "array" else -(-kind[1].itemsize // 8)
 
 
 def _numba_type(kind: Kind) -> Any:
     if kind[0] == "tuple":
-        return types.Tuple([_numba_type(item) for item in kind[1:]])
+        return types.BaseTuple.from_types([_numba_type(item) for item in kind[2:]], kind[1])
     scalar = numba.from_dtype(kind[1])
     return types.Array(scalar, *kind[2:]) if kind[0] == "array" else scalar
 
@@ -46,7 +47,7 @@ def _read(context: Any, builder: Any, kind: Kind, words: Any, at: int) -> Any:
     numba_type = _numba_type(kind)
     if kind[0] == "tuple":
         items = []
-        for item in kind[1:]:
+        for item in kind[2:]:
             items.append(_read(context, builder, item, words, at))
             at += words_in(item)
         return context.make_tuple(builder, numba_type, items)
@@ -97,7 +98,8 @@ def entry_point(function: Callable[..., Any], kind: Kind, is_kernel: bool) -> Ca
 
     @primitive
     def unpacked(words: Any) -> Any:
-        own, skipped = (("tuple", *kind[3:]), 2) if is_kernel else (kind, 0)
+        skipped = 2 * is_kernel
+        own = "tuple", tuple, *kind[2 + skipped :]
 
         def emit(context: Any, builder: Any, at: Any) -> Any:
             return _read(context, builder, own, builder.inttoptr(at, WORD.as_pointer()), skipped)

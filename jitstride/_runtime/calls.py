@@ -14,6 +14,7 @@ from jitstride._runtime.lazy import cgutils, types
 from jitstride._runtime.loader import C_PREFIX
 
 WORD, _STATUS = ir.IntType(64), ir.IntType(32)
+WORD_BYTES = 8
 SET_IN_PYTHON = -1  # a status, and in place of a record: the thread's interpreter state has it
 _RAISED = 1  # the least status that comes with a record
 

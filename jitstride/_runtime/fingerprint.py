@@ -44,7 +44,9 @@ def _describe(value: Any, names: tuple[str, ...], path: tuple[Any, ...]) -> Any:
     if any(value is outer for outer in path):
         return "itself"
     if isinstance(value, tuple):
-        return [_describe(item, names, path) for item in value]
+        return getattr(value, "_fields", ()), [_describe(item, names, path) for item in value]
+    if isinstance(value, type) and issubclass(value, tuple):
+        return value.__name__, getattr(value, "_fields", ())
     if isinstance(value, frozenset):
         return sorted(map(repr, value))
     if isinstance(value, types.CodeType):

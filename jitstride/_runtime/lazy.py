@@ -25,9 +25,3 @@ types: Any = Lazy("numba.types")
 binding: Any = Lazy("llvmlite.binding")
 cgutils: Any = Lazy("numba.core.cgutils")
 own_types: Any = Lazy("jitstride._runtime.compiler.own_types")
-
-
-def numba_type(value: Any) -> Any:
-    """Be the `_numba_type_` of one of our classes, which Numba asks for when it first meets one."""
-    importlib.import_module("jitstride._interop.numba_products")  # registers them all
-    return numba.typeof(value)

@@ -14,6 +14,7 @@ from jitstride._runtime.cores import default_thread_count, thread_limit
 TASK_GRAIN = 16384
 _SHARED_TASK_GRAIN = 8 * TASK_GRAIN
 _TASKS_PER_THREAD = 8
+BYTES_PER_WORK = 24  # copying this much takes about as long as multiplying a sparse entry
 
 
 class _ThreadSettings(threading.local):

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray, checked_scalar
-from jitstride._copy import converted
 from jitstride._dtypes import DType, is_neutral, value_dtype
 from jitstride._entries import combine, convert, spgemm, values
 from jitstride._entries.dense import from_dense, to_dense
@@ -14,6 +13,7 @@ from jitstride._entries.entries import Entries
 from jitstride._entries.filter import Comparison, keep_nonzero, where_true
 from jitstride._entries.sampled import sampled_product
 from jitstride._exchange.scipy import is_scipy_matrix
+from jitstride._passes import converted
 from jitstride._sparse.linear import entries_of, is_sparse
 from jitstride._sparse.products import like
 

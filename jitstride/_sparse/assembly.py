@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jitstride._arrays import as_ndarray, for_kernel
-from jitstride._copy.fresh import empty
 from jitstride._dtypes import value_dtype
 from jitstride._entries.convert import Assembly
 from jitstride._entries.entries import Entries
 from jitstride._entries.layouts import triplet_pattern
+from jitstride._memory.fresh import empty
 from jitstride._sparse.matrices import CSRTensor, wrap
 from jitstride._strided.copying import assign
 

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from jitstride._arrays import as_ndarray, integer, integers
-from jitstride._copy import converted
 from jitstride._dtypes import value_dtype
 from jitstride._entries import combine, construct, convert, filter
 from jitstride._entries.checks import checked_shape
@@ -16,6 +15,7 @@ from jitstride._entries.dense import from_dense
 from jitstride._entries.diagonal import diagonal_length
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
+from jitstride._passes import converted
 from jitstride._sparse import reductions
 from jitstride._sparse.linear import entries_of, is_sparse
 from jitstride._sparse.matrices import COOTensor, CSRTensor, Operand, wrap

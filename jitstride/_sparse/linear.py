@@ -6,18 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jitstride._arrays import as_ndarray, integer
-from jitstride._copy import gathered
 from jitstride._dtypes import DType, Number
 from jitstride._entries import combine
 from jitstride._entries.entries import Entries
 from jitstride._exchange.scipy import from_scipy, is_scipy_sparse
-from jitstride._formats.operators import SparseOperator
 from jitstride._kernels import Array
-from jitstride._operator import HoldsOperator, Operator
+from jitstride._operators.operator import HoldsOperator, Operator
+from jitstride._operators.sparse import SparseOperator
+from jitstride._passes import gathered
 from jitstride._sparse.products import like, product, times_block, times_vector
 from jitstride._strided.copying import Out
-from jitstride._strided.methods.operators import TakesTensors
-from jitstride._strided.tensor import Tensor
+from jitstride._strided.methods.operators import AnyTensor, TakesTensors
 
 
 def either(name: str, value: Any, other_name: str, other: Any) -> Any:
@@ -68,25 +67,25 @@ class Multiplier(HoldsOperator, TakesTensors):
         return self._dtype
 
     @overload
-    def __matmul__(self, x: Tensor) -> Tensor: ...
+    def __matmul__(self, x: AnyTensor) -> AnyTensor: ...
     @overload
     def __matmul__(self, x: ArrayLike) -> Array: ...
     def __matmul__(self, x: Any) -> Any:
         return like(x, product(self._for_solver(), as_ndarray(x, "the right operand")))
 
     @overload
-    def matvec(self, x: Tensor) -> Tensor: ...
+    def matvec(self, x: AnyTensor) -> AnyTensor: ...
     @overload
     def matvec(self, x: ArrayLike) -> Array: ...
-    def matvec(self, x: Any) -> Tensor | Array:
+    def matvec(self, x: Any) -> Any:
         """Return `A @ x` for a vector or a block, under the names that SciPy's solvers call."""
         return self @ x
 
     @overload
-    def rmatvec(self, x: Tensor) -> Tensor: ...
+    def rmatvec(self, x: AnyTensor) -> AnyTensor: ...
     @overload
     def rmatvec(self, x: ArrayLike) -> Array: ...
-    def rmatvec(self, x: Any) -> Tensor | Array:
+    def rmatvec(self, x: Any) -> Any:
         """Return `A.H @ x` for a vector or a block, under the names that SciPy's solvers call."""
         return like(x, product(self._for_solver().adjoint(), as_ndarray(x, "x")))
 
@@ -138,11 +137,11 @@ class LinearMap(Multiplier):
     @overload
     def mv(self, x: ArrayLike, *, out: Out, alpha: Number = 1, beta: Number = 0) -> Out: ...
     @overload
-    def mv(self, x: Tensor, *, alpha: Number = 1) -> Tensor: ...
+    def mv(self, x: AnyTensor, *, alpha: Number = 1) -> AnyTensor: ...
     @overload
     def mv(self, x: ArrayLike, *, alpha: Number = 1) -> Array: ...
     @overload
-    def mv(self, *, dense_vector: ArrayLike) -> Array | Tensor: ...
+    def mv(self, *, dense_vector: ArrayLike) -> Any: ...
     def mv(
         self,
         x: Any = None,
@@ -151,7 +150,7 @@ class LinearMap(Multiplier):
         alpha: Number = 1,
         beta: Number = 0,
         dense_vector: Any = None,
-    ) -> Out | Tensor | Array:
+    ) -> Any:
         """Return `alpha * A @ x + beta * out`.
 
         Args:
@@ -191,11 +190,11 @@ class LinearMap(Multiplier):
     @overload
     def mm(self, x: ArrayLike, *, out: Out, alpha: Number = 1, beta: Number = 0) -> Out: ...
     @overload
-    def mm(self, x: Tensor, *, alpha: Number = 1) -> Tensor: ...
+    def mm(self, x: AnyTensor, *, alpha: Number = 1) -> AnyTensor: ...
     @overload
     def mm(self, x: ArrayLike, *, alpha: Number = 1) -> Array: ...
     @overload
-    def mm(self, *, matrix: ArrayLike) -> Array | Tensor: ...
+    def mm(self, *, matrix: ArrayLike) -> Any: ...
     def mm(
         self,
         x: Any = None,
@@ -204,7 +203,7 @@ class LinearMap(Multiplier):
         alpha: Number = 1,
         beta: Number = 0,
         matrix: Any = None,
-    ) -> "Out | Tensor | Array | LinearMap":
+    ) -> Any:
         """Return `alpha * A @ x + beta * out` for `x`, or `matrix`, of shape (n, k).
 
         The other arguments, the result and the errors are those of `mv`. For a sparse `x` the
@@ -222,7 +221,7 @@ class LinearMap(Multiplier):
         return (self @ x)._scaled_by(alpha)
 
     @overload
-    def __matmul__(self, x: Tensor) -> Tensor: ...
+    def __matmul__(self, x: AnyTensor) -> AnyTensor: ...
     @overload
     def __matmul__(self, x: ArrayLike) -> Array: ...
     def __matmul__(self, x: Any) -> Any:
@@ -240,7 +239,7 @@ class LinearMap(Multiplier):
         return super().__matmul__(x)
 
     @overload
-    def __rmatmul__(self, x: Tensor) -> Tensor: ...
+    def __rmatmul__(self, x: AnyTensor) -> AnyTensor: ...
     @overload
     def __rmatmul__(self, x: ArrayLike) -> Array: ...
     def __rmatmul__(self, x: Any) -> Any:

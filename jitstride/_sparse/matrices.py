@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from jitstride._arrays import alias, as_ndarray, checked_output, integer
-from jitstride._copy import converted, gathered
 from jitstride._dtypes import Number, value_dtype
 from jitstride._entries import convert, dense, diagonal, layouts, reduce, values
 from jitstride._entries.checks import value_array
@@ -22,9 +21,9 @@ from jitstride._entries.filter import Comparison, nonzero_places, without_zeros
 from jitstride._entries.pattern import Pattern
 from jitstride._exchange.scipy import is_scipy_sparse, to_csc, to_scipy
 from jitstride._exchange.torch import to_torch
-from jitstride._formats.operators import Plain, SparseOperator
 from jitstride._kernels import Array
-from jitstride._runtime.lazy import numba_type
+from jitstride._operators.sparse import Plain, SparseOperator
+from jitstride._passes import converted, gathered
 from jitstride._sparse import arithmetic, indexing, updates
 from jitstride._sparse.linear import LinearMap, entries_of, is_sparse
 from jitstride._sparse.optimized import OptimizedOperator, optimize
@@ -823,7 +822,6 @@ class CSRTensor(SparseMatrix):
     """
 
     __module__ = "jitstride"
-    _numba_type_ = property(numba_type)
 
     def __init__(
         self,
@@ -888,7 +886,6 @@ class COOTensor(SparseMatrix):
     """
 
     __module__ = "jitstride"
-    _numba_type_ = property(numba_type)
 
     def __init__(
         self,

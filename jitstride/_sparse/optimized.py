@@ -11,8 +11,9 @@ from jitstride._dtypes import Number
 from jitstride._entries import convert
 from jitstride._entries.entries import Entries
 from jitstride._formats.choice import choose_format
-from jitstride._formats.operators import Plain, Scaled, Snapshot, SparseOperator
-from jitstride._operator import Use
+from jitstride._formats.snapshot import Snapshot
+from jitstride._formats.use import Use
+from jitstride._operators.sparse import Plain, Scaled, SparseOperator
 from jitstride._sparse.linear import LinearMap
 
 if TYPE_CHECKING:

@@ -7,16 +7,16 @@ import numpy as np
 from jitstride._arrays import as_ndarray, checked_output, checked_scalar, for_kernel
 from jitstride._dtypes import accumulator_dtype, is_neutral, kernel_scalars, scaled, value_dtype
 from jitstride._kernels import Array
-from jitstride._operator import Operator
+from jitstride._operators.operator import Operator
 from jitstride._strided.copying import assign
-from jitstride._strided.tensor import Tensor, wrap
+from jitstride._strided.protocols import ArrayProtocols
 
 _SCALED_IN_KERNELS = frozenset(map(np.dtype, "fdFD"))
 
 
 def like(operand: Any, result: Array) -> Any:
     """Return a dense result as a Tensor for a Tensor operand, and else as it is."""
-    return wrap(result) if isinstance(operand, Tensor) else result
+    return operand._adopt(result) if isinstance(operand, ArrayProtocols) else result
 
 
 def _run(operator: Operator, x: Array, y: Array, alpha: Any, beta: Any) -> None:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray
-from jitstride._copy import cast_into, converted, float_errors
-from jitstride._copy.fresh import new_array
 from jitstride._dtypes import DType, value_dtype
 from jitstride._entries import combine, convert, diagonal, values
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
+from jitstride._memory.fresh import new_array
+from jitstride._passes import cast_into, converted, float_errors
 from jitstride._runtime.machine import require_memory
 from jitstride._sparse import arithmetic
 from jitstride._strided.copying import assign

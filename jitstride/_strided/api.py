@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jitstride._arrays import as_ndarray, checked_output
-from jitstride._copy import cast_into, converted
 from jitstride._kernels import Array
+from jitstride._passes import cast_into, converted
 from jitstride._strided.compute import contraction, pointwise, subscripts
 from jitstride._strided.copying import Out
 from jitstride._strided.creation import as_tensor

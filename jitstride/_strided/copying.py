@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from jitstride._arrays import as_ndarray, checked_output, fixed_size_dtype, writable_output
-from jitstride._copy import cast_into, converted, gathered
 from jitstride._kernels import Array
+from jitstride._passes import cast_into, converted, gathered
 from jitstride._strided.layout import MismatchError
 
 Out = TypeVar("Out", bound=ArrayLike)

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from jitstride._arrays import as_ndarray, checked_output, fixed_size_dtype
-from jitstride._copy import cast_into, converted
-from jitstride._copy.casting import is_number
-from jitstride._copy.moving import apart
-from jitstride._copy.passes import run_pass
-from jitstride._copy.plan import may_overlap_itself
 from jitstride._dtypes import DType
 from jitstride._kernels import Array
-from jitstride._kernels.copy.tiled import MAX_OPERANDS
+from jitstride._kernels.map.tiled import MAX_OPERANDS
+from jitstride._passes import cast_into, converted
+from jitstride._passes.casting import is_number
+from jitstride._passes.copy.plan import may_overlap_itself
+from jitstride._passes.map.run import run_pass
+from jitstride._passes.moving import apart
 from jitstride._strided import functions
 from jitstride._strided.compute.pointwise import new_result
 from jitstride._strided.copying import Out

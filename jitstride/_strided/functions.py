@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitstride._arrays import HoldsArray
-from jitstride._copy.casting import chain
 from jitstride._dtypes import INT16, INT64, DType, accumulator_dtype
-from jitstride._kernels.copy.loops import plain_loop
+from jitstride._kernels.map.loops import plain_loop
+from jitstride._passes.casting import chain
 from jitstride._runtime import shield
 from jitstride._runtime.fingerprint import names_in
 from jitstride._runtime.lazy import Lazy

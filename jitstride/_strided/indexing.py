@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray
-from jitstride._copy import gathered
-from jitstride._copy.casting import PASS_FROM_ITEMS
 from jitstride._kernels import Array
+from jitstride._passes import gathered
+from jitstride._passes.casting import PASS_FROM_ITEMS
 from jitstride._strided.compute import picking
 from jitstride._strided.compute.picking import BadIndexError
 from jitstride._strided.layout import MAX_RANK, Ints, Layout, check_shape

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray, checked_output
-from jitstride._copy import cast_into
-from jitstride._copy.fresh import new_array
-from jitstride._copy.moving import detached, overlaps
 from jitstride._kernels import Array
+from jitstride._memory.fresh import new_array
+from jitstride._passes import cast_into
+from jitstride._passes.moving import detached, overlaps
 from jitstride._runtime.machine import require_memory
 from jitstride._strided.layout import MismatchError, wrap_dim
 

@@ -2,21 +2,16 @@
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 
 from jitstride._arrays import HoldsArray, has_repeated_items, writable_output
-from jitstride._copy import gathered
 from jitstride._dtypes import USER_DEFINED
 from jitstride._kernels import Array
-from jitstride._runtime.lazy import Lazy
+from jitstride._passes import gathered
 from jitstride._strided.layout import MismatchError
 
-if TYPE_CHECKING:
-    from jitstride._strided.tensor import Tensor
-
-_numba_types = Lazy("jitstride._interop.numba_types")
 _DLPACK_CPU = (1, 0)
 
 
@@ -59,8 +54,8 @@ class ArrayProtocols(HoldsArray):
         """Return a view that is made only once, so it must never reach a user."""
         raise NotImplementedError
 
-    @staticmethod
-    def _adopt(result: Array) -> "Tensor":
+    @classmethod
+    def _adopt(cls, result: Array) -> Self:
         """Return a tensor over a new array that has no gaps."""
         raise NotImplementedError
 
@@ -73,10 +68,6 @@ class ArrayProtocols(HoldsArray):
             return result
         array = np.asarray(result)
         return self._adopt(array if array.flags.c_contiguous else gathered(array))
-
-    @property
-    def _numba_type_(self) -> Any:
-        return _numba_types.tensor_type(self._ndarray())
 
     def asnumpy(self) -> Array:
         """Return an ndarray that shares this tensor's memory; MindSpore's name for `numpy`."""

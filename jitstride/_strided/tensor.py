@@ -17,11 +17,11 @@ from jitstride._arrays import (
     is_dtype,
     writable_output,
 )
-from jitstride._copy import converted, gathered
-from jitstride._copy.arithmetic import conjugated
-from jitstride._copy.axes import address
 from jitstride._kernels import Array
 from jitstride._kernels.strides import VIEWABLE
+from jitstride._memory.addresses import address
+from jitstride._passes import converted, gathered
+from jitstride._passes.arithmetic import conjugated
 from jitstride._strided import layout as layouts
 from jitstride._strided import reshaping, views
 from jitstride._strided.copying import assign
@@ -92,8 +92,8 @@ class Tensor(Pointwise, Reductions):
             array = self._array = self.numpy()
         return array
 
-    @staticmethod
-    def _adopt(result: Array) -> "Tensor":
+    @classmethod
+    def _adopt(cls, result: Array) -> "Tensor":
         if result.flags.c_contiguous:
             tensor = row_major(result, result.shape)
         else:

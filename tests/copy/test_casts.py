@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import jitstride as js
-from jitstride._copy.casting import chain
 from jitstride._kernels.simd.casts import load_items, store_item
+from jitstride._passes.casting import chain
 from jitstride._runtime.jit import serial
 from support import assert_same, assert_same_bits, guarded, random_bits, run_python
 

@@ -7,18 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jitstride as js
-from jitstride._copy.plan import plan_copy
 from jitstride._kernels.simd.shuffles import byte_lookup
+from jitstride._passes.copy.plan import plan_copy
 from jitstride._runtime.threads import forced_tasks
 from support import GUARD, assert_same, assert_same_bits, guarded, random_bits, strided
 
 SIZES = ["u1", "f2", "f4", "f8", "c16"]
 LAYOUTS = {
-    "odd transpose": ((301, 277), lambda a: a.T, "copy_tiles"),
-    "power-of-two transpose": ((256, 512), lambda a: a.T, "copy_tiles"),
-    "rotation": ((330, 170), np.rot90, "copy_tiles"),
-    "batched": ((5, 40, 9, 7), lambda a: a.transpose(0, 2, 3, 1), "stage_tiles"),
-    "20 axes reversed": ((2,) * 20, lambda a: a.T, "copy_tiles"),
+    "odd transpose": ((301, 277), lambda a: a.T, "transpose_through_buffer"),
+    "power-of-two transpose": ((256, 512), lambda a: a.T, "transpose_through_buffer"),
+    "rotation": ((330, 170), np.rot90, "transpose_through_buffer"),
+    "batched": ((5, 40, 9, 7), lambda a: a.transpose(0, 2, 3, 1), "transpose_directly"),
+    "20 axes reversed": ((2,) * 20, lambda a: a.T, "transpose_through_buffer"),
     "20 axes shuffled": (
         (2,) * 20,
         lambda a: a.transpose([*range(1, 19, 2), *range(0, 20, 2), 19]),

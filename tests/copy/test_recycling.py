@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 import jitstride as js
-from jitstride._copy import passes, recycling, tiling
-from jitstride._copy.fresh import LARGE_BYTES
-from jitstride._kernels.copy.tiled import DRY
+from jitstride._kernels.map.tiled import DRY
+from jitstride._memory import recycling
+from jitstride._memory.fresh import LARGE_BYTES
+from jitstride._passes.map import plan as tiling
+from jitstride._passes.map import run as passes
 from support import assert_same, noise, run_python
 
 ITEMS = LARGE_BYTES // 8 + 3
@@ -100,7 +102,7 @@ def test_spares_are_freed_and_do_not_raise_the_peak(traced):
 def test_a_forked_child_frees_its_own_and_exit_handlers_can_compute(tmp_path):
     script = f"""
         import atexit, os, time, jitstride as js
-        from jitstride._copy import recycling
+        from jitstride._memory import recycling
         ones = js.ones({ITEMS})
         atexit.register(lambda: print((ones * 5).sum().item() / {ITEMS}))
         inherited = ones * 2

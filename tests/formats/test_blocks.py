@@ -7,7 +7,7 @@ import jitstride as js
 from format_builders import BUILDERS, suited_to
 from jitstride import _gallery as cases
 from jitstride._formats.model import Profile
-from jitstride._formats.operators import Snapshot
+from jitstride._formats.snapshot import Snapshot
 from jitstride._runtime.threads import forced_tasks
 from support import assert_same, assert_same_bits, guarded, noise, random_entries, small_numbers
 

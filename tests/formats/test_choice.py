@@ -14,8 +14,9 @@ from jitstride import _gallery as cases
 from jitstride._entries.locality import fetch_rates
 from jitstride._formats import choice
 from jitstride._formats.model import Profile, Proposal
+from jitstride._formats.tuning import optimized
+from jitstride._formats.use import Use
 from jitstride._interop.operators import as_operator
-from jitstride._operator import Use
 from jitstride._runtime.threads import forced_tasks
 from support import assert_same, assert_same_bits, noise, random_entries, shuffled, small_numbers
 
@@ -119,8 +120,8 @@ def test_a_long_solve_renumbers_an_order_that_reads_x_many_times():
     basis = skfem.Basis(skfem.MeshTri.init_circle(7), skfem.ElementTriP3())
     by_kind = as_operator(js.from_scipy(poisson.laplace.assemble(basis)), "A")  # vertices first
     use = Use(300, may_round=True, is_order_free=True)
-    assert by_kind.optimized(use).renumbered()
-    assert not by_kind.optimized(use._replace(products=60)).renumbered()
+    assert optimized(by_kind, use).renumbered()
+    assert not optimized(by_kind, use._replace(products=60)).renumbered()
     assert Profile(*by_kind.entries(), use._replace(is_order_free=False)).reread_cost == 0
     line = sp.diags_array([1.0, 2.0, 1.0], offsets=[-1, 0, 1], shape=by_kind.shape, format="csr")
     assert Profile(*as_operator(line, "A").entries(), use).reread_cost < line.nnz / 100

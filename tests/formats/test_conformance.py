@@ -11,7 +11,8 @@ from jitstride import _gallery as cases
 from jitstride._formats import choice
 from jitstride._formats.format import Format
 from jitstride._formats.model import Profile
-from jitstride._formats.operators import Plain, Snapshot
+from jitstride._formats.snapshot import Snapshot
+from jitstride._operators.sparse import Plain
 from jitstride._runtime.threads import forced_tasks
 from jitstride._sparse import optimized
 from support import (

@@ -7,7 +7,7 @@ import scipy.linalg
 import jitstride as js
 from format_builders import BUILDERS
 from jitstride._formats.model import Profile
-from jitstride._formats.operators import Snapshot
+from jitstride._formats.snapshot import Snapshot
 from jitstride._sparse.matrices import wrap
 from jitstride._sparse.optimized import OptimizedOperator
 from jitstride.linalg import bicgstab, cg, eigsh, expm_multiply, gmres, lobpcg, lsqr, minres, svds

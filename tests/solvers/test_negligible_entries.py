@@ -7,7 +7,7 @@ import scipy.sparse.linalg as spla
 
 import jitstride as js
 from jitstride._entries.negligible import without_negligible
-from jitstride._formats import operators
+from jitstride._operators import sparse as operators
 from jitstride._sparse.matrices import wrap
 from support import assert_matches_scipy, assert_same, noise
 

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from jitstride import _gallery as cases
-from jitstride._formats.operators import Plain, Snapshot
+from jitstride._formats.snapshot import Snapshot
+from jitstride._formats.use import Use
 from jitstride._interop.operators import as_operator
-from jitstride._operator import Use
-from jitstride._solvers.arnoldi import Arnoldi
-from jitstride._solvers.basis import Basis
-from jitstride._solvers.tuned import Tuned
-from jitstride._space import Space
+from jitstride._operators.space import Space
+from jitstride._operators.sparse import Plain
+from jitstride._solvers.common.tuned import Tuned
+from jitstride._solvers.krylov.arnoldi import Arnoldi
+from jitstride._solvers.krylov.basis import Basis
 from support import noise, shuffled
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import jitstride as js
 from jitstride import _gallery as cases
-from jitstride._solvers import tuned
+from jitstride._solvers.common import tuned
 from support import assert_same_bits, noise, shuffled
 
 SOLVERS = js.linalg.cg, js.linalg.minres, js.linalg.gmres, js.linalg.bicgstab

@@ -8,7 +8,7 @@ import scipy.sparse.linalg as spla
 
 import jitstride as js
 from jitstride import _gallery as cases
-from jitstride._formats import operators
+from jitstride._operators import sparse as operators
 from jitstride._runtime.threads import forced_tasks
 from support import assert_same_bits, noise, shuffled
 

@@ -7,9 +7,9 @@ import pytest
 import scipy.sparse as sp
 
 import jitstride as js
-from jitstride._copy import fresh
 from jitstride._entries import scatter, sorting
 from jitstride._kernels.sparse.segments import accumulate
+from jitstride._memory import fresh
 from jitstride._runtime.threads import forced_tasks
 from support import (
     Entries,

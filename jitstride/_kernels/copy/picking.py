@@ -1,19 +1,39 @@
 """Copy items whose position along one axis is read from an array of int64 indices."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jitstride._kernels import Array
-from jitstride._kernels.simd.memory import memcpy, move, prefetch_address, word_at
+from jitstride._kernels.records import record_at
+from jitstride._kernels.simd.memory import address_of, memcpy, move, prefetch_address, word_at
 from jitstride._kernels.simd.scalars import get, put, stack_array
 from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel
 
-# A job is this header, and then the fields of each of the target's axes, fastest first. An index
-# must be at least LEAST and below LIMIT; a negative one counts from the end.
-TARGET, SOURCE, INDICES, ITEMS, SIZE, STEP, LEAST, LIMIT, FAILED, HEADER = range(10)
-EXTENT, SOURCE_STEP, INDEX_STEP, FIELDS = range(4)
 _MAX_AXES = 64
 _AHEAD = 8
+
+
+class Job(NamedTuple):
+    """Three arrays, by address, and the axis of the source that the indices choose along."""
+
+    target: int
+    source: int
+    indices: int
+    items: int  # in the target
+    size: int  # bytes in each
+    step: int  # bytes along that axis
+    least: int  # the least valid index; a negative one counts from the end
+    limit: int  # the extent of that axis
+
+
+class TargetAxis(NamedTuple):
+    """An axis of the target, with the bytes that it advances in the other two arrays."""
+
+    extent: int
+    source_step: int
+    index_step: int
 
 
 @inline
@@ -33,11 +53,13 @@ def _move(target: int, source: int, size: int) -> None:
 
 
 @inline
-def _pick_row(job: Array, places: tuple[int, int, int], count: int, size: int) -> bool:
+def _pick_row(
+    job: Job, axis: TargetAxis, places: tuple[int, int, int], count: int, size: int
+) -> bool:
     """Return whether every index was good."""
     target, source, indices = places
-    step, least, limit = get(job, STEP), get(job, LEAST), get(job, LIMIT)
-    source_step, index_step = get(job, HEADER + SOURCE_STEP), get(job, HEADER + INDEX_STEP)
+    step, least, limit = job.step, job.least, job.limit
+    source_step, index_step = axis.source_step, axis.index_step
     for k in range(count):
         index = word_at(indices + k * index_step)
         if index < least or index >= limit:
@@ -50,38 +72,40 @@ def _pick_row(job: Array, places: tuple[int, int, int], count: int, size: int) -
 
 
 @kernel
-def pick(task: int, tasks: int, job: Array) -> None:
-    """Fill a contiguous target. A bad index sets FAILED."""
-    size = get(job, SIZE)
-    item, stop = even_share(task, tasks, get(job, ITEMS))
-    positions, axes = stack_array(_MAX_AXES, np.intp), (job.size - HEADER) // FIELDS
-    source, indices, rest = get(job, SOURCE), get(job, INDICES), item
-    target = get(job, TARGET) + item * size
-    for axis in range(axes):
-        fields = HEADER + axis * FIELDS
-        put(positions, axis, rest % get(job, fields))
-        rest //= get(job, fields)
-        source += get(positions, axis) * get(job, fields + SOURCE_STEP)
-        indices += get(positions, axis) * get(job, fields + INDEX_STEP)
+def pick(task: int, tasks: int, job: Job, axes: Array, failed: Array) -> None:
+    """Fill a range of the contiguous target. A bad index sets `failed[0]`.
+
+    `axes` has a `TargetAxis` in each row, fastest first.
+    """
+    size, records, rank = job.size, address_of(axes), len(axes)
+    item, stop = even_share(task, tasks, job.items)
+    positions, fastest = stack_array(_MAX_AXES, np.intp), record_at(TargetAxis, records, 0)
+    target, source, indices, rest = job.target + item * size, job.source, job.indices, item
+    for dim in range(rank):
+        axis = record_at(TargetAxis, records, dim)
+        put(positions, dim, rest % axis.extent)
+        rest //= axis.extent
+        source += get(positions, dim) * axis.source_step
+        indices += get(positions, dim) * axis.index_step
     while item < stop:
-        count = min(get(job, HEADER) - get(positions, 0), stop - item)
+        count = min(fastest.extent - get(positions, 0), stop - item)
         places = target, source, indices
-        if not (  # the usual sizes get loops of their own
-            _pick_row(job, places, count, 4)
-            if size == 4
-            else _pick_row(job, places, count, 8)
-            if size == 8
-            else _pick_row(job, places, count, size)
-        ):
-            put(job, FAILED, 1)
+        if size == 4:  # the usual sizes get loops of their own
+            is_good = _pick_row(job, fastest, places, count, 4)
+        elif size == 8:
+            is_good = _pick_row(job, fastest, places, count, 8)
+        else:
+            is_good = _pick_row(job, fastest, places, count, size)
+        if not is_good:
+            put(failed, 0, True)
             return
         item, target = item + count, target + count * size
-        for axis in range(axes):  # an odometer, whose first axis always starts again
-            fields, old = HEADER + axis * FIELDS, get(positions, axis)
-            new = old + 1 if axis and old + 1 < get(job, fields) else 0
-            source += (new - old) * get(job, fields + SOURCE_STEP)
-            indices += (new - old) * get(job, fields + INDEX_STEP)
-            put(positions, axis, new)
+        for dim in range(rank):  # an odometer, whose first axis always starts again
+            axis, old = record_at(TargetAxis, records, dim), get(positions, dim)
+            new = old + 1 if dim and old + 1 < axis.extent else 0
+            source += (new - old) * axis.source_step
+            indices += (new - old) * axis.index_step
+            put(positions, dim, new)
             if new:
                 break
 

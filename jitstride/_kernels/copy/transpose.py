@@ -18,7 +18,7 @@ from jitstride._kernels.copy.walk import (
     INNER_FROM,
     MAX_EDGE,
     REGISTER_BYTES,
-    TILE_BLOCK_BYTES,
+    TRANSPOSED_BLOCK_BYTES,
     block_addresses,
 )
 from jitstride._kernels.copy.writing import write_cached, write_streamed
@@ -27,14 +27,14 @@ from jitstride._kernels.simd.memory import (
     prefetch_address,
 )
 from jitstride._kernels.simd.scalars import free, get, heap_array, put, stack_array
-from jitstride._kernels.simd.shuffles import merge_channels, split_channels, transpose_tile
+from jitstride._kernels.simd.shuffles import merge_channels, split_channels, transpose_square
 from jitstride._kernels.split import even_share
 from jitstride._runtime.atomics import fence
 from jitstride._runtime.jit import inline, kernel
 from jitstride._runtime.machine import LINE_BYTES
 
 _SOURCE_AHEAD, _TARGET_AHEAD = 256, 1024  # bytes
-_STAGE_BYTES = TILE_BLOCK_BYTES + 2 * LINE_BYTES * MAX_EDGE
+_STAGE_BYTES = TRANSPOSED_BLOCK_BYTES + 2 * LINE_BYTES * MAX_EDGE
 
 
 def _block_transposer(size: int, side: int) -> Callable[..., None]:
@@ -53,19 +53,21 @@ def _block_transposer(size: int, side: int) -> Callable[..., None]:
                     line = next_source + j_start * size + LINE_BYTES - 1
                     for k in range(side):
                         prefetch_address(line + get(plan, INNER_FROM + next_i + k))
-                tile = source + j * size, plan, INNER_FROM + i
-                transpose_tile((base + i * size, rows, first_row + j), tile, size, side)
+                square = source + j * size, plan, INNER_FROM + i
+                transpose_square((base + i * size, rows, first_row + j), square, size, side)
 
     return transpose_block
 
 
 @functools.cache
-def direct_tiles_kernel(size: int, side: int) -> kernel:
-    """As `tiles_kernel`, for a target that is itself a buffer."""
+def direct_transpose_kernel(size: int, side: int) -> kernel:
+    """As `buffered_transpose_kernel`, for a target that is itself a buffer."""
     transpose_block = _block_transposer(size, side)
 
     @kernel
-    def stage_tiles(task: int, tasks: int, plan: Array, target_at: int, source_at: int) -> None:
+    def transpose_directly(
+        task: int, tasks: int, plan: Array, target_at: int, source_at: int
+    ) -> None:
         first, stop = even_share(task, tasks, get(plan, BLOCKS))
         following = block_addresses(plan, first, target_at, source_at)
         for block in range(first, stop):
@@ -73,7 +75,7 @@ def direct_tiles_kernel(size: int, side: int) -> kernel:
             following = block_addresses(plan, block + 1, target_at, source_at)
             transpose_block(plan, (target, plan, ACROSS_TO), source, following[1])
 
-    return stage_tiles
+    return transpose_directly
 
 
 @functools.cache
@@ -97,14 +99,14 @@ def strips_kernel(size: int, side: int) -> kernel:
                             prefetch_address(line + get(plan, INNER_FROM + i + k))
                     for k in range(0, side * side * size, LINE_BYTES):
                         prefetch_address(later + i * side * size + k)
-                    tile = source + j * size, plan, INNER_FROM + i
-                    transpose_tile((target + i * size, plan, ACROSS_TO + j), tile, size, side)
+                    square = source + j * size, plan, INNER_FROM + i
+                    transpose_square((target + i * size, plan, ACROSS_TO + j), square, size, side)
 
     return copy_strips
 
 
 @functools.cache
-def tiles_kernel(size: int, side: int, streamed: bool) -> kernel:
+def buffered_transpose_kernel(size: int, side: int, streamed: bool) -> kernel:
     """Blocks are made of square tiles, transposed in registers.
 
     A block passes through a buffer, so that both arrays are visited in whole rows: strides that
@@ -114,7 +116,9 @@ def tiles_kernel(size: int, side: int, streamed: bool) -> kernel:
     transpose_block = _block_transposer(size, side)
 
     @kernel
-    def copy_tiles(task: int, tasks: int, plan: Array, target_at: int, source_at: int) -> None:
+    def transpose_through_buffer(
+        task: int, tasks: int, plan: Array, target_at: int, source_at: int
+    ) -> None:
         inner, across = get(plan, INNER), get(plan, ACROSS)
         memory = heap_array(_STAGE_BYTES, np.uint8)
         stage = address_of(memory)
@@ -135,7 +139,7 @@ def tiles_kernel(size: int, side: int, streamed: bool) -> kernel:
         fence()
         free(memory)
 
-    return copy_tiles
+    return transpose_through_buffer
 
 
 @functools.cache

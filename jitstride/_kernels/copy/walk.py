@@ -10,20 +10,35 @@ Each side comes as the place where its address is kept, so one compilation serve
 dtype. For an ndarray, that is its `id` plus DATA_FIELD.
 """
 
+from typing import NamedTuple
+
 from jitstride._kernels import Array
-from jitstride._kernels.simd.memory import word_at
+from jitstride._kernels.records import record_at
+from jitstride._kernels.simd.memory import address_of, word_at
 from jitstride._kernels.simd.scalars import get
 from jitstride._runtime.jit import subroutine
 
-DATA_FIELD = object.__basicsize__  # an ndarray's first field, in NumPy's ABI
 REGISTER_BYTES = 32
 MAX_EDGE = 256  # items in an edge that has offset tables
-TILE_BLOCK_BYTES = 64 * 1024  # rows long enough to stream from memory, in a block that fits L2
+TRANSPOSED_BLOCK_BYTES = (
+    64 * 1024
+)  # rows long enough to stream from memory, in a block that fits L2
 
 TARGET_START, SOURCE_START, ITEMSIZE, BLOCKS, INNER, ACROSS, INNER_TO = range(7)
 INNER_FROM, ACROSS_TO, ACROSS_FROM, OUTER_AXES = (INNER_TO + MAX_EDGE * k for k in range(1, 5))
-# Each outer axis is (pieces, chunk, last start, target stride, source stride).
-_AXIS_FIELDS = 5
+
+
+class OuterAxis(NamedTuple):
+    """An axis along which there are several blocks."""
+
+    blocks: int
+    chunk: int  # the extent of a block along it
+    last_start: int  # where the last block starts, so that it ends with the axis
+    target_stride: int
+    source_stride: int
+
+
+_AXIS_WORDS = len(OuterAxis._fields)
 
 
 @subroutine
@@ -31,13 +46,11 @@ def block_addresses(plan: Array, block: int, target_at: int, source_at: int) -> 
     """Return where a block starts on each side. Blocks run in target order, and wrap around."""
     target = word_at(target_at) + get(plan, TARGET_START)
     source = word_at(source_at) + get(plan, SOURCE_START)
-    axis = OUTER_AXES
-    while axis < plan.size:
-        pieces = get(plan, axis)
-        rest = block // pieces
-        start = min((block - rest * pieces) * get(plan, axis + 1), get(plan, axis + 2))
-        target += start * get(plan, axis + 3)
-        source += start * get(plan, axis + 4)
+    for word in range(OUTER_AXES, plan.size, _AXIS_WORDS):
+        axis = record_at(OuterAxis, address_of(plan) + word * plan.itemsize, 0)
+        rest = block // axis.blocks
+        start = min((block - rest * axis.blocks) * axis.chunk, axis.last_start)
+        target += start * axis.target_stride
+        source += start * axis.source_stride
         block = rest
-        axis += _AXIS_FIELDS
     return target, source

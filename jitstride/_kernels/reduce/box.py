@@ -8,11 +8,12 @@ fixes the boxes and lanes, and so the bits. The next box is prefetched meanwhile
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitstride._kernels.reduce.families import Family
+from jitstride._kernels.records import record_at, record_bytes
+from jitstride._kernels.reduce.families import Family, Stretch
 from jitstride._kernels.simd.lanes import (
     LANES,
     STEPPED_FROM,
@@ -25,23 +26,57 @@ from jitstride._kernels.simd.lanes import (
     store_planes,
     within,
 )
-from jitstride._kernels.simd.memory import nth_word, prefetch_address, prefetch_far
+from jitstride._kernels.simd.memory import prefetch_address, prefetch_far
 from jitstride._runtime.jit import inline
 from jitstride._runtime.loader import address_of
 from jitstride._runtime.machine import LINE_BYTES
 
-# A box is described by this header; then by the offsets of each row in x, in y and in the index;
-# and then by those of each slab. Along a run, y either advances or is spread.
-IS_VERTICAL, RUN, ROWS, SLABS, IS_SPREAD, INDEX_STEP, X_STEP, HEADER = range(8)
-X, Y, INDEX, OFFSETS = range(4)
 _AHEAD_BYTES = 2048
 _STEPPED_AHEAD, _ITEMS_IN_HINT = 1024, 4  # for prefetching a run with small gaps
 _BUNDLE = 8  # rows that a vertical loop reads side by side, between loading a state and storing it
 
 
+class Rows(NamedTuple):
+    """A box, as a record of the table. `Offsets` follow it: one for each row, then for each slab."""
+
+    is_vertical: int
+    run: int  # items in a row
+    rows: int  # in a slab
+    slabs: int
+    is_spread: int  # y is constant along a run; otherwise it is contiguous there
+    index_step: int  # of the reported index, along a run
+    x_step: int  # bytes, along a run
+
+
+class Offsets(NamedTuple):
+    """Where a row starts within its slab, or a slab within its box."""
+
+    x: int  # bytes
+    y: int
+    first_index: int
+
+
+class _Row(NamedTuple):
+    """The addresses at which a run starts, and how it goes on."""
+
+    x: int
+    y: int
+    is_spread: int
+    x_step: int
+
+
+_OFFSETS_AT = record_bytes(Rows)
+
+
 @inline
-def _offset(box: int, row: int, operand: int) -> int:
-    return nth_word(box, HEADER + row * OFFSETS + operand)
+def _offsets(box: int, row: int) -> Offsets:
+    return record_at(Offsets, box + _OFFSETS_AT, row)
+
+
+@inline
+def _row_at(box: int, row: int, x: int, y: int) -> _Row:
+    rows, offsets = record_at(Rows, box, 0), _offsets(box, row)
+    return _Row(x + offsets.x, y + offsets.y, rows.is_spread, rows.x_step)
 
 
 def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callable[..., None]:
@@ -51,7 +86,7 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
     x_size, y_size = (np.dtype(chain.split()[0]).itemsize for chain in (x_chain, y_chain))
 
     @inline
-    def take(partial: Any, state: Any, row: Any, at: int, positions: Any, option: Any) -> Any:
+    def take(partial: Any, state: Any, row: _Row, at: int, positions: Any, option: Any) -> Any:
         x, y, is_spread, x_step = row
         items = others = load_stepped(x + at * x_step, x_step, x_chain)
         if is_binary:
@@ -79,40 +114,28 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
                 prefetch_far(address + (_STEPPED_AHEAD + item) * x_step)
 
     @inline
-    def row_at(box: int, row: int, x: int, y: int) -> Any:
-        return (
-            x + _offset(box, row, X),
-            y + _offset(box, row, Y),
-            nth_word(box, IS_SPREAD),
-            nth_word(box, X_STEP),
-        )
-
-    @inline
     def vertical(
         box: int, x: int, y: int, place: Any, seen: int, index: int, option: Any, hints: Any
     ) -> int:
-        ahead, shift = hints
-        run, rows, first = nth_word(box, RUN), nth_word(box, ROWS), 0
+        (ahead, shift), (states, first_slot) = hints, place
+        layout = record_at(Rows, box, 0)
+        run, rows, x_step, first = layout.run, layout.rows, layout.x_step, 0
         while first < rows:
             stop, done = min(first + _BUNDLE, rows), 0
-            stretch = seen + first, stop - first, index + _offset(box, first, INDEX), 1
+            first_index = index + _offsets(box, first).first_index
+            stretch = Stretch(seen + first, stop - first, first_index, 1)
             while done < run:
                 at = max(0, min(done, run - LANES))  # the last vector steps back
-                here = place[0], place[1] + at
+                here = states, first_slot + at
                 state = old = load_planes(here, planes, 0)
                 if seen + first == 0:
-                    state = start(
-                        load_stepped(
-                            x + at * nth_word(box, X_STEP), nth_word(box, X_STEP), x_chain
-                        ),
-                        option,
-                    )
+                    state = start(load_stepped(x + at * x_step, x_step, x_chain), option)
                 partial, row = begin(state, option), first
                 while row < stop:
-                    items, position = row_at(box, row, x, y), filled(row - first, "i4")
+                    items, position = _row_at(box, row, x, y), filled(row - first, "i4")
                     partial = take(partial, state, items, at, position, option)
                     # Rows that lie apart end before the hardware's own prefetch gains speed.
-                    fetch_vector(items[0] + at * items[3] + shift)
+                    fetch_vector(items.x + at * items.x_step + shift)
                     row, ahead = row + 1, fetch(ahead)
                 state = end(state, partial, stretch, option)
                 if done + LANES > run:
@@ -126,25 +149,26 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
     def horizontal(
         box: int, x: int, y: int, place: Any, seen: int, index: int, option: Any, ahead: int
     ) -> int:
-        run, rows, first = nth_word(box, RUN), nth_word(box, ROWS), 0
+        layout = record_at(Rows, box, 0)
+        run, rows, x_step, first = layout.run, layout.rows, layout.x_step, 0
         state = load_planes(place, planes, 1)
         lanes = LANES + (x_size >= 4 and seen < 0)  # hides the step: unrolled, the loop is slower
-        stepped = 0 if nth_word(box, X_STEP) == x_size else run - LANES + 1
+        stepped = 0 if x_step == x_size else run - LANES + 1
         if seen == 0:  # a row's first item is the likeliest to lie far from the others
-            state = start(load(x + run // 2 * nth_word(box, X_STEP), x_chain, 1), option)
+            state = start(load(x + run // 2 * x_step, x_chain, 1), option)
         while first < rows:
             stop = first + 1 if has_indices else rows  # indices rise only along a run
             partial, row = begin(state, option), first
             while row < stop:
-                items, done = row_at(box, row, x, y), 0
+                items, done = _row_at(box, row, x, y), 0
                 while x_size >= STEPPED_FROM and done < stepped:
-                    fetch_stepped(items[0] + done * items[3], items[3])
+                    fetch_stepped(items.x + done * items.x_step, items.x_step)
                     partial = take(partial, state, items, done, counting(done), option)
                     done += LANES
-                adjacent = items[0], items[1], items[2], x_size
+                adjacent = _Row(items.x, items.y, items.is_spread, x_size)
                 while done + LANES <= run:
                     if x_size == 4:  # a vector is then one line; for other sizes this costs time
-                        prefetch_address(items[0] + done * x_size + _AHEAD_BYTES)
+                        prefetch_address(items.x + done * x_size + _AHEAD_BYTES)
                     partial = take(partial, state, adjacent, done, counting(done), option)
                     done, ahead = done + lanes, fetch(ahead)
                 if done < run:
@@ -156,9 +180,9 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
             partial = combine(partial, rotated(partial, 4))
             partial = combine(partial, rotated(partial, 2))
             partial = combine(partial, rotated(partial, 1))
-            counts = seen + first * run, (stop - first) * run
-            indices = index + _offset(box, first, INDEX), nth_word(box, INDEX_STEP)
-            state = end(state, partial, (counts[0], counts[1], indices[0], indices[1]), option)
+            first_index, count = index + _offsets(box, first).first_index, (stop - first) * run
+            stretch = Stretch(seen + first * run, count, first_index, layout.index_step)
+            state = end(state, partial, stretch, option)
             first = stop
         store_planes(place, state, 1)
         return ahead
@@ -179,11 +203,12 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
         `ahead` is where the next box is expected to start, if it has no gaps; or else 0.
         `shift` is how far off it lies, if it has gaps and is not staged; or else 0.
         """
-        option, rows = load(at, option_dtype, 1), nth_word(box, ROWS)
-        for slab in range(nth_word(box, SLABS)):
-            first, second = x + _offset(box, rows + slab, X), y + _offset(box, rows + slab, Y)
-            if nth_word(box, IS_VERTICAL):
-                place = states, slab * nth_word(box, RUN)
+        option, layout = load(at, option_dtype, 1), record_at(Rows, box, 0)
+        for slab in range(layout.slabs):
+            offsets = _offsets(box, layout.rows + slab)
+            first, second = x + offsets.x, y + offsets.y
+            if layout.is_vertical:
+                place = states, slab * layout.run
                 ahead = vertical(box, first, second, place, seen, index, option, (ahead, shift))
             else:
                 ahead = horizontal(box, first, second, (states, slab), seen, index, option, ahead)

@@ -30,6 +30,15 @@ from jitstride._runtime.jit import inline
 _NO_INDEX = 2**63 - 1
 
 
+class Stretch(NamedTuple):
+    """Items of one output that are summed up in one partial."""
+
+    seen: int  # items that went into the state before them
+    length: int
+    first_index: int  # the index that is reported for position 0
+    index_step: int
+
+
 class Family(NamedTuple):
     """The five functions."""
 
@@ -94,8 +103,9 @@ def _begin_moments(_state: Any, _option: Any) -> Any:
 
 @inline
 def _add_deviation(partial: Any, state: Any, x: Any, _y: Any, _at: Any, _option: Any) -> Any:
-    deviation = subtract(subtract(x, state[1]), state[2])
-    return add(partial[0], deviation), vmadd(partial[1], deviation, deviation)
+    (_, origin, mean), (total, squares) = state, partial
+    deviation = subtract(subtract(x, origin), mean)
+    return add(total, deviation), vmadd(squares, deviation, deviation)
 
 
 @inline
@@ -105,9 +115,9 @@ def _add_moments(first: Any, second: Any) -> Any:
 
 @inline
 def _end_moments(state: Any, partial: Any, stretch: Any, _option: Any) -> Any:
-    shift = multiply(partial[0], filled(1 / (stretch[0] + stretch[1]), "f8"))
-    squares = subtract(partial[1], multiply(shift, partial[0]))
-    return add(state[0], squares), state[1], add(state[2], shift)
+    (old_squares, origin, mean), (total, squares) = state, partial
+    shift = multiply(total, filled(1 / (stretch.seen + stretch.length), "f8"))
+    return add(old_squares, subtract(squares, multiply(shift, total))), origin, add(mean, shift)
 
 
 MOMENTS = Family(_start_moments, _begin_moments, _add_deviation, _add_moments, _end_moments)
@@ -166,7 +176,9 @@ def _join_located(first: Any, second: Any) -> Any:
 
 @inline
 def _end_located(state: Any, partial: Any, stretch: Any, flip: Any) -> Any:
-    index = vmadd(filled(stretch[2], "i8"), widened(partial[1]), filled(stretch[3], "i8"))
+    index = vmadd(
+        filled(stretch.first_index, "i8"), widened(partial[1]), filled(stretch.index_step, "i8")
+    )
     value, index = leading((flipped(state[0], flip), state[1]), (partial[0], index), 0)
     return flipped(value, flip), index
 

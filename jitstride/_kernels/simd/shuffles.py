@@ -61,8 +61,8 @@ def _table_addresses(
 
 
 @primitive
-def transpose_tile(target: Any, source: Any, itemsize: Any, side: Any) -> Any:
-    """Transpose a square tile. Row i of a place `(base, offsets, first)` starts at
+def transpose_square(target: Any, source: Any, itemsize: Any, side: Any) -> Any:
+    """Transpose a square square. Row i of a place `(base, offsets, first)` starts at
     `base + offsets[first + i]`."""
     size, count = constant(itemsize), constant(side)
     part = min(count, _HALF_REGISTER // size)

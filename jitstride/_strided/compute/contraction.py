@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._copy import converted, gathered
-from jitstride._copy.casting import is_number
 from jitstride._dtypes import DType, accumulator_dtype, is_other_float
 from jitstride._kernels import Array
+from jitstride._passes import converted, gathered
+from jitstride._passes.casting import is_number
 from jitstride._strided.compute import gemm, pointwise, reductions
 from jitstride._strided.compute.gemm import Term
 from jitstride._strided.compute.subscripts import Equation, Label, Labels, parse

@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitstride._copy import converted, float_errors, gathered
-from jitstride._copy.axes import Axis, address, broadcast_strides, fused
-from jitstride._copy.fresh import new_array
-from jitstride._copy.ufuncs import find_loop
 from jitstride._dtypes import DType
 from jitstride._kernels import Array
-from jitstride._kernels.copy.batch import run_products
+from jitstride._kernels.batch import Batch, run_products
+from jitstride._memory.addresses import address
+from jitstride._memory.fresh import new_array
+from jitstride._passes import converted, float_errors, gathered
+from jitstride._passes.axes import Axis, broadcast_strides, fused
+from jitstride._passes.ufuncs import find_loop
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import get_num_threads, tasks_for
 from jitstride._strided.compute import reductions
@@ -54,7 +55,7 @@ class Term(NamedTuple):
         return _slowest_first(dict(zip(self.labels, self.array.strides, strict=True)))
 
 
-class Plan(NamedTuple):
+class GemmPlan(NamedTuple):
     """Which labels play which part."""
 
     cost: int
@@ -106,7 +107,7 @@ def _suits_blas(rows: Labels, columns: Labels, steps: Steps, extents: Steps) -> 
 
 
 @functools.lru_cache(maxsize=256)
-def _plan(output: Labels, *operands: tuple[Labels, Ints, Ints]) -> Plan:
+def _plan(output: Labels, *operands: tuple[Labels, Ints, Ints]) -> GemmPlan:
     extents = {c: n for labels, shape, _ in operands for c, n in zip(labels, shape, strict=True)}
     a, b = (dict(zip(labels, steps, strict=True)) for labels, _, steps in operands)
     c = dict(zip(output, contiguous_strides(tuple(map(extents.get, output))), strict=True))
@@ -127,11 +128,11 @@ def _plan(output: Labels, *operands: tuple[Labels, Ints, Ints]) -> Plan:
         overhead = _CALL_COST if m * k * n <= _SERIAL_TERMS else _THREADED_CALL_COST
         cost = calls * (m * k + k * n + m * n + overhead)
         cost += _COPY_COST * sum(itertools.compress(sizes, copies))
-        plans.append(Plan(cost, batch, rows, inner, columns, copies, m * k * n))
+        plans.append(GemmPlan(cost, batch, rows, inner, columns, copies, m * k * n))
     return min(plans, key=lambda each: each.cost)
 
 
-def plan(a: Term, b: Term, output: Labels, dtype: DType) -> Plan:
+def plan(a: Term, b: Term, output: Labels, dtype: DType) -> GemmPlan:
     """Return the cheapest plan. The result has every label that only one operand has."""
 
     def described(array: Array, labels: Labels) -> tuple[Labels, Ints, Ints]:
@@ -203,14 +204,17 @@ def _multiply(a: Array, b: Array, out: Array) -> None:
     # As NumPy passes them, so that its loop makes the same calls.
     steps = [broadcast_strides(x.shape, x.strides, x.ndim) for x in arrays]
     axes = fused(map(Axis, batch, zip(*steps, strict=True)), lead=2)
-    job = [loop.function, loop.data, products, m, k, n, *map(address, arrays), *axes[0].strides]
-    job += [step for own in steps for step in own[-2:]]
-    job += [word for extent, strides in axes for word in (extent, *strides)]
-    run_products(tasks, np.array(job, np.intp), flags := float_errors.new_flags(tasks))
+    extents, strides = map(np.array, zip(*axes, strict=True))
+    loop_steps = np.array([*axes[0].strides, *(step for own in steps for step in own[-2:])])
+    addresses = np.array([*map(address, arrays)])
+    job = Batch(
+        loop.function, loop.data, products, m, k, n, addresses, extents, strides, loop_steps
+    )
+    run_products(tasks, job, flags := float_errors.new_flags(tasks))
     float_errors.report("matmul", float_errors.raised(flags))
 
 
-def run(chosen: Plan, a: Term, b: Term, output: Labels, dtype: DType) -> Array:
+def run(chosen: GemmPlan, a: Term, b: Term, output: Labels, dtype: DType) -> Array:
     """Return the contiguous result."""
     _, batch, rows, inner, columns, copies, _ = chosen
     extents = {c: n for array, labels in (a, b) for c, n in zip(labels, array.shape, strict=True)}

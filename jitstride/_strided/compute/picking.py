@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray, for_kernel
-from jitstride._copy import converted, gathered
-from jitstride._copy.axes import Axis, address, fused
-from jitstride._copy.casting import PASS_FROM_ITEMS
-from jitstride._copy.fresh import new_array
-from jitstride._copy.passes import BYTES_PER_WORK
 from jitstride._dtypes import INT64
 from jitstride._kernels import Array
 from jitstride._kernels.copy import picking
+from jitstride._memory.addresses import address
+from jitstride._memory.fresh import new_array
+from jitstride._passes import converted, gathered
+from jitstride._passes.axes import Axis, fused
+from jitstride._passes.casting import PASS_FROM_ITEMS
 from jitstride._runtime.machine import require_memory
-from jitstride._runtime.threads import tasks_for
+from jitstride._runtime.threads import BYTES_PER_WORK, tasks_for
 from jitstride._strided.layout import Ints, check_shape, contiguous_strides, fastest_first
 
 
@@ -33,13 +33,14 @@ def as_indices(index: Any) -> Array:
 
 
 @functools.lru_cache(maxsize=64)
-def _plan(shape: Ints, steps: Ints, index_steps: Ints, size: int) -> tuple[int, list[int]]:
+def _plan(shape: Ints, steps: Ints, index_steps: Ints, size: int) -> tuple[int, Array]:
     """Return the bytes that are moved at a time, and the fields of the axes that count those."""
     strides = zip(contiguous_strides(shape), steps, index_steps, strict=True)
     axes = fused(map(Axis, shape, strides))
     if len(axes) > 1 and axes[0].strides[1:] == (size, 0):
         size *= axes.pop(0).extent
-    return size, [word for n, (_, *own) in axes for word in (n, *own)] or [1, 0, 0]
+    records = [picking.TargetAxis(extent, *strides[1:]) for extent, strides in axes]
+    return size, np.array(records or [picking.TargetAxis(1, 0, 0)], np.intp)
 
 
 def _refuse_bad(indices: Array, least: int, limit: int) -> None:
@@ -64,10 +65,11 @@ def _picked(x: Array, dim: int, indices: Array, at: int, shape: Ints, may_wrap: 
     index_steps = (0,) * at + words.strides + (0,) * (len(shape) - at - words.ndim)
     size, axes = _plan(shape, steps, index_steps, x.itemsize)
     count = result.nbytes // size
-    header = *map(address, (result, x, words)), count, size, x.strides[dim], least, limit, 0
-    job = np.array([*header, *axes], np.intp)
-    picking.pick(min(count, tasks_for(count + result.nbytes // BYTES_PER_WORK)), job)
-    if job[picking.FAILED]:
+    target, source, chosen = map(address, (result, x, words))
+    job = picking.Job(target, source, chosen, count, size, x.strides[dim], least, limit)
+    tasks = min(count, tasks_for(count + result.nbytes // BYTES_PER_WORK))
+    picking.pick(tasks, job, axes, failed := np.zeros(1, bool))
+    if failed[0]:
         _refuse_bad(indices, least, limit)
         raise BadIndexError("the indices changed while they were being read")
     return result

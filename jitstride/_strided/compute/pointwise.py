@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitstride._copy import converted, copy_into, gathered
-from jitstride._copy.axes import broadcast_strides
-from jitstride._copy.casting import PASS_FROM_ITEMS, chain, is_number, suits_a_pass
-from jitstride._copy.float_errors import UMATH
-from jitstride._copy.fresh import new_array
-from jitstride._copy.moving import apart
-from jitstride._copy.passes import run_pass
-from jitstride._copy.ufuncs import InnerLoop, find_loop, run_ufunc
 from jitstride._dtypes import DType, raw_items
 from jitstride._kernels import Array
-from jitstride._kernels.copy import loops
+from jitstride._kernels.map import loops
+from jitstride._memory.fresh import new_array
+from jitstride._passes import converted, copy_into, gathered
+from jitstride._passes.axes import broadcast_strides
+from jitstride._passes.casting import PASS_FROM_ITEMS, chain, is_number, suits_a_pass
+from jitstride._passes.float_errors import UMATH
+from jitstride._passes.map.run import run_pass
+from jitstride._passes.moving import apart
+from jitstride._passes.ufuncs import InnerLoop, find_loop, run_ufunc
 from jitstride._runtime.machine import require_memory
 from jitstride._strided.layout import Ints, broadcast_shape, dense_strides, fastest_first
 

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._copy import converted
-from jitstride._copy.casting import is_number
-from jitstride._copy.float_errors import INVALID, OVERFLOW, report
 from jitstride._dtypes import INT64, SAFE_SQUARES, DType, inexact_dtype, is_other_float, real_dtype
 from jitstride._kernels import Array
 from jitstride._kernels.reduce import families
+from jitstride._passes import converted
+from jitstride._passes.casting import is_number
+from jitstride._passes.float_errors import INVALID, OVERFLOW, report
+from jitstride._passes.reduce.run import Reduction, run_reduction
 from jitstride._runtime.machine import require_memory
-from jitstride._strided.compute import engine, pointwise
-from jitstride._strided.compute.engine import Reduction
+from jitstride._strided.compute import pointwise
 from jitstride._strided.layout import Ints
 
 ENGINE_FROM_ITEMS = 8192
@@ -73,7 +73,7 @@ def _summed(
     family: families.Family, operands: tuple[Array, ...], dims: Ints, dtype: DType, **options: Any
 ) -> Array:
     wide = (_FLOAT64 if dtype.kind == "f" else INT64,)
-    (totals,), counts, flags = engine.run(
+    (totals,), counts, flags = run_reduction(
         Reduction(family, wide, wide, (dtype,)), operands, dims, **options
     )
     _report(flags, totals)
@@ -134,7 +134,7 @@ def _small_variance(x: Array, dims: Ints, correction: float) -> Array:
 
 def _real_variance(x: Array, dims: Ints, divisor: float, is_root: bool, dtype: DType) -> Array:
     reduction = Reduction(families.MOMENTS, (_FLOAT64,), (_FLOAT64,) * 3, (dtype,))
-    planes, counts, flags = engine.run(reduction, (x,), dims, 0, divisor, is_root)
+    planes, counts, flags = run_reduction(reduction, (x,), dims, 0, divisor, is_root)
     _report(flags, planes[0])
     if counts is None:
         return planes[0]
@@ -206,7 +206,7 @@ def _extreme(x: Array, dims: Ints, is_least: bool, dtype: DType) -> Array:
     held, flip = _ordered(dtype, is_least)
     stored = held if dtype.kind == "b" else dtype
     casts = (dtype, held) if dtype.kind == "b" else (held,)
-    (best,), counts, _ = engine.run(
+    (best,), counts, _ = run_reduction(
         Reduction(families.EXTREME, casts, (held,), (stored,)), (x,), dims, flip
     )
     if counts is not None:
@@ -245,7 +245,7 @@ def located(x: Array, dim: int | None, is_least: bool, has_values: bool) -> list
     stored = held if dtype.kind == "b" else dtype
     results = stored if has_values else None, INT64
     dims = tuple(range(x.ndim)) if dim is None else (dim,)
-    found, counts, _ = engine.run(
+    found, counts, _ = run_reduction(
         Reduction(families.LOCATED, (held,), (held, INT64), results), (x,), dims, flip
     )
     if counts is not None:

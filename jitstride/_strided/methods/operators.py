@@ -4,7 +4,7 @@ import dis
 import operator
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -12,10 +12,17 @@ from jitstride._arrays import as_ndarray
 from jitstride._strided.compute import contraction, pointwise
 from jitstride._strided.protocols import ArrayProtocols, refuse_repeated_items, unwrap
 
-if TYPE_CHECKING:
-    from jitstride._strided.tensor import Tensor
+AnyTensor = TypeVar("AnyTensor", bound=ArrayProtocols)
 
-Method = Callable[[Any, Any], "Tensor"]
+
+class Method(Protocol):
+    """A binary operator, whose result has the class of the tensor that it is called on."""
+
+    def __call__(self, tensor: Any, other: Any, /) -> Any: ...
+
+    def __get__(self, tensor: AnyTensor, owner: Any, /) -> Callable[[Any], AnyTensor]: ...
+
+
 _NUMBERS = frozenset((int, float, complex, bool))
 _OPERATOR_CODES = dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]
 
@@ -105,25 +112,25 @@ class Operators(ArrayProtocols):
     __and__, __rand__, __iand__ = _arithmetic("and", np.bitwise_and)
     __or__, __ror__, __ior__ = _arithmetic("or", np.bitwise_or)
 
-    def __divmod__(self, other: Any) -> tuple["Tensor", "Tensor"]:
+    def __divmod__(self, other: Any) -> tuple[Self, Self]:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Any) -> tuple["Tensor", "Tensor"]:
+    def __rdivmod__(self, other: Any) -> tuple[Self, Self]:
         return self.__rfloordiv__(other), self.__rmod__(other)
 
-    def _mapped(self, ufunc: np.ufunc) -> "Tensor":
+    def _mapped(self, ufunc: np.ufunc) -> Self:
         return self._adopt(pointwise.apply(ufunc, ufunc, self._ndarray()))
 
-    def __neg__(self) -> "Tensor":
+    def __neg__(self) -> Self:
         return self._mapped(np.negative)
 
-    def __pos__(self) -> "Tensor":
+    def __pos__(self) -> Self:
         return self._mapped(np.positive)
 
-    def __abs__(self) -> "Tensor":
+    def __abs__(self) -> Self:
         return self._mapped(np.absolute)
 
-    def __invert__(self) -> "Tensor":
+    def __invert__(self) -> Self:
         return self._mapped(np.invert)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:

@@ -1,20 +1,17 @@
 """Functions of each element, and picking elements by index."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from jitstride._arrays import as_ndarray, fixed_size_dtype, integer
-from jitstride._copy import converted
 from jitstride._dtypes import is_other_float
+from jitstride._passes import converted
 from jitstride._strided.compute import picking, pointwise, reductions
 from jitstride._strided.filling import fill_value
 from jitstride._strided.layout import MismatchError, wrap_dim
 from jitstride._strided.methods.operators import Operators
-
-if TYPE_CHECKING:
-    from jitstride._strided.tensor import Tensor
 
 
 def as_operand(data: Any, name: str) -> Any:
@@ -27,31 +24,31 @@ class Pointwise(Operators):
 
     __slots__ = ()
 
-    def abs(self) -> "Tensor":
+    def abs(self) -> Self:
         """Return the absolute values."""
         return self._mapped(np.absolute)
 
-    def exp(self) -> "Tensor":
+    def exp(self) -> Self:
         """Return the exponentials."""
         return self._mapped(np.exp)
 
-    def log(self) -> "Tensor":
+    def log(self) -> Self:
         """Return the natural logarithms."""
         return self._mapped(np.log)
 
-    def sqrt(self) -> "Tensor":
+    def sqrt(self) -> Self:
         """Return the square roots."""
         return self._mapped(np.sqrt)
 
-    def tanh(self) -> "Tensor":
+    def tanh(self) -> Self:
         """Return the hyperbolic tangents."""
         return self._mapped(np.tanh)
 
-    def pow(self, exponent: ArrayLike) -> "Tensor":
+    def pow(self, exponent: ArrayLike) -> Self:
         """Return `self ** exponent`."""
         return self ** as_operand(exponent, "exponent")
 
-    def clamp(self, min: ArrayLike | None = None, max: ArrayLike | None = None) -> "Tensor":
+    def clamp(self, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Self:
         """Return the elements, raised to `min` and then lowered to `max`.
 
         >>> js.arange(4).clamp(1, 2).tolist()
@@ -62,7 +59,7 @@ class Pointwise(Operators):
         bounds = (None if x is None else as_operand(x, "a bound") for x in (min, max))
         return self._adopt(pointwise.clamp(self._ndarray(), *bounds))
 
-    def masked_fill(self, mask: ArrayLike, value: ArrayLike) -> "Tensor":
+    def masked_fill(self, mask: ArrayLike, value: ArrayLike) -> Self:
         """Return a contiguous copy that holds a scalar wherever a broadcast mask is true.
 
         Raises:
@@ -77,7 +74,7 @@ class Pointwise(Operators):
             raise TypeError(f"mask has dtype {chosen.dtype}, expected bool")
         return self._adopt(pointwise.where(chosen, scalar, items, is_row_major=True))
 
-    def softmax(self, dim: int, dtype: DTypeLike | None = None) -> "Tensor":
+    def softmax(self, dim: int, dtype: DTypeLike | None = None) -> Self:
         """Return the exponentials over their sums along a dimension, without overflow.
 
         Raises:
@@ -94,7 +91,7 @@ class Pointwise(Operators):
             raise TypeError(f"softmax needs real floats, got {items.dtype}: pass dtype=")
         return self._adopt(reductions.softmax(np.atleast_1d(items), dim).reshape(items.shape))
 
-    def index_select(self, dim: int, index: ArrayLike) -> "Tensor":
+    def index_select(self, dim: int, index: ArrayLike) -> Self:
         """Return a contiguous copy of the listed positions of a dimension.
 
         Raises:
@@ -112,7 +109,7 @@ class Pointwise(Operators):
         picked = picking.take(np.atleast_1d(items), dim, np.atleast_1d(indices), may_wrap=False)
         return self._adopt(picked if items.ndim else picked.reshape(()))
 
-    def gather(self, dim: int, index: ArrayLike) -> "Tensor":
+    def gather(self, dim: int, index: ArrayLike) -> Self:
         """Return an element for each of `index`, which replaces its own position along `dim`.
 
         Raises:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
+from typing import Any, Generic, NamedTuple, Self, TypeVar, overload
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -14,20 +14,17 @@ from jitstride._strided.compute import pointwise, reductions
 from jitstride._strided.layout import Ints, MismatchError, wrap_dim
 from jitstride._strided.protocols import ArrayProtocols
 
-if TYPE_CHECKING:
-    from jitstride._strided.tensor import Tensor
-
 Dims = int | Sequence[int] | None
 Result = TypeVar("Result")
 _NUMPYS = frozenset(("axis", "keepdims", "ddof", "out", "where", "initial", "mean"))
 _RENAMED = {"dim": "axis", "keepdim": "keepdims"}
 
 
-class Extremes(NamedTuple):
+class Extremes(NamedTuple, Generic[Result]):
     """What `max` and `min` give along a dimension."""
 
-    values: "Tensor"
-    indices: "Tensor"
+    values: Result
+    indices: Result
 
 
 class EmptyDimensionError(IndexError, MismatchError):
@@ -108,7 +105,7 @@ class Reductions(ArrayProtocols):
 
     __slots__ = ()
 
-    def _kept(self, result: Array, dims: Ints, keepdim: bool) -> "Tensor":
+    def _kept(self, result: Array, dims: Ints, keepdim: bool) -> Self:
         if not isinstance(keepdim, bool | np.bool_):
             raise TypeError(f"keepdim must be a bool, got {keepdim!r}")
         if keepdim:
@@ -116,9 +113,7 @@ class Reductions(ArrayProtocols):
             result = result.reshape([1 if dim in dims else n for dim, n in enumerate(shape)])
         return self._adopt(result)
 
-    def _reduced(
-        self, function: Callable[..., Array], dim: Dims, keep: bool, *more: Any
-    ) -> "Tensor":
+    def _reduced(self, function: Callable[..., Array], dim: Dims, keep: bool, *more: Any) -> Self:
         items = self._ndarray()
         dims = _dims(dim, items.ndim)
         if function is reductions.extreme:
@@ -127,14 +122,14 @@ class Reductions(ArrayProtocols):
 
     def _variance(
         self, dim: Any, unbiased: Any, keep: bool, correction: Any, is_root: bool
-    ) -> "Tensor":
+    ) -> Self:
         if isinstance(dim, bool) and unbiased is None:  # PyTorch's `var(False)`
             dim, unbiased = None, dim
         return self._reduced(
             reductions.variance, dim, keep, _correction(unbiased, correction), is_root
         )
 
-    def _located(self, dim: Any, keepdim: bool, is_least: bool, has_values: bool) -> list["Tensor"]:
+    def _located(self, dim: Any, keepdim: bool, is_least: bool, has_values: bool) -> list[Self]:
         items = self._ndarray()
         dims = _dims(None if dim is None else integer(dim, "dim"), items.ndim)
         _refuse_empty(items, dims)
@@ -156,7 +151,7 @@ class Reductions(ArrayProtocols):
             return self._reduced(reductions.extreme, None, keepdim, is_least)
         return Extremes(*self._located(dim, keepdim, is_least, has_values=True))
 
-    def _truth(self, dim: Dims, keepdim: bool, is_all: bool) -> "Tensor":
+    def _truth(self, dim: Dims, keepdim: bool, is_all: bool) -> Self:
         if isinstance(dim, tuple | list) and not dim:  # which here means none
             return self._adopt(reductions.truth(self._ndarray()[None], (0,), is_all))
         return self._reduced(reductions.truth, dim, keepdim, is_all)
@@ -164,7 +159,7 @@ class Reductions(ArrayProtocols):
     @_or_as_numpy_does
     def sum(
         self, dim: Dims = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
-    ) -> "Tensor":
+    ) -> Self:
         """Return the sums over some dimensions, or all. Floats are added in double precision.
 
         Raises:
@@ -179,7 +174,7 @@ class Reductions(ArrayProtocols):
     @_or_as_numpy_does
     def mean(
         self, dim: Dims = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
-    ) -> "Tensor":
+    ) -> Self:
         """Return the means; those of integers are float64."""
         dtype = None if dtype is None else fixed_size_dtype(dtype)
         return self._reduced(reductions.mean, dim, keepdim, dtype)
@@ -192,7 +187,7 @@ class Reductions(ArrayProtocols):
         keepdim: bool = False,
         *,
         correction: float | None = None,
-    ) -> "Tensor":
+    ) -> Self:
         """Return the variances. The divisor is the count less `correction`, which is 1 by default.
 
         >>> t = js.tensor([1.0, 3.0])
@@ -209,12 +204,12 @@ class Reductions(ArrayProtocols):
         keepdim: bool = False,
         *,
         correction: float | None = None,
-    ) -> "Tensor":
+    ) -> Self:
         """Return the square roots of `var`."""
         return self._variance(dim, unbiased, keepdim, correction, is_root=True)
 
     @_or_as_numpy_does
-    def amax(self, dim: Dims = None, keepdim: bool = False) -> "Tensor":
+    def amax(self, dim: Dims = None, keepdim: bool = False) -> Self:
         """Return the maxima. NaN propagates.
 
         Raises:
@@ -223,18 +218,18 @@ class Reductions(ArrayProtocols):
         return self._reduced(reductions.extreme, dim, keepdim, False)
 
     @_or_as_numpy_does
-    def amin(self, dim: Dims = None, keepdim: bool = False) -> "Tensor":
+    def amin(self, dim: Dims = None, keepdim: bool = False) -> Self:
         """Return the minima. NaN propagates."""
         return self._reduced(reductions.extreme, dim, keepdim, True)
 
     @overload
     def max(self, dim: int, keepdim: bool = False) -> Extremes: ...
     @overload
-    def max(self, other: ArrayLike | None = None, **numpys: Any) -> "Tensor": ...
+    def max(self, other: ArrayLike | None = None, **numpys: Any) -> Self: ...
     @_or_as_numpy_does
     def max(
         self, dim: Any = None, keepdim: bool = False, *, other: Any = None
-    ) -> "Extremes | Tensor":
+    ) -> "Extremes[Self] | Self":
         """Return the maximum; `(values, indices)` along `dim`; or the larger of each pair.
 
         >>> values, indices = js.tensor([[1, 5], [7, 7]]).max(1)
@@ -246,30 +241,30 @@ class Reductions(ArrayProtocols):
     @overload
     def min(self, dim: int, keepdim: bool = False) -> Extremes: ...
     @overload
-    def min(self, other: ArrayLike | None = None, **numpys: Any) -> "Tensor": ...
+    def min(self, other: ArrayLike | None = None, **numpys: Any) -> Self: ...
     @_or_as_numpy_does
     def min(
         self, dim: Any = None, keepdim: bool = False, *, other: Any = None
-    ) -> "Extremes | Tensor":
+    ) -> "Extremes[Self] | Self":
         """Return the minimum; `(values, indices)` along `dim`; or the smaller of each pair."""
         return self._extremes(dim, keepdim, other, is_least=True)
 
     @_or_as_numpy_does
-    def argmax(self, dim: int | None = None, keepdim: bool = False) -> "Tensor":
+    def argmax(self, dim: int | None = None, keepdim: bool = False) -> Self:
         """Return where the first maximum or NaN lies: along `dim`, or in row-major order."""
         return self._located(dim, keepdim, is_least=False, has_values=False)[0]
 
     @_or_as_numpy_does
-    def argmin(self, dim: int | None = None, keepdim: bool = False) -> "Tensor":
+    def argmin(self, dim: int | None = None, keepdim: bool = False) -> Self:
         """Return where the first minimum or NaN lies: along `dim`, or in row-major order."""
         return self._located(dim, keepdim, is_least=True, has_values=False)[0]
 
     @_or_as_numpy_does
-    def any(self, dim: Dims = None, keepdim: bool = False) -> "Tensor":
+    def any(self, dim: Dims = None, keepdim: bool = False) -> Self:
         """Return whether some element is other than zero."""
         return self._truth(dim, keepdim, is_all=False)
 
     @_or_as_numpy_does
-    def all(self, dim: Dims = None, keepdim: bool = False) -> "Tensor":
+    def all(self, dim: Dims = None, keepdim: bool = False) -> Self:
         """Return whether every element is other than zero."""
         return self._truth(dim, keepdim, is_all=True)

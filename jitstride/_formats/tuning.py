@@ -1,0 +1,31 @@
+"""Give the sparse matrices inside any operator the formats that are fastest for a use."""
+
+from typing import Any
+
+from jitstride._entries.convert import canonical_csr
+from jitstride._entries.negligible import without_negligible
+from jitstride._formats.choice import choose_format
+from jitstride._formats.snapshot import Snapshot
+from jitstride._formats.use import OPEN_ENDED, Use
+from jitstride._operators.operator import Operator
+from jitstride._operators.sparse import Plain, SparseOperator
+
+_TUNED_FROM_ENTRIES = 100_000  # in a solver; a smaller matrix stays in cache
+
+
+def fastest_form(matrix: Plain, use: Use) -> SparseOperator:
+    """Return a snapshot in a tuned format, or a plain matrix if no format would repay its cost."""
+    if matrix.nnz < _TUNED_FROM_ENTRIES and use.products < OPEN_ENDED.products:
+        return matrix
+    entries = canonical_csr(matrix.entries())
+    kept = without_negligible(entries, use.products) if use.may_round else entries
+    if chosen := choose_format(kept, use):
+        return Snapshot.of(chosen)
+    return matrix if kept is entries else Plain(kept)
+
+
+def optimized(operator: Operator, use: Use) -> Any:
+    """Return the same linear map, with each plain matrix inside it in its fastest form."""
+    if operator.partition.name is not None:  # the halo exchange knows the caller's numbering only
+        use = use._replace(is_order_free=False)
+    return operator.with_formats(lambda matrix: fastest_form(matrix, use))

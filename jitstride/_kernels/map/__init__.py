@@ -1,0 +1,1 @@
+"""Elementwise kernels: the loop over tiles, and the inner loops that it calls."""

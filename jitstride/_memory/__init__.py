@@ -1,0 +1,1 @@
+"""New arrays: alignment, first touch of their pages, and reuse of large blocks."""

@@ -1,0 +1,42 @@
+"""The axes that several layouts share, turned and fused into as few as will do."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+Ints = tuple[int, ...]
+
+
+class Axis(NamedTuple):
+    """A dimension that several operands share."""
+
+    extent: int
+    strides: Ints  # in each operand
+
+
+def broadcast_strides(shape: Sequence[int], strides: Sequence[int], rank: int) -> Ints:
+    """Return an array's strides when it is broadcast to a rank: 0 along each axis of extent 1."""
+    dims = zip(shape, strides, strict=True)
+    return (0,) * (rank - len(shape)) + tuple([step * (n > 1) for n, step in dims])
+
+
+def fused(axes: Iterable[Axis], lead: int = 0) -> list[Axis]:
+    """Return the axes in one operand's order, joined where all operands step evenly across."""
+    joined: list[Axis] = []
+    for extent, strides in sorted(axes, key=lambda axis: abs(axis.strides[lead]) or math.inf):
+        if joined and strides == tuple(joined[-1].extent * step for step in joined[-1].strides):
+            joined[-1] = Axis(joined[-1].extent * extent, joined[-1].strides)
+        elif extent > 1:
+            joined.append(Axis(extent, strides))
+    return joined
+
+
+def ascending(shape: Ints, layouts: tuple[Ints, ...], lead: int) -> tuple[list[Axis], list[int]]:
+    """Return the axes, reversed where they descend in one operand, and where each starts."""
+    axes, starts = [], [0] * len(layouts)
+    for extent, strides in zip(shape, zip(*layouts, strict=True), strict=True):
+        if strides[lead] < 0:
+            starts = [at + (extent - 1) * step for at, step in zip(starts, strides, strict=True)]
+            strides = tuple(-stride for stride in strides)
+        axes.append(Axis(extent, strides))
+    return axes, starts

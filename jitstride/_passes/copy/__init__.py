@@ -1,0 +1,1 @@
+"""The strided copy: choose a kernel and a blocking for two layouts."""

@@ -1,0 +1,1 @@
+"""Elementwise loops over several strided operands, a cache-sized tile at a time."""

@@ -1,0 +1,1 @@
+"""What all solvers share: checks of input, preconditioners, tuning and progress."""

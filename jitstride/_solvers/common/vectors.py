@@ -1,0 +1,112 @@
+"""The public dot product, norm and scaled sum."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jitstride._arrays import (
+    as_ndarray,
+    checked_output,
+    checked_scalar,
+    for_kernel,
+    writable_output,
+)
+from jitstride._dtypes import (
+    DType,
+    Number,
+    accumulator_dtype,
+    inexact_dtype,
+    kernel_scalars,
+    real_dtype,
+    scaled,
+    value_dtype,
+)
+from jitstride._kernels import Array, vector
+from jitstride._operators.space import Space
+from jitstride._passes import arithmetic, copy_into, gathered
+from jitstride._passes.copy.plan import may_overlap_itself
+from jitstride._passes.moving import overlaps
+from jitstride._passes.vectors import vector_tasks
+from jitstride._strided.compute import reductions
+from jitstride._strided.compute.reductions import ENGINE_FROM_ITEMS
+from jitstride._strided.copying import Out
+
+
+def _numeric(data: Any, name: str) -> tuple[Array, DType]:
+    array = as_ndarray(data, name)
+    return array, value_dtype(array.dtype, name)
+
+
+def _as_vectors(dtype: DType, *arrays: Array) -> list[Array]:
+    """Return arrays as vectors for a `Space`, or nothing if that would take a large copy."""
+    dtype = accumulator_dtype(dtype)
+    are_ready = all(a.dtype == dtype and a.flags.c_contiguous and a.flags.aligned for a in arrays)
+    if are_ready or arrays[0].size < ENGINE_FROM_ITEMS:
+        return [for_kernel(array, dtype).ravel() for array in arrays]
+    return []
+
+
+def dot(x: ArrayLike, y: ArrayLike) -> np.number[Any] | np.bool_:
+    """Return the sum of `conj(x) * y` over arrays of one shape, summed in double precision.
+
+    Raises:
+        ValueError: The shapes differ.
+
+    >>> float(js.linalg.dot([1.0, 2.0], [3.0, 4.0]))
+    11.0
+    """
+    (first, first_dtype), (second, second_dtype) = _numeric(x, "x"), _numeric(y, "y")
+    if first.shape != second.shape:
+        raise ValueError(f"x has shape {first.shape} and y has shape {second.shape}: expected one")
+    dtype = np.promote_types(first_dtype, second_dtype)
+    if dtype.kind in "fc" and (vectors := _as_vectors(dtype, first, second)):
+        return dtype.type(Space(first.size, vectors[0].dtype).dot(*vectors))
+    return (
+        reductions.dot(first, second, dtype)
+        if first.size >= ENGINE_FROM_ITEMS
+        else np.vdot(first, second)
+    )
+
+
+def norm(x: ArrayLike) -> np.floating[Any]:
+    """Return the 2-norm of all of `x`, without needless overflow or underflow.
+
+    >>> round(float(js.linalg.norm([3e200, 4e200])) / 1e200, 9)
+    5.0
+    """
+    array, dtype = _numeric(x, "x")
+    dtype = inexact_dtype(dtype)
+    if vectors := _as_vectors(dtype, array):
+        return real_dtype(dtype).type(Space(array.size, vectors[0].dtype).norm(vectors[0]))
+    return real_dtype(dtype).type(reductions.norm(array))
+
+
+def axpby(a: Number, x: ArrayLike, b: Number, y: Out) -> Out:
+    """Set `y = a * x + b * y` and return `y`, which is not read if `b` is 0. Any layouts are fast.
+
+    Raises:
+        ValueError: The shapes differ, or `y` is read-only.
+        TypeError: `y` cannot hold the result's dtype.
+
+    >>> js.linalg.axpby(2, [1, 2], -1, np.ones(2))
+    array([1., 3.])
+    """
+    a, b, (source, dtype) = checked_scalar(a, "a"), checked_scalar(b, "b"), _numeric(x, "x")
+    target = writable_output(y, "y")
+    dtype = np.result_type(scaled(a, np.empty(0, dtype)), value_dtype(target.dtype, "y"))
+    if b != 0:
+        dtype = scaled(b, np.empty(0, dtype)).dtype
+    checked_output(target, source.shape, dtype, "y")
+    if dtype.kind in "fc":
+        a, b = kernel_scalars(dtype, a, b)
+    else:
+        a, b = dtype.type(a), dtype.type(b)
+    is_plain = source.dtype == target.dtype == dtype and dtype.char in "fdFD"
+    if is_plain and target.flags.carray and source.flags.carray and not overlaps(target, source):
+        vector.scale_and_add(vector_tasks(target.size), a, source.ravel(), b, target.ravel())
+    elif may_overlap_itself(target.shape, target.strides, target.itemsize):
+        copy_into(target, axpby(a, source, b, gathered(target)))
+    else:
+        arithmetic.scale_and_add(a, source, b, target, dtype)
+    return y

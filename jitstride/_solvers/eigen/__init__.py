@@ -1,0 +1,1 @@
+"""A few eigenvalues or singular values of a large matrix."""

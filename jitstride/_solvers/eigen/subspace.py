@@ -1,0 +1,189 @@
+"""The three blocks of LOBPCG, with their images under A and B, and the Rayleigh-Ritz step.
+
+X holds the present vectors, P the last directions and W the preconditioned residuals. X and P are
+orthonormal together, and their part of the small matrices is carried from step to step.
+"""
+
+import math
+
+import numpy as np
+
+from jitstride._kernels import Array, vector
+from jitstride._memory.fresh import new_array
+from jitstride._operators import tall
+from jitstride._operators.composed import unit_for
+from jitstride._operators.operator import Operator
+from jitstride._passes import copy_into
+from jitstride._solvers.common.noise import Noise
+from jitstride._solvers.common.tuned import Tuned
+
+X, P, W = range(3)
+_ATTEMPTS = 8
+_PROJECTIONS, _MOST_OVERLAP = 2, 0.01  # of W, and what may then be left of it along X and P
+
+
+def _whitening(gram: Array, least: float) -> Array:
+    """Return combinations of some columns that are orthonormal, less those nearly dependent."""
+    diagonal = gram.diagonal().real
+    if not np.isfinite(gram).all():
+        raise ValueError("a product with A, B or M holds NaN or infinity")
+    scales = np.where(diagonal != 0, abs(diagonal), np.inf) ** -0.5
+    squares, vectors = np.linalg.eigh(scales[:, None] * gram * scales)
+    if squares[0] < -0.1:
+        raise ValueError("B must be positive definite, but v @ B @ v < 0 for some vector v")
+    return scales[:, None] * vectors[:, squares > least] / np.sqrt(squares[squares > least])
+
+
+def _widened(factors: Array, width: int) -> Array:
+    return np.pad(factors, ((0, 0), (0, width - factors.shape[1])))
+
+
+class Subspace:
+    """`masses` is B as given and as tuned. `sizes` are about the norms of A and B.
+
+    For a vector of unit length with respect to B, `gain` is about that of its image under A, were
+    it random, and `weight` that under B. A is divided by `unit`, so that squares stay in range.
+    """
+
+    def __init__(
+        self,
+        tuned: Tuned,
+        masses: tuple[Operator, Operator] | None,
+        sizes: list[float],
+        is_top: bool,
+    ) -> None:
+        self._tuned, self._masses, self.sign = tuned, masses, -1 if is_top else 1
+        self.rows = self.dimension = tuned.space.size
+        self.eps, self.weight = float(np.finfo(tuned.space.dtype).eps), math.sqrt(sizes[1])
+        self.unit = unit_for(sizes[0], tuned.space.dtype)
+        self.gain, self._least = sizes[0] / self.unit / (self.weight or 1), self.eps**0.6
+        self._fixed: tuple[Array, Array] | None = None
+
+    def _weighed(self, block: Array, out: Array) -> Array:
+        if not self._masses:
+            return block
+        self._masses[1].apply_block(block, out, 1.0, 0.0)
+        return out
+
+    def constrain(self, block: Array) -> None:
+        """Stay orthogonal to the columns of a block, which is overwritten."""
+        image = new_array(block.shape, block.dtype) if self._masses else block
+        for _ in range(2):
+            factors = _whitening(tall.gram(block, self._weighed(block, image)), self._least)
+            tall.combine(block, _widened(factors, block.shape[1]), block)
+        self._fixed, self.dimension = (
+            (block, self._weighed(block, image)),
+            self.rows - factors.shape[1],
+        )
+
+    def allocate(self, width: int) -> Array:
+        """Return X, uninitialised."""
+        shape, dtype = (3, self.rows, width), self._tuned.space.dtype
+        self._stacks = [new_array(shape, dtype) for _ in range(3 if self._masses else 2)]
+        self._s, self._as = self._stacks[:2]
+        self._bs, self._width = self._stacks[2] if self._masses else self._s, width
+        return self._s[X]
+
+    def _confine(self, block: Array, is_residual: bool = False) -> None:
+        if self._fixed:
+            along, measure = self._fixed[::-1] if is_residual else self._fixed
+            tall.combine(along, -tall.gram(measure, block), block, adds=True)
+
+    def begin(self, x: Array, noise: Noise) -> None:
+        """Make X orthonormal, with noise in place of dependent columns, and take a first step."""
+        for attempt in range(_ATTEMPTS):
+            self._confine(x)
+            factors = _whitening(tall.gram(x, self._weighed(x, self._bs[X])), self._least)
+            tall.combine(x, _widened(factors, self._width), x)
+            if factors.shape[1] < self._width:
+                spare = np.diag(np.arange(self._width) >= factors.shape[1])
+                tall.combine(noise.fill(self._s[W]), spare, x, adds=True)
+            elif attempt >= 1 + bool(self._fixed):
+                break
+        else:
+            raise ValueError("B must be positive definite, but it is singular")
+        for stack in self._stacks:
+            copy_into(stack[P], np.broadcast_to(np.zeros((), x.dtype), x.shape))
+        self.refresh()
+
+    def _multiply(self, which: int, matrix: Operator, mass: Operator | None) -> None:
+        matrix.apply_block(self._s[which], self._as[which], 1 / self.unit, 0.0)
+        if mass:
+            mass.apply_block(self._s[which], self._bs[which], 1.0, 0.0)
+
+    def refresh(self) -> None:
+        """Forget all rounding errors, with products by the caller's own matrices."""
+        self._confine(self._s[X])
+        for which in X, P:
+            self._multiply(which, self._tuned.given, self._masses and self._masses[0])
+        self._small = [
+            np.hstack([tall.gram(self._s[:W], images[which]) for which in (X, P)])
+            for images in (self._as, self._bs)
+        ]
+        own = [table[: self._width, : self._width] for table in self._small]
+        factors = np.eye(2 * self._width, dtype=own[0].dtype)
+        factors[: self._width, : self._width] = self._ritz(*own)[0]
+        self._combine(factors, self._small)
+
+    def _ritz(self, a: Array, b: Array) -> tuple[Array, Array]:
+        """Set the values. Return the factors of their vectors, and of all other Ritz vectors."""
+        basis = _whitening(b, self._least)
+        if basis.shape[1] < self._width or not np.isfinite(a).all():
+            raise ValueError("a product with A or B holds NaN or infinity, or B is singular")
+        values, vectors = np.linalg.eigh(self.sign * basis.conj().T @ a @ basis)
+        self.values = self.sign * values[: self._width]
+        return basis @ vectors[:, : self._width], basis @ vectors[:, self._width :]
+
+    def _combine(self, factors: Array, tables: list[Array]) -> None:
+        for stack in self._stacks:
+            tall.combine(stack[: len(factors) // self._width], factors, stack[:W])
+        self._small = [factors.conj().T @ table @ factors for table in tables]
+
+    def residual_norms(self) -> Array:
+        """Return the norms of the residuals, which are left in A's image of W."""
+        squares = tall.residuals(self._as[X], self.values, self._bs[X], residuals := self._as[W])
+        self._confine(residuals, is_residual=True)
+        return np.sqrt(tall.squares(residuals) if self._fixed else squares)
+
+    def pair(self, column: int) -> tuple[Array, Array]:
+        """Return a copy of a present vector, and of the residual that was just computed for it."""
+        space = self._tuned.space
+        copy_into(v := space.empty(), self._s[X][:, column])
+        copy_into(r := space.empty(), self._as[W][:, column])
+        space.run(vector.scale_and_add, self.unit, r, 0.0, r)
+        return v, r
+
+    def _tables_with_w(self) -> list[Array]:
+        """Project X and P out of W, and return `S^H A S` and `S^H B S` for `S = [X, P, W]`."""
+        w, tables = self._s[W], []
+        tall.combine(self._s[:W], -tall.gram(self._bs[:W], w), w, adds=True)
+        self._confine(w)
+        self._multiply(W, self._tuned.matrix, self._masses and self._masses[1])
+        for small, images in zip(self._small, (self._as, self._bs), strict=True):
+            new = tall.gram(self._s, images[W])
+            tables.append(np.hstack([np.vstack([small, new[: 2 * self._width].conj().T]), new]))
+        return tables
+
+    def step(self) -> None:
+        """Precondition those residuals, and find the best vectors in all three blocks."""
+        w, width = self._s[W], self._width
+        if self._tuned.preconditioner:
+            self._tuned.preconditioner.apply_block(self._as[W], w, self.unit, 0.0)
+        else:
+            copy_into(w, self._as[W])
+        for _ in range(_PROJECTIONS):
+            tables = self._tables_with_w()
+            # A column that lay in the span of X and P leaves only rounding errors, which may lie
+            # there too. They would magnify the errors of the tables that are carried along.
+            overlaps = np.linalg.norm(tables[1][: 2 * width, 2 * width :], axis=0)
+            is_dependent = overlaps > _MOST_OVERLAP * abs(tables[1].diagonal()[2 * width :]) ** 0.5
+            if not is_dependent.any():
+                break
+        for table in tables:
+            dropped = 2 * width + np.flatnonzero(is_dependent)
+            table[dropped] = table[:, dropped] = 0
+        best, others = self._ritz(*tables)
+        # The new directions span what the old X has outside the new one.
+        outside = others.conj().T @ tables[1][:, :width]
+        directions = others @ np.linalg.qr(outside)[0]
+        self._combine(np.hstack([best, _widened(directions, width)]), tables)

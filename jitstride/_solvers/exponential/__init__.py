@@ -1,0 +1,1 @@
+"""The action of the matrix exponential, `exp(t A) B`."""

@@ -1,0 +1,1 @@
+"""Krylov factorisations and their orthogonal bases: Arnoldi, Lanczos and Golub-Kahan."""

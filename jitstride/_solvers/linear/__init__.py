@@ -1,0 +1,1 @@
+"""Iterative solvers of `A x = b` and of least-squares problems."""

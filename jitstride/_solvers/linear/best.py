@@ -1,0 +1,30 @@
+"""The best x that a linear solve has seen, to return if it fails."""
+
+import math
+
+from jitstride._kernels import Array
+from jitstride._operators.operator import Operator
+from jitstride._operators.space import Space
+
+_SMALL_GAIN, _BLOWN_UP = 0.01, 1e9  # `norm(r)` and `norm(A) * norm(x)`, over `norm(b)`
+_MISJUDGED = 1.001  # the true residual, over the one that the method tracked
+
+
+class Best:
+    """`norm` is the true residual of `x`, for which None stands for 0."""
+
+    def __init__(self, space: Space, b: Array, b_norm: float, starts_at_zero: bool) -> None:
+        self._space, self._b, self._b_norm, self._gain = space, b, b_norm, 0.0
+        self.x: Array | None = None
+        self.norm = b_norm if starts_at_zero else math.inf
+
+    def consider(self, x: Array, norm: float, believed: float, matrix: Operator) -> None:
+        """Keep a better x, unless it is huge and has gained little, and less than was believed."""
+        if not norm < self.norm:
+            return
+        if norm >= max(_SMALL_GAIN * self._b_norm, _MISJUDGED * believed):
+            # At most the matrix's norm.
+            self._gain = self._gain or self._space.image_norm(matrix, self._b) / self._b_norm
+            if self._gain * self._space.norm(x) > _BLOWN_UP * self._b_norm:
+                return
+        self.x, self.norm = self._space.copy(x, self.x), norm
