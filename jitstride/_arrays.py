@@ -1,4 +1,4 @@
-"""Array-likes in, arrays that kernels can take out."""
+"""Turn users' array-likes into ndarrays, and those into the plain arrays that kernels take."""
 
 import contextlib
 import importlib

@@ -12,6 +12,7 @@ Number = bool | int | float | complex | np.number[Any] | np.bool_
 INT16, INT32, INT64 = map(np.dtype, ("int16", "int32", "int64"))
 USER_DEFINED = 2  # what `isbuiltin` says of a dtype such as bfloat16
 INDEX_LIMIT = 2**63 - 1
+RESCALE = 2.0**600  # brings float64 squares that left the next range back into it
 SAFE_SQUARES = 1e-250, 1e300  # a sum of squares in this range lost nothing to under- or overflow
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 

@@ -1,5 +1,8 @@
-"""Short jobs that between them reach the common kernels. The build records what they compile, and
-`warmup` runs them for other dtypes. A new feature joins by a line in a step, or by a step."""
+"""Short jobs that between them call all the common kernels.
+
+The build records which kernels they compile, and ships those. `warmup` runs the same jobs for other
+dtypes. To have a new feature compiled ahead, add a line to one of the jobs, or add a job.
+"""
 
 import contextlib
 import io

@@ -12,8 +12,8 @@ from skfem.models import elasticity, poisson
 
 import jitstride as js
 from jitstride import _gallery
-from jitstride._cli import peers
 
+from . import mkl
 from .common import allocated_bytes, peer, slowdown, unit, vector
 from .products import product_call
 
@@ -146,9 +146,7 @@ class ApplicationsBesideMkl:
     def setup(self, entries, name):
         matrix = application(name, entries)
         x, hints = vector(matrix.shape[1]), [(False, False), (True, False), (True, True)]
-        self.theirs = [
-            peer(peers.mkl_product, matrix, x, *h) for h in hints[: 2 + (name in SYMMETRIC)]
-        ]
+        self.theirs = [peer(mkl.product, matrix, x, *h) for h in hints[: 2 + (name in SYMMETRIC)]]
         self.ours = product_call(matrix.optimize(symmetric=name in SYMMETRIC))
 
     @unit("times MKL's speed")

@@ -6,6 +6,7 @@ import numpy as np
 
 from jitstride._cli import peers
 
+from . import mkl
 from .applications import GENERAL, SYMMETRIC, application, with_32_bit_indices
 from .common import MATRICES, peer, slowdown, unit, vector
 
@@ -54,7 +55,7 @@ class BlocksBesideMkl:
     def setup(self, entries, name, columns):
         matrix = _matrix(name, entries)
         x = vector((matrix.shape[1], columns))
-        self.theirs = [peer(peers.mkl_product, matrix, x, inspect) for inspect in (False, True)]
+        self.theirs = [peer(mkl.product, matrix, x, inspect) for inspect in (False, True)]
         self.ours = _block_call(matrix.optimize(), x)
 
     @unit("times MKL's speed")
@@ -72,7 +73,7 @@ class TransposedBesidePeers:
         x = vector((matrix.shape[0], columns) if columns > 1 else matrix.shape[0])
         self.ours = functools.partial(matrix.optimize().T.__matmul__, x)
         if library == "MKL":
-            self.theirs = peer(peers.mkl_product, matrix, x, False, False, True)
+            self.theirs = peer(mkl.product, matrix, x, False, False, True)
         else:
             self.theirs = peer(peers.scipy_product, matrix.T, x)
 
@@ -91,7 +92,7 @@ class SparseProductBesidePeers:
         right = with_32_bit_indices(left.T.to_csr())
         self.ours = functools.partial(left.__matmul__, right)
         if library == "MKL":
-            self.theirs = peer(peers.mkl_sparse_product, left, right)
+            self.theirs = peer(mkl.sparse_product, left, right)
         else:
             self.theirs = peer(peers.scipy_product, left, right.to_scipy())
 

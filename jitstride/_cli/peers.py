@@ -1,25 +1,20 @@
 """The same jobs as other libraries do them. A peer that is not installed is left out."""
 
 import contextlib
-import ctypes
-import ctypes.util
-import sys
 import warnings
-import weakref
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import jitstride as js
+from jitstride._cli.mkl import GENERAL, UNTRANSPOSED, ZERO, MklMatrix, pointer
 from jitstride._kernels import Array
 from jitstride._optional import require
 
 Call = Callable[[], Any]
 # Raised by a peer that is absent, or that does not take a dtype.
 UNAVAILABLE = (ImportError, TypeError, RuntimeError)
-_UNTRANSPOSED, _ROW_MAJOR = 10, 101  # these and the kinds of matrix are from mkl_spblas.h
 
 
 def torch_module() -> Any:
@@ -42,79 +37,12 @@ def torch_product(matrix: js.CSRTensor | js.COOTensor, x: Array) -> Call:
     return lambda: theirs @ their_x
 
 
-def _load_mkl() -> Any:
-    folders = Path(sys.prefix, "lib"), Path(sys.prefix, "Library", "bin")
-    found = [path for folder in folders for path in folder.glob("*mkl_rt.*")]
-    if name := (str(found[0]) if found else ctypes.util.find_library("mkl_rt")):
-        with contextlib.suppress(OSError):
-            return ctypes.CDLL(name)
-    raise ImportError("MKL is not installed")
-
-
-class _MatrixKind(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_int) for name in ("type", "fill", "diagonal"))
-
-
-def _pointer(array: Array) -> ctypes.c_void_p:
-    return array.ctypes.data_as(ctypes.c_void_p)  # which keeps the array alive
-
-
-class _MklMatrix:
-    def __init__(self, matrix: js.CSRTensor) -> None:
-        if matrix.dtype != np.float64 or not 0 < matrix.nnz < 2**31 or max(matrix.shape) >= 2**31:
-            raise TypeError("MKL is timed only on float64 matrices with 32-bit indices")
-        self.mkl, self.handle = mkl, handle = _load_mkl(), ctypes.c_void_p()
-        mkl.MKL_Set_Num_Threads(js.get_num_threads())
-        indptr, cols = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
-        self._arrays = list(map(_pointer, (indptr, indptr[1:], cols, matrix.values.copy())))
-        if mkl.mkl_sparse_d_create_csr(ctypes.byref(handle), 0, *matrix.shape, *self._arrays):
-            raise RuntimeError("MKL refused the matrix")
-        weakref.finalize(self, mkl.mkl_sparse_destroy, handle)
-
-
-def mkl_product(
-    matrix: js.CSRTensor,
-    x: Array,
-    inspect: bool = False,
-    symmetric: bool = False,
-    transposed: bool = False,
-) -> Call:
-    """Return a call of MKL's float64 product, after its inspector, or on one triangle, if asked."""
-    held = _MklMatrix(js.sparse.tril(matrix) if symmetric else matrix)
-    y, operation = np.zeros((matrix.shape[transposed], *x.shape[1:])), _UNTRANSPOSED + transposed
-    kind, nothing = _MatrixKind(*(21, 40, 50) if symmetric else (20, 42, 50)), ctypes.c_double(0)
-    layout: tuple[int, ...] = ()
-    name = "mv"
-    operands: list[Any] = [_pointer(x), nothing, _pointer(y)]
-    if x.ndim == 2:
-        name, layout, width = "mm", (_ROW_MAJOR, x.shape[1]), x.shape[1]
-        operands = [_ROW_MAJOR, _pointer(x), width, width, nothing, _pointer(y), width]
+def mkl_product(matrix: js.CSRTensor, x: Array, inspect: bool = False) -> Call:
+    """Return a call of MKL's float64 product with a vector, after its inspector if asked."""
+    held, y = MklMatrix(matrix), np.zeros(matrix.shape[0])
     if inspect:
-        hint = getattr(held.mkl, f"mkl_sparse_set_{name}_hint")
-        hint(held.handle, operation, kind, *layout, 10**6)
-        held.mkl.mkl_sparse_optimize(held.handle)
-    run, one = getattr(held.mkl, f"mkl_sparse_d_{name}"), ctypes.c_double(1)
-
-    def call() -> Array:
-        if run(operation, one, held.handle, kind, *operands):
-            raise RuntimeError("MKL refused the product")
-        return y
-
-    return call
-
-
-def mkl_sparse_product(left: js.CSRTensor, right: js.CSRTensor) -> Call:
-    """Return a call that has MKL form `left @ right` with sorted rows, and discard it."""
-    a, b = _MklMatrix(left), _MklMatrix(right)
-
-    def call() -> None:
-        result = ctypes.c_void_p()
-        if a.mkl.mkl_sparse_spmm(_UNTRANSPOSED, a.handle, b.handle, ctypes.byref(result)):
-            raise RuntimeError("MKL refused the product")
-        a.mkl.mkl_sparse_order(result)
-        a.mkl.mkl_sparse_destroy(result)
-
-    return call
+        held.inspect("mv", UNTRANSPOSED, GENERAL)
+    return held.product("mv", UNTRANSPOSED, GENERAL, y, pointer(x), ZERO, pointer(y))
 
 
 def scipy_conversion(rows: Array, cols: Array, values: Array, shape: tuple[int, ...]) -> Call:

@@ -20,7 +20,7 @@ from jitstride._kernels import Array
 from jitstride._operators.operator import HoldsOperator, Operator, Partition
 from jitstride._optional import require
 from jitstride._sparse.linear import entries_of
-from jitstride._sparse.matrices import Sparse, wrap
+from jitstride._sparse.matrices import Sparse, matrix_of
 from jitstride._sparse.products import times_vector
 from jitstride._strided.copying import Out
 from jitstride._strided.tensor import Tensor
@@ -74,7 +74,7 @@ class DistributedCSR(HoldsOperator):
         private = private_copy(comm)
         with together(private):
             root = _checked_root(root, private)
-            whole = wrap(as_csr(entries_of(A, "A"))) if private.rank == root else None
+            whole = matrix_of(as_csr(entries_of(A, "A"))) if private.rank == root else None
         agreed(private.allgather(root), "root")
         blocks = None
         with together(private):

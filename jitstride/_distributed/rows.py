@@ -10,7 +10,7 @@ from jitstride._entries.build import Target
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import run_filter
 from jitstride._formats.blocks import BlockRows
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.sparse import filter as rules
 from jitstride._operators.operator import Chooser, Operator, Partition
 from jitstride._operators.sparse import Plain
@@ -29,7 +29,9 @@ def split_columns(rows: Entries, own: range) -> tuple[Entries, BlockRows, Array]
     ghost_cols, renumbered = np.unique(cols, return_inverse=True)
     if max(height, len(own), ghost_cols.size) > _MAX_LOCAL_EXTENT:
         raise ValueError(f"a rank can hold at most {_MAX_LOCAL_EXTENT} rows or columns: use more")
-    ghost = BlockRows((ghost_indptr, renumbered, values), 1, ghost_indptr[1:] > ghost_indptr[:-1])
+    ghost = BlockRows(
+        Csr(ghost_indptr, renumbered, values), 1, ghost_indptr[1:] > ghost_indptr[:-1]
+    )
     target = Target((height, len(own)), rows.dtype, (INT32, INT32))
     return run_filter(rows, rules.in_range, bounds, target), ghost, ghost_cols
 

@@ -1,4 +1,5 @@
-"""Count, then fill: allocate a CSR result and have a row builder write it."""
+"""Build a CSR result in two passes of a kernel from `_kernels/sparse/build.py`: count, then
+fill."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 from jitstride._dtypes import DType, index_dtype, kernel_view
 from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CsrPattern
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._memory.fresh import empty
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.machine import require_memory
@@ -63,10 +64,13 @@ def count_then_fill(
     balance: Array | None = None,
     view: Callable[[Array], Array] = kernel_view,
 ) -> Entries:
-    """Run a `row_builder`. Nothing is allocated but the result, and a word for each chunk.
+    """Run a builder, allocating only the result and a word for each chunk of rows.
 
-    `work` is the entries that the count reads, and `balance` an `indptr` of how they are spread
-    over the rows, if that is known. The builder gets the values through `view`.
+    Args:
+        source: What the builder's functions read.
+        work: About how many entries the count reads.
+        balance: An `indptr` of how that work is spread over the rows, if it is known.
+        view: Gives the result's values the dtype that the builder writes.
     """
     target.check_size(0)
     rows = target.shape[0]
@@ -75,9 +79,9 @@ def count_then_fill(
     ends = np.zeros(chunks + 1, np.int64)
     indptr, cols, values = target.arrays(0, 0)
     frame = source, rows, indptr if balance is None else balance, ends
-    builder(tasks, *frame, 0, (indptr, cols, view(values)))
+    builder(tasks, *frame, 0, Csr(indptr, cols, view(values)))
     nnz = int(ends.cumsum(out=ends)[-1])
     result = target.allocate(nnz)
-    out = *result.pattern.arrays, view(result.values)
+    out = Csr(*result.pattern.arrays, view(result.values))
     builder(min(chunks, tasks_for(work + rows + nnz)), *frame, 1 + (work + rows) // chunks, out)
     return result

@@ -1,7 +1,5 @@
 """The sum, the element-wise product and extremes, and the comparison of two sparse matrices."""
 
-from typing import Any
-
 import numpy as np
 
 from jitstride._dtypes import kernel_view, ordered_view
@@ -11,7 +9,7 @@ from jitstride._entries.entries import Entries
 from jitstride._entries.filter import without_zeros
 from jitstride._entries.locality import irregularity
 from jitstride._entries.pattern import CooPattern
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.sparse import merge
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.threads import tasks_for
@@ -41,10 +39,10 @@ def _merged(ufunc: np.ufunc, a: Entries, b: Entries) -> Entries:
     indptrs: list[Array] = [matrix.pattern.arrays[0] for matrix in (a, b)]
     view = ordered_view if (is_extreme := ufunc in (np.maximum, np.minimum)) else kernel_view
     builder = merge.intersection
-    source: Any = tuple((*matrix.pattern.arrays, view(matrix.values)) for matrix in (a, b))
+    first, second = (Csr(*matrix.pattern.arrays, view(matrix.values)) for matrix in (a, b))
+    source = merge.Operands(first, second, ufunc in (np.subtract, np.minimum))
     if ufunc is not np.multiply:
         builder = merge.union_kernel(bool(max(map(irregularity, indptrs)) < 0.5), is_extreme)
-        source = source, ufunc in (np.subtract, np.minimum)
     target, balance = Target(a.shape, dtype, common_index_dtypes(a, b)), indptrs[b.nnz > a.nnz]
     return count_then_fill(builder, source, target, a.nnz + b.nnz, balance, view)
 
@@ -71,7 +69,7 @@ def intersect(a: Entries, b: Entries) -> Entries:
     return _merged(np.multiply, a, b)
 
 
-def extremes(ufunc: np.ufunc, a: Entries, b: Entries) -> Entries:
+def larger_or_smaller(ufunc: np.ufunc, a: Entries, b: Entries) -> Entries:
     """Return `np.maximum` or `np.minimum` of the elements, as canonical CSR without zeros."""
     return without_zeros(_merged(ufunc, a, b))
 
@@ -90,5 +88,5 @@ def are_equal(a: Entries, b: Entries) -> bool:
         signed, dtype = a if kinds == "iu" else b, np.dtype(np.uint64)
         if values.apply(np.less, signed.values, 0).any():
             return False
-    pair, like = (a.arrays(), b.arrays()), kernel_view(np.empty(0, dtype))
+    pair, like = merge.Operands(a.arrays(), b.arrays()), kernel_view(np.empty(0, dtype))
     return not _finds_difference(merge.compare_values, a.nnz + b.nnz, pair, like)

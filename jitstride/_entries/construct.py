@@ -21,15 +21,15 @@ from jitstride._runtime.threads import tasks_for
 def _from_diagonal_table(
     table: Sequence[tuple[int, int, int]], items: Array, shape: tuple[int, int], width: int
 ) -> Entries:
-    """Each line of the table is an offset, and a start and a step for the column in `items`."""
+    """Each row of the table is a diagonal's offset, start and step, as in `construct.Diagonals`."""
     offsets, starts, steps = np.array(sorted(table), np.int64).reshape(-1, 3).T.copy()
-    source = offsets, starts, steps, kernel_view(items), width
+    source = construct.Diagonals(offsets, starts, steps, kernel_view(items), width)
     target = Target(shape, items.dtype, (INT32, INT32))
     return count_then_fill(construct.from_diagonals, source, target, shape[0] * len(table))
 
 
 def from_diagonals(diagonals: dict[int, Array], shape: tuple[int, int], dtype: DType) -> Entries:
-    """Return the non-zero items of whole diagonals, by offset. One item stands for all."""
+    """Return the non-zero items of diagonals, given by offset. A single item fills its diagonal."""
     ends = list(itertools.accumulate((items.size for items in diagonals.values()), initial=0))
     is_alone, table = len(diagonals) == 1, []
     items = (
@@ -71,7 +71,7 @@ def kronecker(a: Entries, b: Entries) -> Entries:
     target = Target(_kronecker_shape(a, b), dtype, common_index_dtypes(a, b))
     a, b = convert.alike(a, b)
     target.check_size(a.nnz * b.nnz)
-    source = a.arrays(), b.arrays(), b.shape[1]
+    source = construct.Factors(a.arrays(), b.arrays(), b.shape[1])
     return count_then_fill(construct.kronecker, source, target, a.nnz * b.nnz // 4)
 
 
@@ -89,8 +89,8 @@ def kronecker_triplets(a: Entries, b: Entries) -> Entries:
 
 
 def _interleave(band: list[tuple[int, Entries]], filled: int, out: Csr) -> None:
-    """Write pieces side by side. Each row's end is set to its start, and the pieces advance it."""
-    cursors = out[0]
+    """Write matrices side by side. `out.indptr` starts as each row's start, and ends as its end."""
+    cursors = out.indptr
     for number, starts in enumerate(
         [piece.pattern.arrays[0] for _, piece in band] or [cursors[:0]]
     ):
@@ -124,14 +124,14 @@ def block_diagonal(blocks: Sequence[Entries]) -> Entries:
 def _banded(
     bands: list[list[tuple[int, Entries]]], heights: Sequence[int], shape: tuple[int, int]
 ) -> Entries:
-    """Each band of rows lists its pieces, with their first columns."""
+    """Join matrices. Each band of rows lists its own, with the first column of each."""
     pieces = [piece for band in bands for _, piece in band]
     dtype = np.result_type(*{piece.dtype for piece in pieces})
     target = Target(shape, dtype, common_index_dtypes(*pieces))
     result = target.allocate(sum(piece.nnz for piece in pieces))
     (indptr, cols, values), top, filled = result.arrays(), 0, 0
     for rows, band in zip(heights, bands, strict=True):
-        out = indptr[top + 1 : top + rows + 1], cols, values
+        out = Csr(indptr[top + 1 : top + rows + 1], cols, values)
         if len(band) == 1:
             left, only = band[0]
             construct.append_matrix(tasks_for(only.nnz + rows), only.arrays(), left, filled, out)

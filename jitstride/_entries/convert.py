@@ -1,4 +1,8 @@
-"""Any entries to canonical form: sorted, with duplicates summed in input order."""
+"""Convert entries between CSR and COO, and to *canonical* form.
+
+Canonical entries are sorted by row and then column, and have no duplicates. Duplicates are summed
+in their input order, so the result does not depend on the thread count.
+"""
 
 from collections.abc import Callable
 
@@ -11,7 +15,7 @@ from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CooPattern, CsrPattern
 from jitstride._entries.sorting import SortedRows, sort_entries
 from jitstride._entries.transposition import transposed_rows
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.sparse import duplicates
 from jitstride._kernels.sparse.segments import accumulate, count_up
 from jitstride._memory.fresh import empty
@@ -35,14 +39,14 @@ def merged(entries: SortedRows, indptr: Array) -> SortedRows:
     cols, values = (empty(indptr[-1], array.dtype) for array in entries[1:])
     duplicates.merge_duplicates(
         tasks_for(entries.cols.size),
-        (entries.indptr, entries.cols, kernel_view(entries.payload)),
-        (indptr, cols, kernel_view(values)),
+        Csr(entries.indptr, entries.cols, kernel_view(entries.payload)),
+        Csr(indptr, cols, kernel_view(values)),
     )
     return SortedRows(indptr, cols, values)
 
 
 class Assembly:
-    """A pattern's canonical form, and the order in which its values are summed into that."""
+    """The map from a COO pattern's entries to the slots of its canonical CSR form."""
 
     def __init__(self, pattern: CooPattern) -> None:
         count_up(
@@ -106,7 +110,7 @@ def with_index_dtypes(matrix: Entries, dtypes: tuple[DType, DType]) -> Entries:
 
 
 def alike(a: Entries, b: Entries) -> tuple[Entries, Entries]:
-    """Return canonical CSR with indices of the same widths: each mix would be another kernel."""
+    """Return both as canonical CSR with the same index dtypes, which saves compiling each mix."""
     dtypes = common_index_dtypes(a := canonical_csr(a), b := canonical_csr(b))
     return with_index_dtypes(a, dtypes), with_index_dtypes(b, dtypes)
 
@@ -122,7 +126,7 @@ def owned(result: Entries, source: Entries) -> Entries:
 
 
 def as_stored(matrix: Entries) -> Entries:
-    """Return CSR or COO as it is, and a transposed view in the format that it views."""
+    """Return CSR or COO as it is. Write out a transposed view in the format of its base."""
     if not matrix.pattern.is_transposed:
         return matrix
     return canonical_csr(matrix) if matrix.transposed().pattern.is_compressed else matrix.triplets()
@@ -142,7 +146,7 @@ def without_empty_rows(matrix: Entries) -> tuple[Array, Entries]:
 
 
 def with_rows_numbered(packed: Entries, rows: Array, height: int) -> Entries:
-    """Return as COO the matrix of some height whose `rows` are those of a packed one."""
+    """Undo `without_empty_rows`: return COO of some height, with packed row i as row `rows[i]`."""
     pattern, values = packed.triplets()
     shape = height, packed.shape[1]
     return Entries(CooPattern(rows[pattern.arrays[0]], pattern.arrays[1], shape), values)

@@ -33,7 +33,7 @@ def diagonal_of(matrix: Entries, shift: int) -> Array:
     result = np.zeros(length, matrix.dtype)
     if length and matrix.pattern.is_compressed:
         corner = max(0, -shift), max(0, shift)
-        sum_diagonal(tasks_for(matrix.nnz + length), matrix.arrays(), corner, kernel_view(result))
+        sum_diagonal(tasks_for(matrix.nnz + length), matrix.arrays(), *corner, kernel_view(result))
     elif length:
         positions, places = diagonal_positions(matrix, shift)
         with np.errstate(all="ignore"):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jitstride._dtypes import DType, kernel_view, raw_items
 from jitstride._entries.pattern import Pattern
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 
 
 class Entries(NamedTuple):
@@ -40,10 +40,10 @@ class Entries(NamedTuple):
         """Return other values on the same pattern."""
         return Entries(self.pattern, values)
 
-    def arrays(self) -> tuple[Array, Array, Array]:
-        """Return the two index arrays and the values, for a kernel that computes."""
-        return *self.pattern.arrays, kernel_view(self.values)
+    def arrays(self) -> Csr:
+        """Return the arrays of a CSR matrix, for a kernel that computes with the values."""
+        return Csr(*self.pattern.arrays, kernel_view(self.values))
 
-    def raw_arrays(self) -> tuple[Array, Array, Array]:
-        """Return `arrays()` for a kernel that only moves values."""
-        return *self.pattern.arrays, raw_items(self.values)
+    def raw_arrays(self) -> Csr:
+        """Return the same for a kernel that only moves values, and so needs fewer variants."""
+        return Csr(*self.pattern.arrays, raw_items(self.values))

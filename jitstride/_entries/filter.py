@@ -29,13 +29,16 @@ Comparison = Callable[[Any, Any], Any]
 def run_filter(
     matrix: Entries, rule: Rule, settings: Any, target: Target, tested: Array | None = None
 ) -> Entries:
-    """Return what a rule keeps of CSR or COO entries, as CSR. Of COO, only the order counts."""
+    """Return the entries that a rule of `_kernels/sparse/filter.py` keeps, as CSR.
+
+    For COO input the result's rows mean nothing, but its columns and values are in order.
+    """
     pattern, (major, cols) = matrix.pattern, matrix.pattern.arrays
     indptr = major if pattern.is_compressed else span_starts(matrix.nnz)
     target = target._replace(shape=(indptr.size - 1, target.shape[1]))
     view = raw_items if target.dtype == matrix.dtype else kernel_view
     tested = cols if tested is None else ordered_view(tested)
-    source = indptr, major, cols, tested, view(matrix.values), settings
+    source = rules.Source(indptr, major, cols, tested, view(matrix.values), settings)
     builder = filter_kernel(rule, pattern.is_compressed)
     return count_then_fill(builder, source, target, matrix.nnz, indptr, view)
 

@@ -1,4 +1,4 @@
-"""What a sample of a pattern says of mispredicted branches and cache misses."""
+"""Estimate a pattern's mispredicted branches and cache misses, from a sample of its entries."""
 
 import numpy as np
 
@@ -22,9 +22,10 @@ def irregularity(indptr: Array) -> float:
 
 
 def fetch_rates(cols: Array, extent: int, itemsize: int) -> tuple[float, float]:
-    """Return the shares of entries, in a sample, that fetch a new line when they index a vector.
+    """Return two fractions of the entries, in a sample, whose `x[col]` needs a new cache line.
 
-    The first share misses the cache. The second follows another line, and so is prefetched.
+    For the first, that line is a miss. For the second, it follows a line in use, so the hardware
+    prefetches it. Both are 0 if x, of `extent` items, fits the cache.
     """
     if extent * itemsize <= CACHED_BYTES or not cols.size:
         return 0.0, 0.0

@@ -1,4 +1,7 @@
-"""Dropping what an assembler leaves where terms cancel: on regular meshes, often a third of all."""
+"""Drop the rounding noise that finite-element assembly stores where terms cancel.
+
+On regular meshes, that is often a third of all entries.
+"""
 
 import numpy as np
 

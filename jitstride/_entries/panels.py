@@ -1,4 +1,4 @@
-"""Plan and run a product with a block, by panels as `_kernels/simd/panels.py` defines them."""
+"""Choose the register blocking of a sparse-times-block product, and run `_kernels/panels.py`."""
 
 import functools
 from collections.abc import Callable
@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 from jitstride._dtypes import DType
 from jitstride._entries.locality import CACHED_BYTES
 from jitstride._kernels import Array
-from jitstride._kernels.panels import Registers
+from jitstride._kernels.panels import BlockPlan, Registers
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.machine import LINE_BYTES
 from jitstride._runtime.target import cpu_has
 from jitstride._runtime.threads import tasks_for
 
 _MOST_ROWS = 8  # so many sums hide each other's latency
-_EXACT_BYTES = 32  # up to here, one load in place of two gains a third
+# A block that is exactly a vector of up to so many bytes gets a kernel of its own, which needs one
+# load for a row in place of two. That gains a third.
+_EXACT_BYTES = 32
 _PREFETCHED_BYTES, _MOST_AHEAD = 6144, 96  # enough to hide the memory's latency, and no more
 _BYTES_PER_WORK = 32
 _CHUNK_BYTES = 32768  # of y, which stay in cache with their rows of x from one panel to the next
@@ -54,11 +56,11 @@ class BlockProduct(NamedTuple):
             x, y, alpha, beta = x.view(y.real.dtype), y.view(y.real.dtype), alpha.real, beta.real
         width, itemsize, ahead = y.shape[1], y.itemsize, 0
         registers = _registers(width, itemsize, self.panel_bytes, self.held_rows)
-        # The hardware does not follow parts of rows either.
+        # The hardware does not prefetch well either when a panel covers only part of each row.
         if (self.is_scattered or width > registers.items) and x.nbytes > CACHED_BYTES:
             ahead = rows_ahead(registers.items * itemsize)
         chunks = tasks = tasks_for(self.work * (1 + width * itemsize // _BYTES_PER_WORK))
         if width > registers.items:
             chunks = max(tasks, min(self.units, y.nbytes // _CHUNK_BYTES))
-        plan = width, ahead, chunks
+        plan = BlockPlan(width, ahead, chunks)
         self.kernel_for(registers)(tasks, self.arrays, x.ravel(), y.ravel(), alpha, beta, plan)

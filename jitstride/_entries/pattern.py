@@ -1,7 +1,8 @@
-"""Where a sparse matrix's entries are: immutable, checked once, and shared between tensors.
+"""Sparsity patterns: the positions of a matrix's entries, without their values.
 
-A constructor trusts its arrays and `checked` does not. Caches depend on the pattern alone, and
-threads that race to fill one store equal values.
+A pattern is checked once, never changes, and is shared between matrices. A constructor trusts its
+arrays, and `checked` does not. What a pattern caches depends on it alone, so threads that race to
+fill a cache store equal values.
 """
 
 import abc
@@ -34,7 +35,7 @@ def _is_outside(bounds: Array, extent: int) -> bool:
     return bounds.size > 0 and (bounds.min() < 0 or bounds.max() >= extent)
 
 
-def extremes(indices: Array) -> tuple[int, int]:
+def index_range(indices: Array) -> tuple[int, int]:
     """Return the least and the greatest of some integers."""
     if indices.size < _SURVEYED_FROM or indices.dtype not in (INT32, INT64):
         return int(indices.min()), int(indices.max())
@@ -84,7 +85,7 @@ class Pattern(abc.ABC):
 
     @abc.abstractmethod
     def _over(self, major: Array, cols: Array) -> "Pattern":
-        """Return the same pattern in other arrays."""
+        """Return the same pattern, held in copies of its arrays."""
 
 
 class _Transposed(Pattern):

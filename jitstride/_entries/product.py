@@ -7,7 +7,7 @@ import numpy as np
 from jitstride._dtypes import kernel_view
 from jitstride._entries.panels import BlockProduct
 from jitstride._entries.pattern import CooPattern, CsrPattern, Pattern
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.sparse.spmm import csr_block_kernel
 from jitstride._kernels.sparse.spmv import CHUNK, csr_product, sum_chunks
 from jitstride._runtime.threads import tasks_for
@@ -25,7 +25,7 @@ def multiply(pattern: Pattern, values: Array, x: Array, y: Array, alpha: Any, be
         is_compressed = pattern.transposed().is_compressed
         pattern.by_col.multiply(pattern.arrays[0], is_compressed, values, x, y, alpha, beta)
     elif x.ndim == 2:
-        matrix, size = (*pattern.arrays, kernel_view(values)), (pattern.work, len(y))
+        matrix, size = Csr(*pattern.arrays, kernel_view(values)), (pattern.work, len(y))
         product = BlockProduct(csr_block_kernel, matrix, values.dtype, *size, pattern.is_scattered)
         product.run(x, y, alpha, beta)
     else:

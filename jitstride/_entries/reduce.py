@@ -1,6 +1,7 @@
-"""Sums, means, variances, extremes and norms. An absent entry counts as a zero.
+"""Sums, means, variances, extremes and norms of a sparse matrix. An absent entry counts as a zero.
 
-`axis` is the one that is reduced, or None for both. Results are 1-D.
+`axis` is the one that is reduced, or None for both. A *line* is a row or a column: the elements
+that give one item of the result, which is always 1-D.
 """
 
 import math
@@ -24,7 +25,7 @@ from jitstride._entries.scatter import Segments, span_starts
 from jitstride._entries.values import with_dense
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import reduce as maps
-from jitstride._kernels.sparse.extremes import locate_extremes
+from jitstride._kernels.sparse.arg_extremes import locate_extremes
 from jitstride._kernels.sparse.order import larger, smaller
 from jitstride._kernels.sparse.softmax import softmax_rows
 from jitstride._memory.fresh import empty
@@ -50,7 +51,9 @@ def _reduce(
 ) -> Array:
     """Map each line's stored values, and combine them in the dtype of `start`."""
     kernels, first = maps.reducing_kernels(mapper, combine), np.array([start])
-    inputs = ordered_view(matrix.values), np.asarray(extra, _double(matrix.dtype)), first
+    inputs = maps.Inputs(
+        ordered_view(matrix.values), np.asarray(extra, _double(matrix.dtype)), first
+    )
     if axis is None:
         totals = Segments(span_starts(matrix.nnz)).reduce(kernels, inputs)
         with np.errstate(all="ignore"):

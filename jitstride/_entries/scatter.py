@@ -1,4 +1,8 @@
-"""How work on each row or column is shared out, where its entries are adjacent and where not."""
+"""Plan and run work that is accumulated by row or by column: products and reductions.
+
+`Segments` serves where each line's entries are adjacent, and `Scatter` where they are not.
+`_kernels/sparse/owners.py` explains the spans, groups and owners by which `Scatter` divides work.
+"""
 
 import functools
 from typing import Any, NamedTuple
@@ -6,20 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitstride._dtypes import kernel_view
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Pair
 from jitstride._kernels.sparse import routing
-from jitstride._kernels.sparse.reduce import Inputs, Reduction, add, combining_kernel
-from jitstride._kernels.sparse.scatter import SPANS_IN_A_TURN, scatter_kernel
+from jitstride._kernels.sparse.owners import Division
+from jitstride._kernels.sparse.reduce import Inputs, ReducingKernels, add, combining_kernel
+from jitstride._kernels.sparse.scatter import SPANS_IN_A_TURN, Terms, scatter_kernel
 from jitstride._kernels.sparse.validate import SPAN
 from jitstride._memory.fresh import empty, new_array
 from jitstride._passes.vectors import scale_into, unscaled_room
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
 
-_SCATTERED_REACH = 1 / 8  # of the output; owners can skip few spans that reach this far
-_SHUFFLED_REACH = 1 / 3  # below this they still skip enough for two groups to do
-_HUB_SHARE = 1 / 8  # of the spans; one target with this many would hold its owner back
-_ENTRIES_PER_COPY = 2  # for each item of a group's output, which caps the workspace
+# A span's *reach* is its greatest target less its least. Here it is a fraction of the output's
+# length. Owners can skip few spans beyond the first of these, but up to the second, two groups do.
+_SCATTERED_REACH = 1 / 8
+_SHUFFLED_REACH = 1 / 3
+# A target that fills this fraction of the spans would overload its owner.
+_HUB_SHARE = 1 / 8
+_ENTRIES_PER_COPY = 2  # a private copy needs so many entries for each of its items
 _CHEAP_GROUPS, _MAX_GROUPS = 8, 64  # beyond the first, copies leave the cache, and cost more
 _ROUTED_FROM_OWNERS = 6
 _ROUNDS = 4  # of routing; more would need less workspace, but might each reach only a few owners
@@ -33,15 +41,18 @@ class Segments(NamedTuple):
 
     indptr: Array
 
-    def reduce(self, kernels: Reduction, inputs: Inputs) -> Array:
+    def reduce(self, kernels: ReducingKernels, inputs: Inputs) -> Array:
         """Return each line's total."""
-        totals = np.empty(self.indptr.size - 1, inputs[2].dtype)
-        kernels.segments(tasks_for(inputs[0].size + totals.size), self.indptr, inputs, totals)
+        totals = np.empty(self.indptr.size - 1, inputs.start.dtype)
+        kernels.segments(tasks_for(inputs.values.size + totals.size), self.indptr, inputs, totals)
         return totals
 
 
 class Scatter:
-    """How the entries of one pattern are shared out when `targets` index the output."""
+    """The division of one pattern's entries, where `targets` index an output of length `extent`.
+
+    `bounds` is (spans, 2): the least and the greatest target of each span.
+    """
 
     def __init__(self, targets: Array, bounds: Array, extent: int) -> None:
         self._targets, self._extent = targets, extent
@@ -61,6 +72,8 @@ class Scatter:
 
     @functools.cached_property
     def _group_limit(self) -> int:
+        """The most groups that can help: 1 for ordered entries, and many for shuffled ones or a
+        hub."""
         turns, (low, high) = len(self.bounds) // SPANS_IN_A_TURN, self.bounds.T
         if turns >= 2 and self.reach <= _SHUFFLED_REACH * self._extent:
             alone, enough = low[low == high], _HUB_SHARE * len(self.bounds)
@@ -69,7 +82,8 @@ class Scatter:
         return max(1, min(_MAX_GROUPS, turns))
 
     def groups(self, width: int, is_compressed: bool = False) -> int:
-        """Return how many copies of an output of `width` columns are summed: a power of two."""
+        """Return the number of private copies of a product's output of `width` columns: a power of
+        two."""
         if self._group_limit == 1:
             return 1
         # A compressed entry reads x in order and costs half as much, so it pays for half the copy.
@@ -81,21 +95,26 @@ class Scatter:
         return 1 << (max(1, min(self._group_limit, affordable)).bit_length() - 1)
 
     def thrifty_groups(self) -> int:
-        """Return as many groups as cost a few words a line, or little beside the entries."""
+        """Return the number of private copies of a reduction's output.
+
+        That is at most 4; or more, while together they hold under `nnz / 64` items.
+        """
         affordable = int(self._targets.size * _THRIFTY_SHARE) // max(1, self._extent)
         return min(self.groups(1), max(_THRIFTY_GROUPS, 1 << affordable.bit_length() >> 1))
 
     def free_groups(self, tasks: int) -> int:
-        """Return the groups for work whose result does not depend on them.
+        """Return the number of groups for work whose result does not depend on it, such as a
+        transpose.
 
-        Many threads get more: together, up to two items for each entry.
+        It may then grow with the number of tasks, while the copies together hold under `2 nnz`
+        items.
         """
         affordable = 2 * self._targets.size // self._extent if self._group_limit > 1 else 1
         most = min(tasks, max(self.thrifty_groups(), min(affordable, tasks // _THRIFTY_GROUPS * 2)))
         return max(groups for groups in range(1, most + 1) if tasks % groups * 8 <= tasks)
 
     def cuts(self, owners: int) -> Array:
-        """Return ranges of targets with about equal numbers of entries."""
+        """Return the bounds of `owners` ranges of targets, with about equal numbers of entries."""
         if owners == 1 or not self._targets.size:
             return np.array([0] * owners + [self._extent], np.intp)
         if (cuts := self._cuts).size != owners + 1:
@@ -105,18 +124,22 @@ class Scatter:
             cuts = self._cuts = np.array([0, *quantiles.tolist(), self._extent], np.intp)
         return cuts
 
+    def division(self, groups: int, owners: int) -> Division:
+        """Return what a kernel needs to divide the entries among `groups * owners` tasks."""
+        return Division(self.bounds, self.cuts(owners), groups)
+
     def _multiply_by_routing(
-        self, entries: Any, is_compressed: bool, x: Array, ys: tuple[Array, Array], owners: int
+        self, entries: Terms, is_compressed: bool, x: Array, ys: Pair, division: Division
     ) -> None:
-        cuts, parcels = self.cuts(owners), -(-self._targets.size // routing.PARCEL)
+        owners, parcels = division.cuts.size - 1, -(-self._targets.size // routing.PARCEL)
         step = -(-parcels // _ROUNDS)
         places = scratch("places", step * routing.PARCEL, self._targets.dtype, empty)
         terms = scratch("terms", places.size, x.dtype, empty)
         for first in range(0, parcels, step):
-            routed = np.empty((min(step, parcels - first), owners + 1), np.intp), places, terms
-            tasks = tasks_for(4 * places.size)
-            routing.routing_kernel(is_compressed)(tasks, entries, x, cuts, first, routed)
-            routing.add_routed(owners * (len(ys[1]) + 1), cuts, first, routed, ys)
+            starts = np.empty((min(step, parcels - first), owners + 1), np.intp)
+            routed, tasks = routing.Routed(first, starts, places, terms), tasks_for(4 * places.size)
+            routing.routing_kernel(is_compressed)(tasks, entries, x, division.cuts, routed)
+            routing.add_routed(owners * division.groups, division, routed, ys)
 
     def multiply(
         self,
@@ -134,25 +157,26 @@ class Scatter:
         owners = max(1, tasks_for(self._targets.size * width + y.size // 4, per_thread=1) // groups)
         product = unscaled_room(y, beta)
         others = scratch("groups", (groups - 1, *y.shape), y.dtype, new_array)
-        entries = self._targets, sources, kernel_view(values)
+        entries = Terms(self._targets, sources, kernel_view(values))
+        division = self.division(groups, owners)
         is_shuffled = self._is_scattered and self.reach > _SHUFFLED_REACH * self._extent
         if owners >= _ROUTED_FROM_OWNERS and is_shuffled and x.ndim == 1:
-            self._multiply_by_routing(entries, is_compressed, x, (product, others), owners)
+            self._multiply_by_routing(entries, is_compressed, x, (product, others), division)
         else:
             run = scatter_kernel(is_compressed, x.ndim == 2)
-            run(groups * owners, entries, x, (product, others), (self.bounds, self.cuts(owners)))
+            run(groups * owners, entries, x, (product, others), division)
         if groups > 1:
             flat = product.reshape(-1), others.reshape(groups - 1, -1)
             combining_kernel(add)(tasks_for(others.size // 2), *flat)
         scale_into(y, product, alpha, beta)
 
-    def reduce(self, kernels: Reduction, inputs: Inputs) -> Array:
+    def reduce(self, kernels: ReducingKernels, inputs: Inputs) -> Array:
         """Return each target's total."""
-        groups, dtype = self.thrifty_groups(), inputs[2].dtype
+        groups, dtype = self.thrifty_groups(), inputs.start.dtype
         owners = max(1, tasks_for(self._targets.size + self._extent // 4, per_thread=1) // groups)
         totals, others = empty(self._extent, dtype), new_array((groups - 1, self._extent), dtype)
-        shares = self.bounds, self.cuts(owners)
-        kernels.scattered(groups * owners, self._targets, inputs, (totals, others), shares)
+        division = self.division(groups, owners)
+        kernels.scattered(groups * owners, self._targets, inputs, (totals, others), division)
         if groups > 1:
             kernels.combine_groups(tasks_for(others.size // 2), totals, others)
         return totals

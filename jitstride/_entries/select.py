@@ -25,11 +25,11 @@ def _stepping(picks: range) -> tuple[int, int]:
 
 
 def _take_rows(matrix: Entries, rows: Picks) -> Entries:
-    picks = (_NONE_LISTED, *_stepping(rows)) if isinstance(rows, range) else (rows, 0, 0)
+    picks = (_NONE_LISTED, *_stepping(rows)) if isinstance(rows, range) else (rows,)
     shape, is_canonical = (len(rows), matrix.shape[1]), matrix.pattern.is_canonical
     target = Target(shape, matrix.dtype, common_index_dtypes(matrix), is_canonical)
     work = len(rows) * matrix.nnz // max(1, matrix.shape[0]) // 4
-    source = matrix.raw_arrays(), picks
+    source = take.PickedRows(matrix.raw_arrays(), *picks)
     return count_then_fill(take.take_rows, source, target, work, view=raw_items)
 
 
@@ -62,7 +62,7 @@ def _take_cols(matrix: Entries, cols: Picks) -> Entries:
         if not has_repeats:
             return run_filter(matrix, rules.in_table, table, target)
     links = np.zeros(2 + 2 * cols.size, link_dtype)
-    source = matrix.raw_arrays(), keys, _link(cols, slots, links)[0], links
+    source = take.PickedColumns(matrix.raw_arrays(), keys, _link(cols, slots, links)[0], links)
     indptr = matrix.pattern.arrays[0]
     return count_then_fill(take.take_linked_cols, source, target, matrix.nnz, indptr, raw_items)
 

@@ -1,4 +1,8 @@
-"""Triplets to rows whose columns ascend, with duplicates left in input order."""
+"""Sort COO entries into CSR rows with ascending columns, leaving duplicates in their input order.
+
+This plans the bucket sort of `_kernels/sparse/compress.py`, and takes short cuts for entries that
+are sorted by row or by column already.
+"""
 
 from typing import Any, NamedTuple
 
@@ -18,8 +22,8 @@ from jitstride._passes import copy_into
 from jitstride._runtime.threads import tasks_for
 
 _BIN_ENTRIES = 8192  # a bin and its scratch fit in L2
-_BIN_BITS = 10  # the lines that the bins are being written at fit in L2
-_DIGIT_BITS = 7  # a task of many has too few entries to fill the lines of more bins
+_BIN_BITS = 10  # so few bins keep the cache lines that are being written in L2
+_DIGIT_BITS = 7  # with more bins, each of many tasks would write only parts of cache lines
 _LEAST_SHARED_BIN = 4 * _BIN_ENTRIES
 _SORT_TASKS_PER_THREAD = 4
 _CACHED_ROWS = 1 << 18  # entries that scatter further are better dealt into bins first
@@ -39,7 +43,10 @@ def _room_for(triplets: Any) -> Any:
 
 
 def _deal(source: Any, key: int, shift: int, bins: int, target: Any) -> Array:
-    """Move triplets to bins by one index's bits from `shift` on; return where the bins start."""
+    """Do one stable counting sort of triplets, on the bits of index `key` from `shift` on.
+
+    Return where each of the `bins` starts in `target`.
+    """
     tasks = tasks_for(source[0].size, per_thread=1)
     digit = (shift, (1 << (bins - 1).bit_length()) - 1)
     places, starts = np.empty((tasks, bins), np.intp), np.empty(bins + 1, np.intp)
@@ -51,7 +58,7 @@ def _deal(source: Any, key: int, shift: int, bins: int, target: Any) -> Array:
 
 
 def _sort_on_all_threads(triplets: Any, row_bits: int, col_bits: int) -> None:
-    """Sort in place by columns, then by the low bits of the rows, a digit at a time."""
+    """Radix-sort triplets in place: by column, and then by the low `row_bits` of the row."""
     source, target = triplets, _room_for(triplets)
     for key, bits in ((_COLS, col_bits), (_ROWS, row_bits)):
         for shift in range(0, bits, _DIGIT_BITS):
@@ -77,7 +84,7 @@ def _suits_transposing(pattern: CooPattern) -> bool:
 
 
 def _transposed(pattern: CooPattern, payload: Array) -> SortedRows:
-    """Entries in order of column are the rows of the transpose, which one counting sort turns."""
+    """Entries sorted by column are the CSR form of the transpose, so one counting sort suffices."""
     rows = for_kernel(pattern.rows, pattern.rows.dtype)
     indptr = new_indptr(pattern.shape[1], index_dtype(pattern.nnz, rows.dtype))
     compress.compress_sorted_rows(tasks_for(pattern.nnz), pattern.cols, 0, 0, indptr)

@@ -18,7 +18,7 @@ _NONE = np.empty(0)
 
 
 def _row_scales(matrix: Csr) -> Array:
-    tasks, scales = tasks_for(matrix[1].size), np.empty(matrix[0].size - 1)
+    tasks, scales = tasks_for(matrix.cols.size), np.empty(matrix.indptr.size - 1)
     kernels.row_scales(tasks, matrix, np.inf, scales, largest := np.empty((tasks, 2)))
     ordinary, penalised = largest.max(0)
     if 0 < ordinary < penalised:
@@ -47,7 +47,7 @@ class Symmetry:
         matrix = self._matrix
         dtype = accumulator_dtype(matrix.dtype) if matrix.dtype.kind in "fc" else np.dtype(np.int64)
         values = matrix.values if matrix.dtype == dtype else converted(matrix.values, dtype)
-        arrays = (*matrix.pattern.arrays, values)
+        arrays = Csr(*matrix.pattern.arrays, values)
         tasks = tasks_for(_LOOKUP_WORK * matrix.nnz // stride)
         if self._tolerance and not self._scales.size:
             self._scales = _row_scales(arrays)
@@ -106,7 +106,10 @@ class Symmetry:
             raise ValueError(self.fault("A"))
 
     def made_exact(self) -> Entries:
-        """Return the lower triangle with its mirror image, less the entries that had none."""
+        """Return an exactly Hermitian matrix: the lower triangle and its conjugate transpose.
+
+        Entries whose mirror image is not stored are dropped.
+        """
         report = self._whole_report()
         mended, self._mended = self._mended, None
         self._report = _NONE  # it goes with the mended values, whose memory is now the caller's

@@ -18,7 +18,7 @@ def transposed_rows(matrix: Entries) -> Entries:
     groups = by_col.free_groups(tasks)
     owners = tasks // groups
     cursors = new_array((groups, matrix.shape[1]), index_dtype(matrix.nnz))
-    shares = by_col.bounds, by_col.cuts(owners), cursors
+    shares = by_col.division(groups, owners), cursors
     count_columns(groups * owners, pattern.arrays[1], *shares)
     result = count_then_fill(place_cursors, cursors, target, cursors.size, view=raw_items)
     if groups > 1:

@@ -1,4 +1,4 @@
-"""New values on the same pattern: NumPy's ufuncs and casts, on all threads."""
+"""Apply NumPy's ufuncs to a matrix's values, on all threads. The pattern stays as it is."""
 
 from typing import Any
 
@@ -63,7 +63,7 @@ def with_all_axes(dense: Array, shape: tuple[int, ...]) -> Array:
 
 
 def with_dense(ufunc: np.ufunc, matrix: Entries, dense: Array) -> Entries:
-    """Apply a ufunc to each value and to what a broadcast array holds in its place."""
+    """Return the entries `ufunc(A[i, j], dense[i, j])`, where `dense` is broadcast to A's shape."""
     pattern, values = matrix
     dense = with_all_axes(dense, matrix.shape + values.shape[1:])
     if pattern.is_transposed:

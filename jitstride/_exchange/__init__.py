@@ -1,4 +1,7 @@
-"""Entries from and to other libraries' sparse types. None of their code runs on unchecked data."""
+"""Convert between `Entries` and the sparse types of SciPy and PyTorch.
+
+Those libraries' own methods can crash on a damaged matrix, so none runs before we have checked it.
+"""
 
 import numpy as np
 

@@ -1,1 +1,1 @@
-"""The formats that `optimize()` chooses from. Each module has a `Format` and a `propose`."""
+"""Tuned storage formats for repeated products, and the cost model that chooses among them."""

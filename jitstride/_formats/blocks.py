@@ -1,4 +1,5 @@
-"""Small dense blocks, for several unknowns a node."""
+"""The BSR format, for matrices with several unknowns at each node. See
+`_kernels/formats/blocks.py`."""
 
 import functools
 from typing import Any
@@ -12,8 +13,9 @@ from jitstride._entries.panels import BlockProduct
 from jitstride._formats.format import Format
 from jitstride._formats.model import SAMPLES, Profile, Proposal
 from jitstride._formats.piece import Piece
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.formats.blocks import (
+    Bsr,
     blocked_product_kernel,
     blocks_walk,
     bsr_block_kernel,
@@ -32,16 +34,18 @@ _ROW_BYTES = 8  # a block row's top and its start
 
 
 class BlockRows:
-    """The chosen block rows, of `size` rows of a CSR matrix."""
+    """A BSR copy of those block rows of a CSR matrix for which `is_chosen` holds."""
 
-    def __init__(self, matrix: tuple[Array, Array, Array], size: int, is_chosen: Array) -> None:
+    def __init__(self, matrix: Csr, size: int, is_chosen: Array) -> None:
         chosen = np.flatnonzero(is_chosen)
         tops = np.empty(chosen.size, INT32)
-        indptr = new_indptr(chosen.size, index_dtype(matrix[1].size))
-        order_block_rows(tasks_for(SORT_WORK * chosen.size), matrix[0], size, chosen, tops, indptr)
+        indptr = new_indptr(chosen.size, index_dtype(matrix.cols.size))
+        order_block_rows(
+            tasks_for(SORT_WORK * chosen.size), matrix.indptr, size, chosen, tops, indptr
+        )
         blocks = accumulate(indptr)
-        values = np.empty(blocks * size * size, matrix[2].dtype)
-        self._arrays = tops, indptr, np.empty(blocks, INT32), values
+        values = np.empty(blocks * size * size, matrix.values.dtype)
+        self._arrays = Bsr(tops, indptr, np.empty(blocks, INT32), values)
         self._work = values.size + tops.size
         self._size, self._product = size, blocked_product_kernel(size)
         self._block_product: BlockProduct | None = None
@@ -64,7 +68,7 @@ class BlockRows:
 
 
 class Blocks(Format):
-    """Each row is in one of two parts: regular block rows, or the other rows."""
+    """The block rows that consist of full blocks as BSR, and all other rows as blocks of size 1."""
 
     block_bytes = np.inf
 
@@ -74,17 +78,17 @@ class Blocks(Format):
         is_left = np.ones(matrix.rows, bool)
         is_left[: is_regular.size * size] = np.repeat(~is_regular, size)
         kinds = (size, is_regular), (1, is_left)
-        self._parts = [BlockRows(matrix.arrays, *kind) for kind in kinds if kind[1].any()]
-        self.pieces = [part.piece for part in self._parts]
-        self.nbytes = sum(part.nbytes for part in self._parts)
+        self._row_sets = [BlockRows(matrix.arrays, *kind) for kind in kinds if kind[1].any()]
+        self.pieces = [rows.piece for rows in self._row_sets]
+        self.nbytes = sum(rows.nbytes for rows in self._row_sets)
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        for part in self._parts:
-            part.apply(x, y, alpha, beta)
+        for rows in self._row_sets:
+            rows.apply(x, y, alpha, beta)
 
     def apply_block(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        for part in self._parts:
-            part.apply_block(x, y, alpha, beta)
+        for rows in self._row_sets:
+            rows.apply_block(x, y, alpha, beta)
 
 
 def _inspect(matrix: Profile, size: int, stride: int) -> tuple[float, Array]:

@@ -1,4 +1,4 @@
-"""Diagonals in slices of rows, for operators on structured grids."""
+"""The sliced DIA format, for stencils on structured grids. See `_kernels/formats/diagonals.py`."""
 
 import functools
 from typing import Any
@@ -11,9 +11,9 @@ from jitstride._formats.blocks import BlockRows
 from jitstride._formats.format import Format
 from jitstride._formats.model import SAMPLES, Profile, Proposal
 from jitstride._formats.piece import Piece
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.formats import diagonals as kernels
-from jitstride._kernels.formats.diagonals import FIELDS, SLICE, VARYING
+from jitstride._kernels.formats.diagonals import FIELDS, SLICE, VARYING, Dia
 from jitstride._memory.fresh import empty
 from jitstride._runtime.machine import LINE_BYTES
 from jitstride._runtime.target import cpu_has
@@ -23,18 +23,25 @@ _SETUP = 150  # for each entry
 _SAMPLE_ERROR = 1.2
 _LEAST_COST = 96  # of a diagonal: SLICE lanes are multiplied, however few are used
 _HEADER_BYTES = 8
-_MOST_GAPS, _LEFT_OVER_GAPS = 0.15, 4  # for each entry; what a left-over one counts as
+# The most empty lanes for each entry at which block products pay; and how many of those a left-over
+# entry counts as.
+_MOST_GAPS, _LEFT_OVER_GAPS = 0.15, 4
 
 
-def _new_arrays(matrix: Profile, diagonals: int, values: int, left_over: int) -> tuple[Any, ...]:
-    indptr, cols, dtype = *matrix.pattern.arrays, matrix.values.dtype
+def _new_arrays(matrix: Profile, starts: Array) -> tuple[Dia, Csr]:
+    """Return room for the diagonals, and for the left-over entries, that `starts` has counted."""
+    (indptr, cols, values), (diagonals, stored, left_over) = matrix.arrays, starts[-1, :VARYING]
     rest_indptr = np.zeros(indptr.size if left_over else 0, indptr.dtype)
-    rest = rest_indptr, np.empty(left_over, cols.dtype), np.empty(left_over, dtype)
-    return np.empty(diagonals, INT32), np.empty(diagonals, np.uint32), empty(values, dtype), rest
+    rest = Csr(rest_indptr, np.empty(left_over, cols.dtype), np.empty(left_over, values.dtype))
+    distances, masks = np.empty(diagonals, INT32), np.empty(diagonals, np.uint32)
+    return Dia(starts, distances, masks, empty(stored, values.dtype)), rest
 
 
 def _block_bytes(matrix: Profile, starts: Array) -> float:
-    """With blocks, gaps cost mispredicted branches, and left-over entries a second pass over y."""
+    """Return `Format.block_bytes`.
+
+    In a block product, empty lanes cost mispredicted branches, and left-over entries a second pass.
+    """
     diagonals, values, left_over = starts[-1, :VARYING].tolist()
     gaps = diagonals * SLICE - (matrix.nnz - left_over)
     if gaps + _LEFT_OVER_GAPS * left_over >= _MOST_GAPS * matrix.nnz:
@@ -48,17 +55,17 @@ class Diagonals(Format):
 
     def __init__(self, matrix: Profile, starts: Array) -> None:
         super().__init__(matrix.pattern, matrix.values)
-        sliced = _new_arrays(matrix, *starts[-1, :VARYING])
-        kernels.slice_matrix(tasks_for(matrix.nnz * 4), matrix.arrays, 1, starts, sliced, True)
-        *arrays, rest = sliced
-        self._arrays = starts, *arrays
+        self._arrays, rest = _new_arrays(matrix, starts)
+        kernels.slice_matrix(tasks_for(matrix.nnz * 4), matrix.arrays, 1, self._arrays, rest, True)
         self._work = matrix.nnz // 3 + matrix.rows
-        self.name = "diagonals" if 2 * arrays[2].size > matrix.nnz else "constant diagonals"
+        self.name = (
+            "diagonals" if 2 * self._arrays.values.size > matrix.nnz else "constant diagonals"
+        )
         self.nbytes = sum(array.nbytes for array in self._arrays)
         self.pieces = [Piece(kernels.diagonals_walk, self._arrays, len(starts) - 1, self.nnz)]
         self._rest, self.block_bytes = None, _block_bytes(matrix, starts)
-        if rest[1].size:
-            self._rest = BlockRows(rest, 1, rest[0][1:] > rest[0][:-1])
+        if rest.cols.size:
+            self._rest = BlockRows(rest, 1, rest.indptr[1:] > rest.indptr[:-1])
             self.nbytes += self._rest.nbytes
             self.pieces.append(self._rest.piece)
 
@@ -80,7 +87,7 @@ def _inspect(matrix: Profile, stride: int) -> tuple[float, Array]:
     slices = -(-matrix.rows // (SLICE * stride))
     starts = np.zeros((slices + 1, FIELDS), index_dtype(4 * matrix.nnz))
     tasks = tasks_for(4 * matrix.nnz // stride)
-    kernels.slice_matrix(tasks, matrix.arrays, stride, starts, _new_arrays(matrix, 0, 0, 0), False)
+    kernels.slice_matrix(tasks, matrix.arrays, stride, *_new_arrays(matrix, starts), False)
     np.cumsum(starts[:, :VARYING], axis=0, out=starts[:, :VARYING])
     diagonals, values, left_over = starts[-1, :VARYING].tolist()
     cost = max(diagonals * _LEAST_COST, diagonals * _HEADER_BYTES + values * matrix.itemsize)

@@ -1,4 +1,8 @@
-"""What every tuned format shares. A format itself only multiplies and walks its entries."""
+"""The base class of the tuned formats.
+
+A format supplies its products, and `pieces` that can visit its entries. Its diagonal, its CSR form
+and so its pickle all come from those.
+"""
 
 import numpy as np
 
@@ -24,14 +28,18 @@ class Format(Operator):
     nbytes: int
     pieces: list[Piece]
     is_hermitian = False  # as far as it knows
-    block_bytes: float = 0  # in a row of a block, up to which `apply_block` keeps up with CSR
+    # The widest row of a block, in bytes, for which `apply_block` is at least as fast as CSR.
+    block_bytes: float = 0
     _negative_zeros: Array | None = None  # a bit for each real or imaginary part, in CSR's order
 
     def __init__(self, pattern: Pattern, values: Array) -> None:
         self.shape, self.dtype, self.nnz = pattern.shape, values.dtype, pattern.nnz
 
     def keep_signs(self, values: Array) -> None:
-        """Note the signs of the zeros, which no product shows, so that a format may lose them."""
+        """Record which of the CSR values are -0.0, so that `entries` can restore them.
+
+        No product shows those signs, so a format is free to lose them.
+        """
         if self.dtype.kind in "fc":
             bits = raw_items(values.view(real_dtype(self.dtype)))
             if (is_negative_zero := apply(np.equal, bits, np.iinfo(bits.dtype).min)).any():

@@ -1,4 +1,8 @@
-"""A matrix as a graph of nodes, and ways to cut that into parts."""
+"""Divide a matrix's rows into the parts of `_kernels/formats/parts.py`, and estimate their sizes.
+
+The matrix is seen as a graph whose nodes are groups of `size` unknowns. Parts are either ranges of
+the given order, or are grown breadth-first in that graph.
+"""
 
 import math
 from typing import NamedTuple
@@ -10,7 +14,7 @@ from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
 from jitstride._kernels.formats.nodes import COUNTS, MAX_SIZE, PATTERN, VALUES, to_blocks
 from jitstride._kernels.formats.ordering import grow_parts
-from jitstride._kernels.formats.parts import MAX_COLUMNS, SLOTS, survey_parts
+from jitstride._kernels.formats.parts import MAX_COLUMNS, SLOTS, HashTables, Ordering, survey_parts
 from jitstride._kernels.formats.parts_product import lanes_for
 from jitstride._kernels.formats.slices import LANES
 from jitstride._kernels.sparse.segments import accumulate
@@ -23,19 +27,11 @@ _ALIGNMENT = LANES  # of a part's first node, so that no slice crosses into anot
 _HALVINGS = 3
 _SAMPLED_NODES = 256
 _HASH_WORK = 8
-_USES = 4  # of each gathered item
-
-
-class Ordering(NamedTuple):
-    """The nodes in a new order, the inverse of that, and each part's first and last place."""
-
-    nodes: Array
-    places: Array
-    bounds: Array
+_USES = 4  # rows may be sorted freely if a part uses each item of x so often
 
 
 class Survey(NamedTuple):
-    """An ordering's nodes by length, and the sizes of its slices and parts, from position 1 on."""
+    """What `survey_parts` found. Sizes and counts start at position 1, ready for `accumulate`."""
 
     nodes: Array
     places: Array
@@ -94,14 +90,17 @@ class Graph:
         self._parts = max(math.ceil(matrix.nnz / entries), math.ceil(matrix.shape[0] / _PART_ROWS))
         self._parts += -self._parts % min(_PARTS, 1 << self._parts.bit_length() - 1)
 
-    def workspace(self, parts: int) -> tuple[int, tuple[Array, Array]]:
+    def workspace(self, parts: int) -> tuple[int, HashTables]:
         """Return a number of tasks, and a hash table for each."""
         tasks = min(parts, tasks_for(_HASH_WORK * self.nnz, per_thread=1))
-        return tasks, (np.empty((tasks, SLOTS), np.int32), np.empty((tasks, SLOTS), np.uint16))
+        return tasks, HashTables(*(np.empty((tasks, SLOTS), t) for t in (np.int32, np.uint16)))
 
     def in_order(self, by_length: Array | None = None) -> Ordering:
-        """Return consecutive nodes in parts of equal work; or rows `by_length`, if that is given
-        and a part could afford to gather all of x."""
+        """Return parts of equal work that keep the given order of the nodes.
+
+        If a part can afford to gather all of x, and `by_length` is given, rows take that order
+        instead.
+        """
         places, indptr = np.arange(max(self._rows, self._cols), dtype=INT32), self.pattern[0]
         nodes, is_narrow = places[: self._rows], self.nnz >= _USES * self._parts * self._cols
         if by_length is not None and self._size == 1 and is_narrow:
@@ -114,7 +113,7 @@ class Graph:
         return Ordering(nodes, places, _bounds(np.unique(np.append(tops[cuts], self._rows))))
 
     def grown(self, is_sample: bool = False) -> Ordering:
-        """Return compact parts. A sample is one part."""
+        """Return parts that are grown breadth-first; or, for a sample, only one."""
         height = math.ceil(self._rows / self._parts / _ALIGNMENT) * _ALIGNMENT
         count = min(height, self._rows) if is_sample else self._rows
         nodes, rim = np.empty(count, INT32), np.empty(count, INT32)
@@ -142,7 +141,7 @@ class Graph:
             np.zeros(len(bounds) + 1, np.intp),
         )
         tasks, table = self.workspace(len(bounds))
-        survey_parts(tasks, self.pattern, tuple(ordering), lanes, is_triangle, table, out)
+        survey_parts(tasks, self.pattern, ordering, lanes, is_triangle, table, out)
         return Survey(out[0], ordering.places, np.append(bounds[:, 0], bounds[-1, 1]), *out[1:])
 
     def estimate(self, sample: Ordering, is_triangle: bool) -> tuple[float, float]:

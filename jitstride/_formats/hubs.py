@@ -1,6 +1,7 @@
-"""A few very long rows, such as a grid's constraints, kept apart from the format of the others.
+"""Split off *hubs*: a few very long rows, such as the constraints that border a grid's matrix.
 
-Any format would pad their neighbours, or leave each to one thread. As CSR they are shared by all.
+In a tuned format, a hub would force padding on its neighbours, or fall to a single thread. So hubs
+stay in CSR, whose kernel shares a long row among all threads, and the other rows get a format.
 """
 
 from typing import Any
@@ -27,7 +28,7 @@ _LEAST_PRODUCTS = 50  # that repay a copy of the other rows
 
 def find(matrix: Profile) -> Array:
     """Return the rows to keep apart: none if they are the bulk of the matrix."""
-    rows, indptr = matrix.rows_beyond(MAX_COLUMNS), matrix.arrays[0]
+    rows, indptr = matrix.rows_beyond(MAX_COLUMNS), matrix.arrays.indptr
     is_bulk = 2 * int((indptr[rows + 1] - indptr[rows]).sum()) > matrix.nnz
     return rows[:0] if is_bulk or matrix.products < _LEAST_PRODUCTS else rows
 
@@ -45,7 +46,7 @@ def _joined(matrix: Profile, indptr: Array, starts: Array, ends: Array) -> Entri
 
 def without(matrix: Profile, rows: Array) -> Entries:
     """Return the matrix with some rows empty."""
-    indptr = matrix.arrays[0]
+    indptr = matrix.arrays.indptr
     lengths = new_indptr(matrix.rows, indptr.dtype)
     values_of.apply(np.subtract, indptr[1:], indptr[:-1], out=lengths[1:])
     lengths[rows + 1] = 0
@@ -57,7 +58,7 @@ class Hubs(Format):
 
     def __init__(self, matrix: Profile, rows: Array, others: Format) -> None:
         super().__init__(matrix.pattern, matrix.values)
-        starts, ends = matrix.arrays[0][rows], matrix.arrays[0][rows + 1]
+        starts, ends = matrix.arrays.indptr[rows], matrix.arrays.indptr[rows + 1]
         self._hubs = hubs = _joined(matrix, np.insert(ends - starts, 0, 0), starts, ends)
         self._rows, self._others, self.block_bytes = rows, others, others.block_bytes
         self.name = f"{others.name} and {rows.size} long row" + "s" * (rows.size > 1)

@@ -1,8 +1,9 @@
-"""The model that compares formats.
+"""The cost model by which formats are compared.
 
-A cost is the bytes that one product moves, with cache misses on x and mispredicted row ends counted
-as the bytes that would take as long. The set-up is counted too, spread over the products that
-are expected. It reads only the matrix, so the choice is reproducible.
+A cost is the number of bytes that one product moves. Cache misses on x, and mispredicted ends of
+rows, are counted as the bytes that would take as long. So is the time to build the format, divided
+by the number of products that are expected. The model reads only the matrix and never a clock, so
+the choice is reproducible.
 """
 
 import functools
@@ -18,7 +19,7 @@ from jitstride._entries.pattern import Pattern
 from jitstride._entries.symmetry import Symmetry
 from jitstride._formats.format import Format
 from jitstride._formats.use import OPEN_ENDED, Use
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Csr
 from jitstride._runtime.machine import LINE_BYTES
 
 SAMPLES = 128  # slices or block rows inspected to rule a format out cheaply
@@ -36,7 +37,10 @@ class Proposal(NamedTuple):
 
 
 def _reread_cost(lines: float, x_bytes: int) -> float:
-    """Any order reads x once. That of a refined mesh, or of high-order elements, does so often."""
+    """Return the cost of the cache lines of x that are streamed in more than once in a product.
+
+    The numbering of a refined mesh, or of high-order elements, sweeps over x several times.
+    """
     evicted_share = 1 - CACHED_BYTES / max(CACHED_BYTES, x_bytes)
     return max(0, lines - x_bytes / LINE_BYTES) * evicted_share * _REREAD_COST
 
@@ -52,36 +56,41 @@ class Profile:
             use.is_order_free,
         )
         self.symmetry = Symmetry(self.entries, use.may_round)
-        self.arrays = *pattern.arrays, values
+        self.arrays = Csr(*pattern.arrays, values)
         self.rows, self.cols = pattern.shape
         self.nnz, self.itemsize = pattern.nnz, values.itemsize
         self.nbytes = sum(array.nbytes for array in self.arrays)
         self.x_itemsize = values.itemsize if values.dtype.kind in "fc" else 8
-        self.miss_rate, prefetch_rate = fetch_rates(self.arrays[1], self.cols, self.x_itemsize)
+        self.miss_rate, prefetch_rate = fetch_rates(self.arrays.cols, self.cols, self.x_itemsize)
         streamed = self.nnz * (prefetch_rate - self.miss_rate)  # a miss's cost covers a neighbour
-        # Only renumbered vectors avoid this cost, so it otherwise tells no formats apart.
+        # Only a caller who keeps vectors in a new order can avoid this cost. For others it is left
+        # out.
         self.reread_cost = use.is_order_free * _reread_cost(streamed, self.cols * self.x_itemsize)
         self.miss_cost = self.nnz * _MISS_COST * self.miss_rate + self.reread_cost
-        row_cost = _ROW_COST + _MISPREDICTION_COST * irregularity(self.arrays[0])
+        row_cost = _ROW_COST + _MISPREDICTION_COST * irregularity(self.arrays.indptr)
         self.csr_cost = self.nbytes + self.miss_cost + self.rows * row_cost
         # An entry that a format cannot hold brings a row of its own, and misses in x and y.
         self.left_over_cost = self.itemsize + 12 + _MISS_COST
 
     def rows_beyond(self, length: int) -> Array:
-        """Return the rows that are longer. Each holds an entry at a multiple of `length`."""
-        indptr = self.arrays[0]
+        """Return the rows with more entries than `length`.
+
+        Each such row holds an entry whose position is a multiple of `length`, so only those are
+        searched.
+        """
+        indptr = self.arrays.indptr
         ends = np.searchsorted(indptr, np.arange(0, self.nnz, length).astype(indptr.dtype), "right")
         return np.unique(ends[indptr[ends] - indptr[ends - 1] > length]) - 1
 
     @functools.cached_property
     def by_length(self) -> Array | None:
-        """All rows from the shortest on, if they are long and uneven, and any order is as good.
+        """All rows sorted by length; or None, unless they are long and uneven and x fits the cache.
 
-        Sorting only neighbours would pad seven rows to the longest of each few hundred.
+        For such rows, sorting only within windows would leave much padding.
         """
         if self.nnz < _LONG_ROW * self.rows or self.cols * self.x_itemsize > CACHED_BYTES:
             return None
-        lengths = np.diff(self.arrays[0])
+        lengths = np.diff(self.arrays.indptr)
         if int(lengths.max()) * self.rows < _UNEVEN * self.nnz:
             return None
         return np.argsort(lengths, kind="stable").astype(INT32)

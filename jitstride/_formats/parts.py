@@ -1,4 +1,4 @@
-"""Parts with their own column numbers: renumbered, in blocks, as one triangle, or coded."""
+"""The partitioned format, and the choice among its options. See `_kernels/formats/parts.py`."""
 
 import cmath
 import copy
@@ -18,7 +18,7 @@ from jitstride._formats.piece import Piece
 from jitstride._formats.table import Table, find_table
 from jitstride._kernels import Array
 from jitstride._kernels.formats.ordering import invert, take
-from jitstride._kernels.formats.parts import MAX_COLUMNS, fill_parts
+from jitstride._kernels.formats.parts import MAX_COLUMNS, PartedMatrix, fill_parts
 from jitstride._kernels.formats.parts_block import parts_block_kernel
 from jitstride._kernels.formats.parts_product import lanes_for, parts_product_kernel, parts_walk
 from jitstride._kernels.sparse.segments import accumulate
@@ -30,7 +30,8 @@ from jitstride._runtime.threads import tasks_for
 _TASKS_PER_THREAD = 4
 _INDEX_BYTES = 2
 _PANEL_BYTES, _CACHED_COLUMNS = 128, 16 * 1024  # so many rows of a panel stay near the core
-# Costs in the model's bytes. The least for a value is the time of its loads and arithmetic.
+# Costs are in the model's bytes. However few bytes a value takes, its loads and arithmetic cost at
+# least this much: in a plain row, in a triangle, and in a block.
 _LEAST_COST, _LEAST_MIRRORED_COST, _LEAST_BLOCK_COST = 7.0, 16.5, 9.0
 _CODED_COST = 8.0
 _COLUMN_COST, _ROW_COST, _MISS_COST = 12, 12, 19
@@ -38,7 +39,15 @@ _SETUP, _RENUMBERING, _MIRRORING = 350, 180, 250  # for each entry
 
 
 class Options(NamedTuple):
-    """How a matrix is laid out in parts. A table would only slow blocks and triangles down."""
+    """The variants of the format.
+
+    Attributes:
+        size: The unknowns in a node.
+        is_renumbered: The parts are grown in the graph, and are not ranges of the given order.
+        is_triangle: Entries within a part are stored once for both triangles of a Hermitian matrix.
+        table: The distinct values, if entries hold codes. That only pays for a size of 1, and no
+            triangle.
+    """
 
     size: int = 1
     is_renumbered: bool = False
@@ -63,28 +72,32 @@ class Parts(Format):
         self.block_bytes = np.inf if is_cached else _PANEL_BYTES
         self._room = (int((heights + widths).max()) + self._widest + 8) * size
         stored, listed = accumulate(survey.slice_sizes), accumulate(survey.col_counts)
-        self._parts: tuple[Array, ...] = (
-            *(survey.nodes, survey.tops, np.empty(listed, INT32), survey.col_counts),
-            survey.slice_sizes,
-            np.zeros(stored, np.uint16),
-            np.zeros(stored * size**2, values.dtype),
+        self._parts = PartedMatrix(
+            nodes=survey.nodes,
+            tops=survey.tops,
+            columns=np.empty(listed, INT32),
+            col_starts=survey.col_counts,
+            starts=survey.slice_sizes,
+            indices=np.zeros(stored, np.uint16),
+            values=np.zeros(stored * size**2, values.dtype),
         )
         self.nbytes = sum(array.nbytes for array in (*self._parts, self._table))
         tasks, hash_table = graph.workspace(heights.size)
         source = (*graph.pattern, raw_items(values))
         shape = (size**2, lanes_for(size, is_triangle), is_triangle)
-        filled = *self._parts[:-1], raw_items(self._parts[-1])
+        filled = self._parts._replace(values=raw_items(self._parts.values))
         fill_parts(tasks, source, survey.places, shape, hash_table, filled)
         self._variant = size, is_triangle, table is not None
         self._work = stored * size**2 + listed
 
     @functools.cached_property
     def pieces(self) -> list[Piece]:  # type: ignore[override]
-        arrays, parts = (self._parts, self._table), self._parts[1].size - 1
+        arrays, parts = (self._parts, self._table), self._parts.tops.size - 1
         return [Piece(parts_walk(*self._variant), arrays, parts, self.nnz)]
 
     def _spoils_gaps(self, x: Array) -> bool:
-        """A gap times infinity would be NaN."""
+        """Return whether x may hold NaN or infinity, which a block's padding would turn into
+        NaN."""
         if not self._has_gaps:
             return False
         return not cmath.isfinite(Space(x.size, x.dtype).dot(flat := x.reshape(-1), flat))
@@ -93,7 +106,7 @@ class Parts(Format):
         if self._spoils_gaps(x):
             multiply(*self.triplets(), x, y, alpha, beta)
             return
-        tasks = min(tasks_for(self._work, _TASKS_PER_THREAD), self._parts[1].size - 1)
+        tasks = min(tasks_for(self._work, _TASKS_PER_THREAD), self._parts.tops.size - 1)
         workspace = scratch("parts", (tasks, self._room), y.dtype)
         run = parts_product_kernel(*self._variant)
         run(tasks, (self._parts, self._table, workspace), x, y, alpha, beta)
@@ -103,7 +116,7 @@ class Parts(Format):
             multiply(*self.triplets(), x, y, alpha, beta)
             return
         kernel_for = functools.partial(parts_block_kernel, *self._variant)
-        arrays, parts = (self._parts, self._table, self._widest), self._parts[1].size - 1
+        arrays, parts = (self._parts, self._table, self._widest), self._parts.tops.size - 1
         held_rows = self._options.size << self._options.is_triangle  # a triangle holds x too
         traits = self.dtype, self._work, parts, True, _PANEL_BYTES, held_rows
         BlockProduct(kernel_for, arrays, *traits).run(x, y, alpha, beta)
@@ -111,12 +124,14 @@ class Parts(Format):
     def renumbered(self) -> tuple[Array, Operator] | None:
         if not self._options.is_renumbered:
             return None
-        nodes, tops, columns, *rest = self._parts
+        nodes, columns = self._parts.nodes, self._parts.columns
         invert(tasks_for(nodes.size), nodes, places := np.empty_like(nodes))
         take(tasks_for(columns.size), places, columns, new_columns := np.empty_like(columns))
         twin, size = copy.copy(self), self._options.size
         vars(twin).pop("pieces", None)
-        twin._parts = np.arange(nodes.size, dtype=INT32), tops, new_columns, *rest
+        twin._parts = self._parts._replace(
+            nodes=np.arange(nodes.size, dtype=INT32), columns=new_columns
+        )
         twin._options = self._options._replace(is_renumbered=False)
         return unknowns_of(nodes, size), twin
 

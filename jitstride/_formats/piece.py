@@ -1,4 +1,4 @@
-"""Some of a format's arrays, with the walk that visits their entries."""
+"""Read entries back from a format's arrays, through a walk of `_kernels/formats/walks.py`."""
 
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ _NO_INDICES = np.empty(0, np.int32)
 
 
 class Piece(NamedTuple):
-    """`units` is what the walk counts, and `size` about how many entries those hold."""
+    """Arrays with their walk, which visits `units` units that hold about `size` entries in all."""
 
     walk: Walk
     arrays: Any

@@ -1,4 +1,4 @@
-"""Slices of rows that are summed as vectors, for matrices whose own order is good enough."""
+"""The SELL-C-sigma format, for matrices whose own numbering has good locality."""
 
 import functools
 from typing import Any
@@ -34,20 +34,20 @@ class Slices(Format):
     def __init__(self, matrix: Profile, rows: Array, lengths: Array, starts: Array) -> None:
         super().__init__(matrix.pattern, matrix.values)
         cols, values = (np.zeros(starts[-1], t) for t in (_column_dtype(matrix), self.dtype))
-        self._arrays = rows, lengths, starts, cols, values
+        self._arrays = kernels.Sell(rows, lengths, starts, cols, values)
         self._work = cols.size + ROW_COST * rows.size
         self.name = f"rows with {8 * cols.itemsize}-bit columns"
         self.nbytes = sum(array.nbytes for array in self._arrays)
         self.pieces = [Piece(kernels.slices_walk, self._arrays, rows.size, self.nnz)]
-        source = *matrix.pattern.arrays, raw_items(matrix.values)
-        kernels.fill_slices(tasks_for(cols.size), source, (*self._arrays[:-1], raw_items(values)))
+        raw = self._arrays._replace(values=raw_items(values))
+        kernels.fill_slices(tasks_for(cols.size), matrix.entries.raw_arrays(), raw)
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         kernels.sell_product(tasks_for(self._work), self._arrays, x, y, alpha, beta)
 
     @functools.cached_property
     def _block_product(self) -> BlockProduct:
-        rows, _, _, cols, _ = self._arrays
+        rows, cols = self._arrays.rows, self._arrays.cols
         traits = self.dtype, self._work, rows.size // LANES, scatters_rows(cols, self.shape[1])
         return BlockProduct(kernels.sell_block_kernel, self._arrays, *traits)
 
@@ -59,12 +59,12 @@ def layout(matrix: Profile) -> tuple[Array, Array, Array]:
     """Return the rows in their new order, their lengths, and where each slice starts."""
     starts = np.zeros(-(-matrix.rows // LANES) + 1, index_dtype(LANES * matrix.nnz))
     if (rows := matrix.by_length) is not None:
-        lengths = np.diff(matrix.arrays[0])[rows].astype(INT32)
+        lengths = np.diff(matrix.arrays.indptr)[rows].astype(INT32)
         starts[1:] = LANES * np.maximum.reduceat(lengths, np.arange(0, rows.size, LANES))
     else:
         rows, lengths = np.empty((2, matrix.rows), INT32)
         tasks = tasks_for(SORT_WORK * matrix.rows)
-        kernels.sort_scopes(tasks, matrix.arrays[0], (rows, lengths, starts))
+        kernels.sort_scopes(tasks, matrix.arrays.indptr, (rows, lengths, starts))
     accumulate(starts)
     return rows, lengths, starts
 
@@ -78,5 +78,5 @@ def propose(matrix: Profile, to_beat: float) -> Proposal | None:
     """Offer slices, whose padding is known only once all rows are sorted."""
     if matrix.values.dtype.kind not in "fc" or _cost(matrix, matrix.nnz) >= to_beat:
         return None
-    arrays = layout(matrix)
-    return Proposal(_cost(matrix, int(arrays[2][-1])), functools.partial(Slices, matrix, *arrays))
+    arrays = _, _, starts = layout(matrix)
+    return Proposal(_cost(matrix, int(starts[-1])), functools.partial(Slices, matrix, *arrays))

@@ -17,7 +17,8 @@ _FIRST = False, False
 class Snapshot(SparseOperator):
     """A matrix that never changes, so that other forms of it can be built when first needed.
 
-    All views share `forms`, by whether they are transposed, and whether they only serve blocks.
+    The matrix and its transposes share `forms`. Its key is `(is_transposed, is_for_wide_blocks)`:
+    the latter is a CSR copy, for blocks that the tuned format would multiply more slowly.
     """
 
     def __init__(
@@ -52,7 +53,10 @@ class Snapshot(SparseOperator):
         return self if self._forms[_FIRST].is_hermitian else super().adjoint()
 
     def _form(self, row_bytes: int = 0) -> Operator:
-        """Threads that race build equal forms. Which is used never depends on earlier products."""
+        """Return the form for a vector, or for a block with rows of so many bytes.
+
+        The choice never depends on earlier products. Threads that race here build equal forms.
+        """
         if self._mirror:
             return self._mirror
         if (form := self._forms.get(key := (self._is_transposed, False))) is None:

@@ -1,4 +1,4 @@
-"""A table of a matrix's distinct values, if they are few."""
+"""Value indexing: a table of a matrix's distinct values, if they are few."""
 
 from typing import NamedTuple
 

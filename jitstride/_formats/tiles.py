@@ -1,4 +1,5 @@
-"""Cache-sized tiles with 16-bit indices, for graphs, whose columns have no locality."""
+"""The cache-blocked format, for graphs whose columns have no locality. See
+`_kernels/formats/tiles.py`."""
 
 import functools
 from typing import Any
@@ -14,20 +15,21 @@ from jitstride._kernels import Array
 from jitstride._kernels.formats.tiles import (
     MAX_BUCKETS,
     TILE_BITS,
+    Tiled,
     cut_rows,
     fill_tiles,
     match_columns,
     tiled_product_kernel,
     tiles_walk,
 )
-from jitstride._kernels.vector import scale_by
+from jitstride._kernels.vector import scale_rows
 from jitstride._memory.fresh import empty
 from jitstride._runtime.machine import LINE_BYTES
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
 
-_PANEL_BYTES = 512 * 1024  # of sums, at most; half of that on average
-_MIN_PANELS = 32
+_STRIPE_BYTES = 512 * 1024  # of sums, at most; half of that on average
+_MIN_STRIPES = 32
 _TASKS_PER_THREAD = 4
 _MIN_MISS_RATE = 0.25
 _POSITION_BYTES = 4
@@ -38,52 +40,57 @@ _STREAMED_LINE_COST = 2
 
 
 class Tiles(Format):
-    """Entries by panel of rows, then by column; `factors` may stand for their values."""
+    """`factors`, if given, replaces the values: one number for all entries, or one for each
+    column."""
 
     def __init__(self, matrix: Profile, factors: Array | None) -> None:
         super().__init__(matrix.pattern, matrix.values)
         is_weighted, self._is_scaled = factors is None, factors is not None and factors.size > 1
         self.name = "tiles" if is_weighted else "unweighted tiles"
         self.name = "tiles with a factor a column" if self._is_scaled else self.name
-        tops = _panel_tops(matrix)
+        tops = _stripe_tops(matrix)
         starts = np.empty((tops.size - 1) * _tiles_across(matrix) + 1, np.intp)
         starts[-1] = matrix.nnz
         positions = empty(matrix.nnz, np.uint32)
         values = empty(matrix.nnz * is_weighted, matrix.values.dtype)
         bucket_bits = ((matrix.cols - 1) // MAX_BUCKETS).bit_length()
         tasks = tasks_for(matrix.nnz, _TASKS_PER_THREAD)
-        fill_tiles(tasks, matrix.arrays, tops, bucket_bits, (starts, positions, values))
-        self._arrays = tops, starts, positions, values if factors is None else factors
-        walked = *self._arrays, (int(is_weighted), int(self._is_scaled))
+        fill_tiles(
+            tasks, matrix.arrays, bucket_bits, tiled := Tiled(tops, starts, positions, values)
+        )
+        self._arrays = tiled if factors is None else tiled._replace(values=factors)
+        walked = self._arrays, int(is_weighted), int(self._is_scaled)
         self.pieces = [Piece(tiles_walk, walked, starts.size - 1, self.nnz)]
         self._product = tiled_product_kernel(is_weighted)
         self._height = int(np.diff(tops).max())
         self.nbytes = sum(array.nbytes for array in self._arrays)
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        tops, starts, positions, values = self._arrays
+        tiled = self._arrays
         if self._is_scaled:
             scaled = scratch("scaled x", x.size, x.dtype)
-            scale_by(tasks_for(x.size // 2), values, x, scaled)
-            x, values = scaled, np.ones(1, values.dtype)
-        tasks = min(tasks_for(positions.size, _TASKS_PER_THREAD), tops.size - 1)
+            scale_rows(tasks_for(x.size // 2), 1.0, tiled.values, x, scaled)
+            x, tiled = scaled, tiled._replace(values=np.ones(1, self.dtype))
+        tasks = min(tasks_for(self.nnz, _TASKS_PER_THREAD), tiled.tops.size - 1)
         workspace = scratch("tiles", (tasks, self._height), y.dtype)
-        self._product(tasks, (tops, starts, positions, values, workspace), x, y, alpha, beta)
+        self._product(tasks, (tiled, workspace), x, y, alpha, beta)
 
 
 def _tiles_across(matrix: Profile) -> int:
     return ((matrix.cols - 1) >> TILE_BITS) + 1
 
 
-def _panel_height(matrix: Profile) -> int:
-    return min(1 << TILE_BITS, _PANEL_BYTES // matrix.x_itemsize)
+def _stripe_height(matrix: Profile) -> int:
+    return min(1 << TILE_BITS, _STRIPE_BYTES // matrix.x_itemsize)
 
 
-def _panel_tops(matrix: Profile) -> Array:
-    """Cut the rows into panels of equal work, counting rows so that none is too tall."""
-    height = _panel_height(matrix)
-    panels = max(_MIN_PANELS, 2 * -(-matrix.rows // (height - 2)))
-    cut_rows(matrix.arrays[0], -(-matrix.nnz // matrix.rows), cuts := np.empty(panels + 1, np.intp))
+def _stripe_tops(matrix: Profile) -> Array:
+    """Cut the rows into stripes of equal work. Rows count as work too, so no stripe is too tall."""
+    height = _stripe_height(matrix)
+    stripes = max(_MIN_STRIPES, 2 * -(-matrix.rows // (height - 2)))
+    cut_rows(
+        matrix.arrays.indptr, -(-matrix.nnz // matrix.rows), cuts := np.empty(stripes + 1, np.intp)
+    )
     return np.unique(cuts)
 
 
@@ -110,8 +117,8 @@ def column_factors(matrix: Profile) -> Array | None:
 
 def propose(matrix: Profile, to_beat: float) -> Proposal | None:
     """Offer tiles, unless x stays in cache anyway or they would hold too little."""
-    panels = max(_MIN_PANELS, 2 * matrix.rows // _panel_height(matrix))
-    tiles = panels * _tiles_across(matrix)
+    stripes = max(_MIN_STRIPES, 2 * matrix.rows // _stripe_height(matrix))
+    tiles = stripes * _tiles_across(matrix)
     if (
         matrix.miss_rate < _MIN_MISS_RATE
         or matrix.columns > 1  # the sums of a block would not stay in cache
@@ -120,7 +127,7 @@ def propose(matrix: Profile, to_beat: float) -> Proposal | None:
     ):
         return None
     x_bytes = matrix.cols * matrix.x_itemsize
-    lines = min(matrix.nnz, panels * x_bytes // LINE_BYTES)
+    lines = min(matrix.nnz, stripes * x_bytes // LINE_BYTES)
     cost: float = matrix.nnz * (_POSITION_BYTES + _UPDATE_COST) + lines * _STREAMED_LINE_COST
     cost += matrix.nnz * _SETUP / matrix.products
     if cost >= to_beat:

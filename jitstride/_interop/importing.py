@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jitstride._exchange import scipy as from_to_scipy
 from jitstride._exchange import torch as from_to_torch
-from jitstride._sparse.matrices import COOTensor, CSRTensor, wrap_shared
+from jitstride._sparse.matrices import COOTensor, CSRTensor, matrix_sharing
 from jitstride._strided.creation import as_tensor, tensor
 from jitstride._strided.tensor import Tensor
 
@@ -33,7 +33,7 @@ def from_scipy(
     """
     if not from_to_scipy.is_scipy_sparse(m):
         raise TypeError(f"expected a SciPy sparse array or matrix, got {type(m).__name__}")
-    return wrap_shared(from_to_scipy.from_scipy(m, copy))
+    return matrix_sharing(from_to_scipy.from_scipy(m, copy))
 
 
 def from_torch(t: "torch.Tensor", copy: bool = True) -> CSRTensor | COOTensor | Tensor:
@@ -50,4 +50,4 @@ def from_torch(t: "torch.Tensor", copy: bool = True) -> CSRTensor | COOTensor | 
     t = t.detach()
     if t.layout == module.strided:
         return tensor(t) if copy else as_tensor(t)
-    return wrap_shared(from_to_torch.from_torch(t, copy))
+    return matrix_sharing(from_to_torch.from_torch(t, copy))

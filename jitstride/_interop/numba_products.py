@@ -16,8 +16,9 @@ from jitstride._interop.numba_types import CsrType, SparseType
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import address_of
 from jitstride._kernels.simd.scalars import get, madd, put, zero
+from jitstride._kernels.sparse.owners import Division
 from jitstride._kernels.sparse.reduce import add, combining_kernel
-from jitstride._kernels.sparse.scatter import scatter_kernel
+from jitstride._kernels.sparse.scatter import Terms, scatter_kernel
 from jitstride._kernels.sparse.spmv import csr_product
 from jitstride._runtime.compiler import plain
 
@@ -43,11 +44,10 @@ def _multiply_csr(A: Any, x: Array, y: Array) -> None:
 @register_jitable(**_STRICT)
 def _multiply_coo(A: Any, x: Array, y: Array) -> None:
     others, cuts = np.empty((A._groups - 1, y.size), y.dtype), np.array([0, y.size])
-    rows, cols = A.indices[:, 0], A.indices[:, 1]
+    terms = Terms(A.indices[:, 0], A.indices[:, 1], A.values)
+    division = Division(A._bounds, cuts, A._groups)
     for group in range(A._groups):
-        _scatter_product(
-            group, A._groups, (rows, cols, A.values), x, (y, others), (A._bounds, cuts)
-        )
+        _scatter_product(group, A._groups, terms, x, (y, others), division)
     _add_groups(0, 1, y, others)
 
 

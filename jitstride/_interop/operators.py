@@ -1,4 +1,4 @@
-"""Anything that multiplies, as an `Operator`. This is the only duck typing of matrices."""
+"""Wrap whatever a user passes as a matrix in an `Operator`. No other module duck-types matrices."""
 
 from collections.abc import Callable
 from typing import Any

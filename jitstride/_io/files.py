@@ -1,4 +1,4 @@
-"""`load` and `save`: the content tells the first the format, and the file's name the second."""
+"""`load`, which recognises a file's format by its content, and `save`, which goes by its name."""
 
 import bz2
 import contextlib
@@ -20,7 +20,7 @@ from jitstride._io.replacing import replacing
 from jitstride._kernels import Array
 from jitstride._runtime.machine import TooLargeError
 from jitstride._sparse.linear import entries_of, is_sparse
-from jitstride._sparse.matrices import COOTensor, CSRTensor, Sparse, wrap
+from jitstride._sparse.matrices import COOTensor, CSRTensor, Sparse, matrix_of
 from jitstride._strided import tensor
 from jitstride._strided.tensor import Tensor
 
@@ -74,7 +74,7 @@ def load(path: str | os.PathLike[str] | IO[Any]) -> CSRTensor | COOTensor | Tens
         raise TooLargeError(f"{name}: {str(error) or 'it does not fit in memory'}") from None
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
-    return wrap(result) if isinstance(result, Entries) else tensor.wrap(result)
+    return matrix_of(result) if isinstance(result, Entries) else tensor.tensor_over(result)
 
 
 def _checked_matrix(A: Any, must_be_sparse: bool) -> Entries | Array:

@@ -1,4 +1,8 @@
-"""One pass over many vectors, which lie `stride` items apart in one array."""
+"""Gram-Schmidt's two steps, `w += U c` and `V^H w`, in one pass over many long vectors.
+
+U and V are flat arrays in which consecutive vectors start `stride` items apart. Each task takes a
+range of the blocks of `vector.py`, and writes those items of w and those rows of `sums`.
+"""
 
 from typing import Any
 
@@ -40,14 +44,15 @@ def _finish_dot(lanes: Any, memory: Array, at: int, w: Array) -> Any:
 
 @inline
 def _four_dots(memory: Array, places: Any, w: Array, sums: Array) -> Any:
-    """Memory serves four streams at once a quarter faster than one after another."""
+    """Return the lanes of four dot products with w. Four streams at once read a quarter faster."""
+    at_a, at_b, at_c, at_d = places
     a = b = c = d = vzero(sums, _LANES)
     for i in range(0, w.size - _LANES + 1, _LANES):
         lanes = vwiden(vget(w, i, _LANES))
-        a = vmadd(a, vconjugate(vget(memory, places[0] + i, _LANES)), lanes)
-        b = vmadd(b, vconjugate(vget(memory, places[1] + i, _LANES)), lanes)
-        c = vmadd(c, vconjugate(vget(memory, places[2] + i, _LANES)), lanes)
-        d = vmadd(d, vconjugate(vget(memory, places[3] + i, _LANES)), lanes)
+        a = vmadd(a, vconjugate(vget(memory, at_a + i, _LANES)), lanes)
+        b = vmadd(b, vconjugate(vget(memory, at_b + i, _LANES)), lanes)
+        c = vmadd(c, vconjugate(vget(memory, at_c + i, _LANES)), lanes)
+        d = vmadd(d, vconjugate(vget(memory, at_d + i, _LANES)), lanes)
     return a, b, c, d
 
 
@@ -55,9 +60,10 @@ def _four_dots(memory: Array, places: Any, w: Array, sums: Array) -> Any:
 def add_and_project(
     task: int, tasks: int, vectors: Any, stride: int, factors: Array, w: Array, sums: Array
 ) -> None:
-    """w += U factors; then reduce conj(v) * w for as many vectors of V as `sums` has columns.
+    """Set `w += U @ factors`, and then `sums[block, j]` to that block's share of `V[j]^H w`.
 
-    `vectors` is (U, V). A block that is in both comes from memory once.
+    `vectors` is (U, V), and `sums` is (blocks, vectors of V). Where U and V overlap, a block is
+    read from memory only once.
     """
     (added, projected), (blocks, count) = vectors, sums.shape
     first, stop = even_share(task, tasks, blocks)

@@ -1,4 +1,4 @@
-"""Passes over C-ordered blocks of vectors, with a factor for each row or for each column."""
+"""Item-by-item operations on C-ordered (n, k) blocks, with a factor for each row or each column."""
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import as_item, get, madd, put, zero
@@ -10,7 +10,7 @@ from jitstride._runtime.jit import kernel
 def relax(
     task: int, tasks: int, step: float, weights: Array, b: Array, ax: Array, x: Array
 ) -> None:
-    """x += step weights (b - ax)."""
+    """x += step weights (b - ax), with a weight for each row."""
     (first, stop), width = even_share(task, tasks, len(x)), x.shape[1]
     for row in range(first, stop):
         factor = step * get(weights, row)
@@ -19,8 +19,8 @@ def relax(
 
 
 @kernel
-def relax_from_zero(task: int, tasks: int, step: float, weights: Array, b: Array, x: Array) -> None:
-    """x = step weights b."""
+def scale_rows(task: int, tasks: int, step: float, weights: Array, b: Array, x: Array) -> None:
+    """x = step weights b, with a weight for each row."""
     (first, stop), width = even_share(task, tasks, len(x)), x.shape[1]
     for row in range(first, stop):
         factor = step * get(weights, row)
@@ -32,7 +32,10 @@ def relax_from_zero(task: int, tasks: int, step: float, weights: Array, b: Array
 def residuals(
     task: int, tasks: int, x: Array, factors: Array, y: Array, out: Array, sums: Array
 ) -> None:
-    """out = x - y factors, by column. Add the squares in group g of the rows to `sums[g]`."""
+    """Set `out[:, j] = x[:, j] - factors[j] * y[:, j]`, and sum the squares of each column.
+
+    The rows are cut into `len(sums)` fixed groups, and group g adds its squares to `sums[g, j]`.
+    """
     (first, stop), width = even_share(task, tasks, len(sums)), x.shape[1]
     for group in range(first, stop):
         (top, bottom), squares = even_share(group, len(sums), len(x)), sums[group]

@@ -1,4 +1,4 @@
-"""First touches of new memory."""
+"""Touch new memory on all threads, so that the system clears its pages in parallel."""
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import address_of

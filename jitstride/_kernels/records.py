@@ -1,9 +1,9 @@
 """Named records inside a plan's table.
 
 A plan of variable size reaches its kernel as one array of words, a *table*. Each kind of record in
-it is a NamedTuple of integers, which the planner writes with `_passes/table.py` and the kernel reads
-with `record_at`. So the class is the only statement of the layout. Records refer to one another by
-their offsets in bytes from the start of the table, where the header lies.
+it is a NamedTuple of integers, which the planner writes with `_passes/table.py` and the kernel
+reads with `record_at`. So the class is the only statement of the layout. Records refer to one
+another by their offsets in bytes from the start of the table, where the header lies.
 """
 
 from typing import Any

@@ -1,4 +1,4 @@
-"""Ways for a task to find its share of the work."""
+"""How a task finds its share of the work. Shares are consecutive ranges that cover all of it."""
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.scalars import get

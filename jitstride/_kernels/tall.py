@@ -1,11 +1,12 @@
-"""Products of tall, thin matrices: `U^H V`, which is small, and `U C`, which is tall.
+"""Tall-skinny matrix products: `U^H V`, which is small, and `U C`, which is tall.
 
-Both work on a few rows at a time, through a buffer whose rows are padded to whole vectors. So one
-kernel serves every width, and `U C` may overwrite U.
+Both work on CHUNK rows at a time, through a buffer whose rows are padded to whole SIMD vectors of
+`lanes` items. So one kernel serves every width, and `U C` may overwrite U. The microkernel holds
+`height` vectors of sums in registers.
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import prefetch, prefetch_items
@@ -15,9 +16,20 @@ from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel
 
 CHUNK = 64  # rows
-# Matrices side by side in a flat array: their number, the columns of each, and the steps in items
-# from one matrix, row and column to the next.
-Layout = tuple[int, int, int, int, int]
+
+
+class Tall(NamedTuple):
+    """A tall matrix that consists of `blocks` blocks of `width` columns each, side by side.
+
+    Item (i, j) of block b is `items[b * block_step + i * row_step + j * column_step]`.
+    """
+
+    items: Array
+    blocks: int
+    width: int
+    block_step: int
+    row_step: int
+    column_step: int
 
 
 @functools.cache
@@ -26,7 +38,11 @@ def _multiplier(lanes: int, height: int) -> Any:
 
     @inline
     def multiply(out: Array, a: Array, steps: Any, b: Array, shape: tuple[int, int, int]) -> None:
-        """`out += a @ b`. Rows of `out` and b are padded, and `out` has `height` to spare."""
+        """`out += a @ b`, where `shape` is (rows of a, columns of a, padded columns of b).
+
+        `steps` are a's steps down and across, and its prefetch distance. `out` has `height` spare
+        rows.
+        """
         (row_step, inner_step, ahead), (rows, inner, width) = steps, shape
         totals = stack_array(held, out)
         for top in range(0, rows, height):
@@ -51,15 +67,16 @@ def _multiplier(lanes: int, height: int) -> Any:
 
 @functools.cache
 def gram_kernel(lanes: int, height: int) -> kernel:
-    """Set `sums[g]` to `U^T conj(V)` over group g of the rows, in double precision.
+    """Return the kernel that adds `U^T conj(V)` over group g of the rows to `sums[g]`.
 
-    V is one C-ordered matrix, and the rows of `sums` are padded.
+    V is a C-ordered matrix. `sums` is (groups, columns of U, padded columns of V), in double
+    precision. Each task takes a range of groups, whose number alone fixes the order of summation.
     """
     multiply = _multiplier(lanes, height)
 
     @kernel
-    def gram(task: int, tasks: int, u: Array, layout: Layout, v: Array, sums: Array) -> None:
-        (count, columns, matrix_step, row_step, column_step), (rows, width) = layout, v.shape
+    def gram(task: int, tasks: int, u: Tall, v: Array, sums: Array) -> None:
+        columns, (rows, width) = u.width, v.shape
         groups, _, padded = sums.shape
         room = heap_array((CHUNK + columns + height) * padded, v)
         chunk, partial, area = room[: CHUNK * padded], room[CHUNK * padded :], columns * padded
@@ -74,10 +91,10 @@ def gram_kernel(lanes: int, height: int) -> kernel:
                     prefetch_items(v, (start + CHUNK + row) * width, width)
                     for j in range(width):
                         put(chunk, row * padded + j, get(v, (start + row) * width + j).conjugate())
-                for number in range(count):
-                    part = u[number * matrix_step + start * row_step :]
-                    steps = column_step, row_step, CHUNK * row_step
-                    multiply(partial, part, steps, chunk, (columns, inner, padded))
+                for number in range(u.blocks):
+                    block = u.items[number * u.block_step + start * u.row_step :]
+                    steps = u.column_step, u.row_step, CHUNK * u.row_step
+                    multiply(partial, block, steps, chunk, (columns, inner, padded))
                     total = sums[group, number * columns : (number + 1) * columns]
                     for at in range(area):
                         put(total, at, get(total, at) + get(partial, at))
@@ -89,14 +106,14 @@ def gram_kernel(lanes: int, height: int) -> kernel:
 
 @functools.cache
 def combination_kernel(lanes: int, height: int) -> kernel:
-    """Set `V = U C`, or add that to V. The rows of C are padded."""
+    """Return the kernel that sets `V = U C`, or adds that to V. C is `factors`, with padded
+    rows."""
     multiply = _multiplier(lanes, height)
 
     @kernel
     def combine(
-        task: int, tasks: int, rows: int, source: Any, factors: Array, target: Any, adds: bool
+        task: int, tasks: int, rows: int, u: Tall, factors: Array, v: Tall, adds: bool
     ) -> None:
-        (u, (count, columns, matrix_step, row_step, column_step)), (v, layout) = source, target
         padded = factors.shape[1]
         sums = heap_array((CHUNK + height) * padded, factors)
         first, stop = even_share(task, tasks, -(-rows // CHUNK))
@@ -104,18 +121,18 @@ def combination_kernel(lanes: int, height: int) -> kernel:
             size = min(CHUNK, rows - start)
             for at in range(0, sums.size, lanes):
                 vput(sums, at, vzero(sums, lanes))
-            for number in range(count):
-                part = u[number * matrix_step + start * row_step :]
-                if column_step == 1:
-                    prefetch_items(part, CHUNK * row_step, CHUNK * row_step)
-                steps = row_step, column_step, CHUNK * row_step
-                multiply(sums, part, steps, factors[number * columns :], (size, columns, padded))
-            for number in range(layout[0]):
-                to, at = number * layout[2] + start * layout[3], number * layout[1]
-                if layout[4] == 1:
-                    _write(v, (to, layout[3], layout[1]), sums, (at, padded, 1), size, adds)
+            for number in range(u.blocks):
+                block = u.items[number * u.block_step + start * u.row_step :]
+                if u.column_step == 1:
+                    prefetch_items(block, CHUNK * u.row_step, CHUNK * u.row_step)
+                steps = u.row_step, u.column_step, CHUNK * u.row_step
+                multiply(sums, block, steps, factors[number * u.width :], (size, u.width, padded))
+            for number in range(v.blocks):
+                to, at = number * v.block_step + start * v.row_step, number * v.width
+                if v.column_step == 1:
+                    _write(v.items, (to, v.row_step, v.width), sums, (at, padded, 1), size, adds)
                 else:
-                    _write(v, (to, layout[4], size), sums, (at, 1, padded), layout[1], adds)
+                    _write(v.items, (to, v.column_step, size), sums, (at, 1, padded), v.width, adds)
         free(sums)
 
     return combine

@@ -1,7 +1,8 @@
-"""Passes over dense vectors, fused as the solvers need them.
+"""Level-1 BLAS operations on contiguous vectors, fused as the solvers need them.
 
-A reduction writes one double-precision sum for each BLOCK of items; the caller adds those up. So
-the result does not depend on how the blocks were shared out.
+Each task updates a range of items. To *reduce* an expression is to write its double-precision sum
+over each BLOCK of items to `sums[block]`. The caller adds those up in order, so the total does not
+depend on how the blocks were shared among tasks.
 """
 
 from typing import Any
@@ -65,17 +66,13 @@ def step_residual(task: int, tasks: int, step: Any, q: Array, r: Array, sums: Ar
         put(sums, block, _block_dot(r, r, start, end, sums))
 
 
-@inline
-def _scale_range(weights: Array, r: Array, z: Array, start: int, stop: int) -> None:
-    for i in range(start, stop):
-        put(z, i, madd(zero(z), get(weights, i), get(r, i)))
-
-
 @kernel
-def scale_by(task: int, tasks: int, weights: Array, r: Array, z: Array) -> None:
-    """z = weights * r."""
-    first, stop = even_share(task, tasks, z.size)
-    _scale_range(weights, r, z, first, stop)
+def scale_rows(task: int, tasks: int, factor: float, weights: Array, b: Array, x: Array) -> None:
+    """x = factor weights b, item by item."""
+    first, stop = even_share(task, tasks, x.size)
+    for i in range(first, stop):
+        weight = get(weights, i) if factor == 1 else factor * get(weights, i)
+        put(x, i, madd(zero(x), weight, get(b, i)))
 
 
 @kernel
@@ -84,7 +81,8 @@ def scale_and_dot(task: int, tasks: int, weights: Array, r: Array, z: Array, sum
     first, stop = even_share(task, tasks, sums.size)
     for block in range(first, stop):
         start, end = block_range(block, r.size)
-        _scale_range(weights, r, z, start, end)
+        for i in range(start, end):
+            put(z, i, madd(zero(z), get(weights, i), get(r, i)))
         put(sums, block, _block_dot(r, z, start, end, sums))
 
 
@@ -92,22 +90,12 @@ def scale_and_dot(task: int, tasks: int, weights: Array, r: Array, z: Array, sum
 def step_and_turn(
     task: int, tasks: int, step: Any, beta: Any, z: Array, p: Array, x: Array
 ) -> None:
-    """x += step p, then p = z + beta p."""
+    """x += step p, then p = z + beta p: the end of a step of conjugate gradients."""
     first, stop = even_share(task, tasks, x.size)
     for i in range(first, stop):
         direction = get(p, i)
         put(x, i, madd(get(x, i), step, direction))
         put(p, i, madd(get(z, i), beta, direction))
-
-
-@kernel
-def add_two(
-    task: int, tasks: int, a: Any, u: Array, b: Any, v: Array, base: Array, out: Array
-) -> None:
-    """out = base + a u + b v, where `out` may be any of the others."""
-    first, stop = even_share(task, tasks, out.size)
-    for i in range(first, stop):
-        put(out, i, madd(madd(get(base, i), a, get(u, i)), b, get(v, i)))
 
 
 @kernel
@@ -125,7 +113,7 @@ def add_and_dot(
 
 @kernel
 def turn_and_step(task: int, tasks: int, factors: Any, vectors: Any, step: Any, x: Array) -> None:
-    """The last of three vectors becomes a combination p of all three; then x += step p."""
+    """p = a u + b v + c p, then x += step p, for `factors` (a, b, c) and `vectors` (u, v, p)."""
     (a, b, c), (u, v, p) = factors, vectors
     first, stop = even_share(task, tasks, x.size)
     for i in range(first, stop):
@@ -138,23 +126,15 @@ def turn_and_step(task: int, tasks: int, factors: Any, vectors: Any, step: Any, 
 def relax(
     task: int, tasks: int, step: float, weights: Array, b: Array, ax: Array, x: Array
 ) -> None:
-    """x += step weights (b - ax)."""
+    """x += step weights (b - ax): a damped Jacobi step, given the product `ax = A x`."""
     first, stop = even_share(task, tasks, x.size)
     for i in range(first, stop):
         put(x, i, madd(get(x, i), step * get(weights, i), get(b, i) - get(ax, i)))
 
 
-@kernel
-def relax_from_zero(task: int, tasks: int, step: float, weights: Array, b: Array, x: Array) -> None:
-    """x = step weights b."""
-    first, stop = even_share(task, tasks, x.size)
-    for i in range(first, stop):
-        put(x, i, madd(zero(x), step * get(weights, i), get(b, i)))
-
-
 @brief
 def add_up(sums: Array, out: Array) -> None:
-    """Set the total of the blocks' sums, carrying rounding errors along as Kahan does."""
+    """Set `out[0]` to the sum of `sums`, by Kahan's compensated summation."""
     total = plain = error = zero(sums)
     for i in range(sums.size):
         term = get(sums, i) - error

@@ -1,5 +1,8 @@
-"""New arrays. A page belongs to the memory domain of the thread that first writes to it, so large
-ones are left untouched for the kernel that fills them."""
+"""Allocate results and workspaces.
+
+On a NUMA machine, a page is placed near the thread that first writes to it. So a large array is
+left untouched for the kernel that fills it.
+"""
 
 import math
 from typing import Any
@@ -23,7 +26,8 @@ def _tasks(fresh: Array) -> int:
 
 
 def _with_ends_touched(fresh: Array) -> Array:
-    """They may get small pages, whose faults would hold up the first task and the last."""
+    """Fault in the parts outside whole huge pages, which would delay the first and the last
+    task."""
     if fresh.nbytes > 2 * HUGE_PAGE_BYTES and (tasks := _tasks(fresh)) > 2:
         touch_ends(tasks, fresh.reshape(-1).view(np.uint8))
     return fresh
@@ -45,7 +49,11 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def new_array(shape: tuple[int, ...], dtype: np.dtype[Any], *, recycles: bool = False) -> Array:
-    """Return an uninitialised, C-contiguous array. `recycles` suits the steps of an expression."""
+    """Return an uninitialised, C-contiguous array.
+
+    With `recycles`, it may reuse a block that was just freed, which suits an expression's
+    temporaries.
+    """
     if (nbytes := math.prod(shape) * dtype.itemsize) < LARGE_BYTES:
         return np.empty(shape, dtype)
     # NumPy's allocator asks for huge pages, but aligns neither to those nor to cache lines.

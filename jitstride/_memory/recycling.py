@@ -1,8 +1,8 @@
-"""The memory of a large result that was just freed serves the next one of its size.
+"""Reuse the memory of a large result that was just freed, for the next result of its size.
 
-Clearing new pages takes about as long as the arithmetic that fills them. NumPy avoids that by
-writing over operands that look like temporaries; here a block is reused only once nothing refers to
-it. What is not reused goes back to the system within a moment.
+The system takes about as long to clear new pages as arithmetic takes to fill them. NumPy avoids
+that cost by overwriting operands that look like temporaries. Here, a block is reused only once
+nothing refers to it. A block that is not reused goes back to the system within KEPT_SECONDS or so.
 """
 
 import functools

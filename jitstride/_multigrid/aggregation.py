@@ -11,17 +11,19 @@ from jitstride._kernels.sparse.segments import accumulate
 from jitstride._memory.fresh import empty
 from jitstride._runtime.threads import tasks_for
 
-# A sweep in order packs aggregates best, so only the seams between ranges are left to bidding.
+# A greedy sweep packs aggregates best, so only the seams between ranges are left to the auction.
 _RANGE_NODES, _MAX_RANGES = 32768, 64
-_EARLY_TURNS = 4  # in which few nodes bid, so that most others are out before they have to
+# Rounds in which only the highest ranks bid. Most other nodes are then ruled out before they have
+# to.
+_EARLY_TURNS = 4
 
 
-def _bid_for_the_rest(tasks: int, graph: kernels.Graph, owners: Array) -> None:
-    state = owners, np.zeros(owners.size, bool), np.zeros(owners.size, np.intp)
+def _bid_for_the_rest(tasks: int, graph: kernels.StrongGraph, owners: Array) -> None:
+    state = kernels.Auction(owners, np.zeros(owners.size, bool), np.zeros(owners.size, np.intp))
     bidders, ranks = np.empty(tasks, np.intp), 1 << kernels.RANK_BITS
     for turn in itertools.count(1):
         least_rank = ranks - (ranks >> max(0, _EARLY_TURNS + 1 - turn))
-        kernels.place_bids(tasks, graph, (turn, least_rank), state, bidders)
+        kernels.place_bids(tasks, graph, turn, least_rank, state, bidders)
         if not (least_rank or bidders.any()):
             return
         kernels.settle_bids(tasks, graph, turn, state)
@@ -29,7 +31,7 @@ def _bid_for_the_rest(tasks: int, graph: kernels.Graph, owners: Array) -> None:
 
 def aggregate(strong: Entries, strengths: Array) -> tuple[Array, int]:
     """Return each node's aggregate, or -1 if it has none; and how many there are."""
-    graph, nodes = (*strong.arrays(), strengths), strengths.size
+    graph, nodes = kernels.StrongGraph(*strong.arrays(), strengths), strengths.size
     dtype = strong.pattern.arrays[1].dtype
     owners, tasks = empty(nodes, dtype), tasks_for(nodes + strong.nnz // 4)
     ranges = min(_MAX_RANGES, -(-nodes // _RANGE_NODES))

@@ -1,4 +1,10 @@
-"""From one level to the next: strength, aggregates, the prolongator and `R A P`."""
+"""One coarsening step of smoothed aggregation: Vanek, Mandel and Brezina, Computing 56 (1996)
+179-196.
+
+The nodes are grouped into aggregates along strong connections. The near-nullspace, here called the
+*modes*, restricted to each aggregate gives the tentative prolongator T. One Jacobi step S smooths
+it to `P = S T`, and the coarse matrix is the Galerkin product `R A P`, usually with `R = P^H`.
+"""
 
 from typing import NamedTuple
 
@@ -24,7 +30,9 @@ from jitstride._multigrid.level import Level, filled
 from jitstride._runtime.threads import tasks_for
 
 _LEAST_SHRINKAGE = 0.8  # of the rows; a coarse level with more is not worth having
-_TOO_MANY_MODES = 0.5  # for each row; so small aggregates are aggregated once more
+# If the coarse level would have more unknowns than this for each fine one, the aggregates are
+# aggregated once more.
+_TOO_MANY_MODES = 0.5
 _BLOCK_DAMPING = 2.0
 
 
@@ -37,7 +45,7 @@ class Policy(NamedTuple):
 
 
 class Transfer(NamedTuple):
-    """The way down to a coarser level, and back."""
+    """A coarser level, with the restriction R to it and the prolongator P from it."""
 
     restriction: Entries
     coarse: Level
@@ -53,14 +61,18 @@ def _nodes_of_rows(rows: int, block: int) -> CsrPattern:
 
 def _strong_step(matrix: Entries, diagonal: Array, smooth: Array) -> tuple[Entries, Array]:
     """Return `strength.smoothing_step`, whose pattern is to be aggregated; and the strengths."""
-    source = matrix.arrays(), diagonal, smooth, (strengths := empty(diagonal.size, np.float64))
-    strength.find_strengths(tasks_for(matrix.nnz), *source)
-    target, indptr = Target(matrix.shape, matrix.dtype, common_index_dtypes(matrix)), source[0][0]
+    strengths, indptr = empty(diagonal.size, np.float64), matrix.pattern.arrays[0]
+    source = strength.Couplings(matrix.arrays(), diagonal, smooth, strengths)
+    strength.find_strengths(tasks_for(matrix.nnz), source)
+    target = Target(matrix.shape, matrix.dtype, common_index_dtypes(matrix))
     return count_then_fill(strength.smoothing_step, source, target, matrix.nnz, indptr), strengths
 
 
 def _graph_of_blocks(level: Level, nodes: CsrPattern) -> tuple[Entries, Array]:
-    """Return the graph and the strengths of the blocks' norms, with the diagonal scaled to 1."""
+    """Return the strong graph between nodes, and its strengths.
+
+    Two nodes are coupled by the Frobenius norm of their block, once A is scaled to a unit diagonal.
+    """
     sizes = level.matrix.with_values(values.apply(np.absolute, level.matrix.values))
     squares = values.with_dense(np.multiply, sizes, level.scales[:, None])
     values.apply(np.square, squares.values, out=squares.values)
@@ -74,14 +86,17 @@ def _graph_of_blocks(level: Level, nodes: CsrPattern) -> tuple[Entries, Array]:
 
 
 def _aggregated(nodes: CsrPattern, graph: Entries, strengths: Array) -> Entries:
-    """Return the matrix with an entry for each row and its aggregate, if it has one."""
+    """Return the (rows, aggregates) membership matrix. A row in no aggregate has no entry."""
     owners, count = aggregate(graph, strengths)
     target = Target((nodes.shape[0], count), nodes.cols.dtype, (nodes.cols.dtype,) * 2)
     return run_filter(Entries(nodes, nodes.cols), in_table, owners, target)
 
 
 def _full_step(level: Level) -> Entries:
-    """Return a Jacobi step with all entries: weak ones cannot be lumped for several modes."""
+    """Return the Jacobi step `I - 2 diag(weights) A`, with all of A's entries.
+
+    Lumping the weak ones into the diagonal can preserve only a single mode.
+    """
     factors = values.apply(np.multiply, level.weights, -_BLOCK_DAMPING)
     ones = filled(level.rows, np.ones((), factors.dtype))
     step = values.with_dense(np.multiply, level.matrix, factors[:, None])
@@ -89,14 +104,20 @@ def _full_step(level: Level) -> Entries:
 
 
 def _scaling_of_free_rows(level: Level) -> Array:
-    """Return the scaling, with 0 for fixed unknowns. Those would swamp the others of their node."""
+    """Return the level's scaling, with 0 for unknowns that a boundary condition fixes.
+
+    Their diagonal entries may be huge, and would swamp the other unknowns of their node.
+    """
     shares = values.apply(np.absolute, values.apply(np.multiply, level.weights, level.diagonal))
     is_free = values.apply(np.less, shares, 1 / (1 + strength.LEAST_OFF_DIAGONAL))
     return values.apply(np.multiply, level.scaling, is_free)
 
 
 def _tentative(level: Level, members: Entries, scaling: Array) -> tuple[Entries, Array]:
-    """Return each aggregate's own orthonormal basis of the modes, and the modes in those bases."""
+    """Factor the near-nullspace B (n x k) as Q R, one aggregate at a time.
+
+    Q is the tentative prolongator, with a row of k numbers for each entry, and R is the coarse B.
+    """
     width, dtype = level.modes.shape[1], level.matrix.dtype
     aggregates = *transposed_rows(members).pattern.arrays, members.pattern.arrays[0]
     q, r = (
@@ -117,7 +138,7 @@ def _coarse_fields(members: Entries, fields: Array) -> Array:
 
 
 def _flat(matrix: Entries) -> Entries:
-    """Write out a matrix whose values are rows of numbers."""
+    """Expand a matrix whose entries are rows of k numbers into one with k times the columns."""
     if matrix.values.ndim == 1:
         return matrix
     return construct.from_blocks(matrix.with_values(matrix.values[:, None]))
@@ -131,7 +152,7 @@ def _product_within(left: Entries, right: Entries, max_terms: float) -> Entries 
 def _projected(
     level: Level, bases: tuple[Entries, Entries], modes: Array, fields: Array | None, policy: Policy
 ) -> Transfer | None:
-    """Return the level between a left and a right basis, unless that takes too many terms."""
+    """Return the coarse level `left^H A right`; or None if a product would take too many terms."""
     (left, right), width = bases, modes.shape[1]
     if (images := _product_within(level.matrix, right, policy.max_terms)) is None:
         return None
@@ -144,9 +165,10 @@ def _projected(
 
 
 def coarsen(level: Level, policy: Policy, is_skewed: bool) -> Transfer | None:
-    """Return the next level, if there is one that is much smaller.
+    """Return the next level, or None if it would not be much smaller.
 
-    A skewed level restricts without smoothing: the transpose of P would lean the wrong way.
+    On a level that `is_skewed` by convection, R comes from the tentative prolongator. The smoothed
+    one leans downstream, which is the wrong way for a restriction.
     """
     nodes, width = _nodes_of_rows(level.rows, level.block), level.modes.shape[1]
     if is_scalar := width == level.block == 1:

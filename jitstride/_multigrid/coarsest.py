@@ -1,4 +1,7 @@
-"""The inverse of the last, small level. LAPACK's bits would depend on its number of threads."""
+"""The dense inverse of the coarsest level.
+
+It is computed here because LAPACK's rounding would depend on its number of threads.
+"""
 
 import numpy as np
 
@@ -11,9 +14,10 @@ _NOISE = 4  # times eps, for each row
 
 
 def inverse_of(level: Level) -> Entries:
-    """Eliminate as Gauss and Jordan do, on the diagonal, which keeps any symmetry.
+    """Invert by Gauss-Jordan elimination with diagonal pivoting, which preserves any symmetry.
 
-    A pivot that is only noise, as a null space leaves it, is replaced by the diagonal entry.
+    For a singular matrix, a pivot that is only rounding noise is replaced by the original diagonal
+    entry.
     """
     dtype, rows = level.matrix.dtype, level.rows
     scales = level.scaling.astype(float) ** -0.5

@@ -1,6 +1,7 @@
-"""A level as an operator: smooth, correct from the coarser level, and smooth again.
+"""A multigrid cycle as an operator: pre-smooth, correct from the coarser level, and post-smooth.
 
-A cheap coarser level is visited twice, so that steps do not grow as levels are added.
+The smoother is two l1-Jacobi steps. A coarser level that is cheap is visited twice, as in a
+W-cycle, so that the number of iterations does not grow as levels are added.
 """
 
 import copy
@@ -60,9 +61,10 @@ class Cycle(Operator):
     apply_block = apply
 
     def _improve(self, b: Array, x: Array, is_zero: bool) -> None:
+        """Run one cycle for `A x = b`, from the given x; or from zero, without reading x."""
         product, tasks = scratch((self, "product"), b.shape, b.dtype), tasks_for(b.size // 2)
         if is_zero:
-            _passes(b).relax_from_zero(tasks, self._steps[0], self._weights, b, x)
+            _passes(b).scale_rows(tasks, self._steps[0], self._weights, b, x)
         self._smooth(b, x, product, self._steps[is_zero:])
         if self._below:
             down, coarser, up = self._below

@@ -157,7 +157,8 @@ class Hierarchy(Operator):
         is_skewed = not policy.is_hermitian and skew(level, policy.conjugates) > SKEWED
         result = cycle.Cycle(_tuned(level.matrix, use, is_borrowed), level.weights, is_skewed)
         if transfer := coarsen(level, policy, is_skewed):
-            down, up = (_tuned(matrix, Use(_EXPECTED_CYCLES)) for matrix in transfer[::2])
+            pair = transfer.restriction, transfer.prolongator
+            down, up = (_tuned(matrix, Use(_EXPECTED_CYCLES)) for matrix in pair)
             result.correct_from(down, self._build(transfer.coarse, policy), up)
         return result
 

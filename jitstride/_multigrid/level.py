@@ -1,4 +1,4 @@
-"""One level's matrix and smooth modes, with what its diagonal tells."""
+"""One level's matrix and near-nullspace, with the smoother's weights."""
 
 import numpy as np
 
@@ -20,11 +20,16 @@ def filled(size: int, value: Array) -> Array:
 
 
 class Level:
-    """`matrix` is canonical CSR, whose unknowns come in nodes of `block`.
+    """A canonical CSR matrix, whose unknowns come in nodes of `block`.
 
-    `scaling` is the size of the finest diagonal, as this level sees it. Coarse bases are
-    orthonormal in it, so there it is 1, and rounding errors have a known size however A is scaled.
-    If `fields` gives each unknown's physical quantity, each quantity is coarsened on its own.
+    Attributes:
+        modes: The (rows, k) near-nullspace.
+        fields: If given, each unknown's physical quantity. Each quantity is then coarsened on its
+            own.
+        scaling: The weights of the inner product in which the tentative prolongator is orthonormal.
+            They are `abs(diagonal)` on the finest level, and so 1 on all others. A coarse level's
+            rounding errors then have a known size, however A is scaled.
+        scales, weights: The d and w of `_kernels/multigrid/weights.py`.
     """
 
     def __init__(

@@ -1,4 +1,5 @@
-"""How far a level is from symmetric. Convection grows against diffusion from level to level."""
+"""Measure how far a level is from symmetric. Convection gains on diffusion at each coarser
+level."""
 
 import numpy as np
 
@@ -21,7 +22,10 @@ def _scaled_sum(matrix: Entries, scales: Array) -> float:
 
 
 def skew(level: Level, conjugates: bool) -> float:
-    """Return the size of `A - A^H`, or of `A - A^T`, against that of A, with a unit diagonal."""
+    """Return `sum(abs(A - A^H)) / sum(abs(A))`, for A scaled to a unit diagonal.
+
+    Unless it `conjugates`, it compares with the plain transpose.
+    """
     mirror = transposed_rows(level.matrix)
     if conjugates and mirror.dtype.kind == "c":
         mirror = values.conjugated(mirror)

@@ -1,4 +1,4 @@
-"""A matrix less its column means, which is never formed."""
+"""`A - ones * means^T`, the matrix of a principal component analysis, which is never formed."""
 
 from typing import Any
 

@@ -1,22 +1,12 @@
 """A product of operators, with a factor that keeps its results in range."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from jitstride._dtypes import DType
 from jitstride._kernels import Array
 from jitstride._operators.operator import Operator
 from jitstride._runtime.scratch import scratch
-
-_SAFE_POWERS = 8  # of an operator's size fit a dtype's range
-
-
-def unit_for(size: float, dtype: DType, powers: int = _SAFE_POWERS) -> float:
-    """Return 1; or, where powers of a size would leave a dtype's range, a power of two near it."""
-    exponent, top = math.frexp(size)[1], np.finfo(dtype).maxexp
-    return 2.0 ** max(2 - top, min(top - 2, exponent)) if abs(exponent) > top // powers else 1.0
 
 
 class Composed(Operator):

@@ -18,13 +18,11 @@ class Diagonal(Operator):
         self.shape, self.dtype, self.weights = (weights.size, weights.size), weights.dtype, weights
 
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        vector.scale_by(vector_tasks(x.size), self.weights, x, product := unscaled_room(y, beta))
+        passes, product = vector if x.ndim == 1 else block, unscaled_room(y, beta)
+        passes.scale_rows(vector_tasks(x.size), 1.0, self.weights, x, product)
         scale_into(y, product, alpha, beta)
 
-    def apply_block(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-        product = unscaled_room(y, beta)
-        block.relax_from_zero(vector_tasks(x.size), 1.0, self.weights, x, product)
-        scale_into(y, product, alpha, beta)
+    apply_block = apply
 
     def apply_dot(self, x: Array, y: Array, tasks: int, sums: Array) -> None:
         vector.scale_and_dot(tasks, self.weights, x, y, sums)

@@ -1,4 +1,4 @@
-"""`A^H A` for a matrix with long columns: a block takes one pass, and needs no transpose."""
+"""`A^H A` for a sparse matrix with long columns, whose product with a block takes a single pass."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from jitstride._arrays import for_kernel
 from jitstride._dtypes import DType
 from jitstride._entries.convert import canonical_csr
-from jitstride._kernels import Array, vector
+from jitstride._kernels import Array, Csr, vector
 from jitstride._kernels.sparse.normal import normal_kernel
 from jitstride._kernels.sparse.reduce import add, combining_kernel
 from jitstride._memory.fresh import aligned
@@ -26,7 +26,10 @@ _ENTRIES_PER_COPY, _MAX_GROUPS = 32, 64  # for each row of a group's result
 
 
 class Normal(Composed):
-    """For a sparse `forward`, or one less rank one. Only blocks of `ROW_BYTES` take one pass."""
+    """`forward` is A: a sparse matrix, or a centred one.
+
+    Only blocks whose rows have ROW_BYTES take the fused kernel. Others take two products.
+    """
 
     def __init__(self, forward: Operator, dtype: DType) -> None:
         super().__init__(forward.adjoint(), forward)
@@ -35,7 +38,7 @@ class Normal(Composed):
             self._left, self._right, forward = forward.left, forward.right, forward.base
         assert isinstance(forward, SparseOperator)
         pattern, values = canonical_csr(forward.entries())
-        self._matrix = *pattern.arrays, for_kernel(values, dtype)
+        self._matrix = Csr(*pattern.arrays, for_kernel(values, dtype))
         affordable = pattern.nnz // (_ENTRIES_PER_COPY * pattern.shape[1])
         self._groups = 1 << max(2, min(_MAX_GROUPS, affordable)).bit_length() - 1
 
@@ -48,7 +51,7 @@ class Normal(Composed):
         copy_into(longer[:-1], x)
         if self._left.size:
             longer[-1:] = -tall.gram(self._right[:, None], x)
-        tasks = min(self._groups, tasks_for(2 * self._matrix[1].size))
+        tasks = min(self._groups, tasks_for(2 * self._matrix.cols.size))
         normal_kernel(x.shape[1])(tasks, self._matrix, self._left, longer, sums)
         flat = sums.reshape(self._groups, -1)
         combining_kernel(add)(tasks_for(flat.size // 2), flat[0], flat[1:])

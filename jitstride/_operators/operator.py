@@ -1,4 +1,5 @@
-"""The one way to multiply. Matrices, formats, preconditioners and foreign objects all offer it."""
+"""`Operator`, the interface to every linear map: matrices, formats, preconditioners, users'
+code."""
 
 import abc
 import contextlib
@@ -13,7 +14,11 @@ from jitstride._passes import copy_into, gathered
 
 
 class Partition:
-    """How vectors are divided among processes. This one leaves them whole."""
+    """How vectors are divided among processes. This base class is for a single process.
+
+    `_distributed/` has the subclass for MPI. Solvers make every global sum and decision through
+    this.
+    """
 
     processes = 1
     first_row = 0
@@ -56,11 +61,11 @@ class Operator(abc.ABC):
         copy_into(y, results.T)
 
     def apply_to(self, x: Array, y: Array, alpha: Any = 1.0, beta: Any = 0.0) -> None:
-        """Do whichever of those suits the arrays."""
+        """Call `apply` for vectors, or `apply_block` for blocks."""
         (self.apply if x.ndim == 1 else self.apply_block)(x, y, alpha, beta)
 
     def apply_dot(self, x: Array, y: Array, tasks: int, sums: Array) -> None:
-        """Set `y = A x`, and reduce `conj(x) * y` into `sums` as `vector.block_dots` does."""
+        """Set `y = A x`, and write the partial sums of `x^H y` as `vector.block_dots` does."""
         self.apply(x, y, 1.0, 0.0)
         vector.block_dots(tasks, x, y, sums)
 
@@ -73,7 +78,8 @@ class Operator(abc.ABC):
         raise TypeError("this needs products with the adjoint, but the operator has no rmatvec")
 
     def own_block(self) -> "Operator":
-        """Return the part that acts within this process, with its entries if they are known."""
+        """Return the diagonal block that acts within this process, with its entries if they are
+        known."""
         return self
 
     def prepared(self, dtype: DType) -> "Operator":
@@ -85,7 +91,7 @@ class Operator(abc.ABC):
         return self
 
     def renumbered(self) -> tuple[Array, "Operator"] | None:
-        """Return an order of the unknowns that is faster, if any, and the map in that order."""
+        """Return a permutation p under which products are faster, and `A[p][:, p]`; or None."""
         return None
 
     def reads(self, array: Array) -> bool:

@@ -1,4 +1,4 @@
-"""Working in a matrix's faster order, while all that the caller sees keeps the caller's."""
+"""Permutations between the caller's numbering of the unknowns and the one that a format prefers."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from jitstride._runtime.threads import tasks_for
 
 
 class Permutation:
-    """Item i of a vector in the new order is item `picks[i]` in the caller's, or the reverse."""
+    """`inward(x)` is `x[picks]`, and `outward` undoes that. `leads_back` swaps the two."""
 
     def __init__(self, picks: Array, leads_back: bool = False) -> None:
         invert(tasks_for(picks.size), picks, places := np.empty_like(picks))
@@ -31,7 +31,8 @@ class Permutation:
 
 
 class Reordered(Operator):
-    """A view, in a new order, of an operator that knows only the caller's."""
+    """`P A P^T`, for an operator A that works in the caller's order. Each product permutes
+    twice."""
 
     def __init__(self, base: Operator, order: Permutation) -> None:
         self._base, self._order, self.shape, self.dtype = base, order, base.shape, base.dtype

@@ -1,19 +1,17 @@
-"""Work on whole vectors, with the same bits for every thread count."""
+"""A vector space: dots, norms and fused updates, with the same bits for every thread count."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from jitstride._dtypes import SAFE_SQUARES, DType
+from jitstride._dtypes import RESCALE, SAFE_SQUARES, DType
 from jitstride._kernels import Array, vector
 from jitstride._memory.fresh import empty
 from jitstride._operators.operator import Operator, Partition
 from jitstride._passes.vectors import vector_tasks
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.scratch import scratch
-
-_RESCALE = 2.0**600
 
 
 class Space:
@@ -47,7 +45,8 @@ class Space:
         return self.partition.sum(self._total).item()
 
     def reduce(self, operation: kernel, *arguments: Any) -> Any:
-        """Run a kernel that sums something, and return the total."""
+        """Run a kernel of `_kernels/vector.py` that reduces something, and return the global
+        total."""
         operation(self._tasks, *arguments, self._sums)
         return self._add_up()
 
@@ -65,7 +64,7 @@ class Space:
         squares = self.dot(x, x).real if squares is None else squares
         if SAFE_SQUARES[0] < squares < SAFE_SQUARES[1] or self.dtype.char in "fF":
             return math.sqrt(squares)
-        scale = _RESCALE if squares < 1 else 1 / _RESCALE
+        scale = RESCALE if squares < 1 else 1 / RESCALE
         rescaled = scratch("rescaled", self.size, self.dtype)
         self.run(vector.scale_and_add, scale, x, 0.0, rescaled)
         return math.sqrt(self.dot(rescaled, rescaled).real) / scale

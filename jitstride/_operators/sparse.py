@@ -139,7 +139,11 @@ class _Conjugate(SparseOperator):
 
 
 class Scaled(SparseOperator):
-    """An operator that numbers multiply or divide, which become a factor of its products."""
+    """A matrix times or over some numbers, which are applied to its products and not to its
+    entries.
+
+    `is_faithful` says that this gives what scaling the entries would.
+    """
 
     _base: SparseOperator
     _steps: tuple[tuple[np.ufunc, Any], ...]
@@ -152,7 +156,7 @@ class Scaled(SparseOperator):
         with np.errstate(all="ignore"):
             one = self._scaled(np.ones(1, base.dtype))
             self.dtype, self._factor = one.dtype, self._scaled(np.ones(1, complex)).item()
-        # Otherwise its entries would wrap around, vanish or overflow, where its products do not.
+        # It would not if the scaled entries wrapped around, underflowed or overflowed.
         self.is_faithful = (
             bool(
                 self.dtype.char in "fdFD" and cmath.isclose(one.item(), self._factor, rel_tol=1e-5)

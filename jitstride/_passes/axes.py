@@ -1,4 +1,4 @@
-"""The axes that several layouts share, turned and fused into as few as will do."""
+"""The axes that several strided operands share, reversed and fused into as few as possible."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,11 @@ def broadcast_strides(shape: Sequence[int], strides: Sequence[int], rank: int) -
 
 
 def fused(axes: Iterable[Axis], lead: int = 0) -> list[Axis]:
-    """Return the axes in one operand's order, joined where all operands step evenly across."""
+    """Sort the axes by their strides in operand `lead`, and merge neighbours where possible.
+
+    Two axes merge if, in every operand, the outer stride is the inner stride times the inner
+    extent.
+    """
     joined: list[Axis] = []
     for extent, strides in sorted(axes, key=lambda axis: abs(axis.strides[lead]) or math.inf):
         if joined and strides == tuple(joined[-1].extent * step for step in joined[-1].strides):
@@ -32,7 +36,10 @@ def fused(axes: Iterable[Axis], lead: int = 0) -> list[Axis]:
 
 
 def ascending(shape: Ints, layouts: tuple[Ints, ...], lead: int) -> tuple[list[Axis], list[int]]:
-    """Return the axes, reversed where they descend in one operand, and where each starts."""
+    """Reverse each axis whose stride is negative in operand `lead`.
+
+    Return the axes, and for each operand the offset of the item that now comes first.
+    """
     axes, starts = [], [0] * len(layouts)
     for extent, strides in zip(shape, zip(*layouts, strict=True), strict=True):
         if strides[lead] < 0:

@@ -16,7 +16,9 @@ from jitstride._passes.moving import apart, copy_into, detached, gathered, overl
 DType = np.dtype[Any]
 
 PASS_FROM_ITEMS = 32 * 1024  # NumPy finishes fewer before a pass has started
-_FLAT_FACTOR = 8  # and so many times more where its one loop is vectorised, as for all but float16
+# For contiguous operands, NumPy's loop is vectorised unless they are float16. A pass then needs so
+# many times more items to pay.
+_FLAT_FACTOR = 8
 _BUFFERED_ITEMS = 8192
 
 
@@ -27,7 +29,7 @@ def is_number(dtype: DType) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def chain(*dtypes: DType) -> str:
-    """Return the name by which a loop knows a series of casts."""
+    """Return a series of casts as the string that `_kernels/map/loops.py` takes."""
     return " ".join(dtype.str for dtype in dtypes)
 
 

@@ -1,4 +1,4 @@
-"""The strided copy between ndarrays of one shape and dtype."""
+"""The strided copy between ndarrays of one shape and dtype, which may overlap in memory."""
 
 import functools
 from typing import Any
@@ -64,7 +64,7 @@ def gathered(source: Array, *, recycles: bool = False) -> Array:
 
 
 def detached(source: Array) -> Array:
-    """Return a copy in which the items that a broadcast repeats are still stored once."""
+    """Return a copy with the same shape, whose broadcast axes still have a stride of 0."""
     once: Any = (slice(None if stride else 1) for stride in source.strides)
     return np.broadcast_to(gathered(source[(*once, ...)]), source.shape)
 
@@ -84,7 +84,10 @@ def _is_same_view(first: Array, second: Array) -> bool:
 
 
 def apart(target: Array, *operands: Array) -> list[Array]:
-    """Return operands as a pass needs them, which it then reads as if before any write."""
+    """Return operands that a pass can read while it writes the target.
+
+    An operand that overlaps the target is copied, unless it is the very same view.
+    """
     ready = [*operands]
     for i, operand in enumerate(operands):
         if overlaps(target, operand):

@@ -16,7 +16,8 @@ def vector_tasks(size: int) -> int:
 
 
 def unscaled_room(y: Array, beta: Any) -> Array:
-    """Return where a kernel that cannot scale writes its product, for `scale_into`."""
+    """Return the array for a product that `scale_into` will then scale: y itself, unless beta reads
+    it."""
     return y if beta == 0 else np.empty_like(y)
 
 

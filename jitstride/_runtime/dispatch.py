@@ -1,9 +1,11 @@
-"""The one door from Python into compiled code, itself compiled: it finds the variant that fits the
-arguments, lists their words, and runs it on this thread or hands it to the pool.
+"""The entry from Python into compiled code, which is itself compiled.
 
-A *variant* is a header and then a *step* for each argument and each item of a tuple, all as words.
-Steps compare fields of Python's and NumPy's objects with those of the first call of that kind.
-Where those fields lie is worked out here, and checked against each such call.
+It finds the variant of a kernel that fits the arguments' types, flattens the arguments to words as
+`arguments.py` describes, and runs the variant on this thread or hands it to the pool.
+
+A variant is recorded as a header, and then one *step* for each argument and each item of a tuple. A
+step compares fields of the Python or NumPy object with those seen when the variant was compiled.
+The offsets of those fields are computed here, and checked against the objects of that first call.
 """
 
 import ctypes

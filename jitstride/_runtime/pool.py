@@ -1,4 +1,4 @@
-"""The process's teams of worker threads. A worker starts when a job first has a seat for it."""
+"""The process's teams of worker threads. A worker is started when a job first needs it."""
 
 import ctypes
 import os

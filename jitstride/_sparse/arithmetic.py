@@ -137,12 +137,12 @@ def sampled(matrix: Entries, P: Any, Q: Any) -> Entries:
     return sampled_product(convert.without_duplicates(matrix).pattern, left, right.T)
 
 
-def extremes(ufunc: np.ufunc, matrix: Entries, other: Any) -> Any:
+def maximum_or_minimum(ufunc: np.ufunc, matrix: Entries, other: Any) -> Any:
     """Return `np.maximum` or `np.minimum`: entries, unless the operand is a dense array."""
     if is_sparse(other):
         if (second := entries_of(other, ufunc.__name__)).shape != matrix.shape:
             raise ValueError(f"cannot compare matrices of shapes {matrix.shape} and {second.shape}")
-        return combine.extremes(ufunc, matrix, second)
+        return combine.larger_or_smaller(ufunc, matrix, second)
     if np.ndim(operand := dense_factor(other)):
         return with_dense(ufunc, matrix, other)
     if ufunc(np.zeros((), matrix.dtype), operand) != 0:

@@ -11,7 +11,7 @@ from jitstride._entries.convert import Assembly
 from jitstride._entries.entries import Entries
 from jitstride._entries.layouts import triplet_pattern
 from jitstride._memory.fresh import empty
-from jitstride._sparse.matrices import CSRTensor, wrap
+from jitstride._sparse.matrices import CSRTensor, matrix_of
 from jitstride._strided.copying import assign
 
 
@@ -62,7 +62,7 @@ class AssemblyPlan:
         if array.shape != (assembly.entries,):
             raise ValueError(f"values has shape {array.shape}, expected ({assembly.entries},)")
         if out is None:
-            out = wrap(Entries(assembly.pattern, empty(self.nnz, dtype)))
+            out = matrix_of(Entries(assembly.pattern, empty(self.nnz, dtype)))
         elif not isinstance(out, CSRTensor):
             raise TypeError(f"out must be a CSRTensor, got {type(out).__name__}")
         elif out._pattern is not assembly.pattern:

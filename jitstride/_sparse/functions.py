@@ -18,7 +18,7 @@ from jitstride._kernels import Array
 from jitstride._passes import converted
 from jitstride._sparse import reductions
 from jitstride._sparse.linear import entries_of, is_sparse
-from jitstride._sparse.matrices import COOTensor, CSRTensor, Operand, wrap
+from jitstride._sparse.matrices import COOTensor, CSRTensor, Operand, matrix_of
 
 Csr = Literal["csr"] | None
 Coo = Literal["coo"]
@@ -32,7 +32,7 @@ def _is_coo(format: str | None) -> bool:
 
 
 def _finished(matrix: Entries, format: str | None) -> Any:
-    return wrap(matrix.triplets() if _is_coo(format) else matrix)
+    return matrix_of(matrix.triplets() if _is_coo(format) else matrix)
 
 
 def _read(operand: Any, name: str) -> Entries:
@@ -168,7 +168,7 @@ def kron(A: Operand, B: Operand, format: str | None = None) -> CSRTensor | COOTe
            [ 0,  1,  0, 10]])
     """
     build = construct.kronecker_triplets if _is_coo(format) else construct.kronecker
-    return wrap(build(_read(A, "A"), _read(B, "B")))
+    return matrix_of(build(_read(A, "A"), _read(B, "B")))
 
 
 @overload

@@ -8,7 +8,7 @@ import numpy as np
 from jitstride._arrays import as_ndarray, for_kernel
 from jitstride._entries import convert, select, values
 from jitstride._entries.entries import Entries
-from jitstride._entries.pattern import extremes
+from jitstride._entries.pattern import index_range
 from jitstride._entries.select import Picks
 from jitstride._strided.views import position
 
@@ -51,7 +51,7 @@ def _read_key(key: Any, dim: int, extent: int) -> int | Picks:
         if key.size != extent:
             raise IndexError(f"a mask of {key.size} items cannot index an extent of {extent}")
         return np.flatnonzero(key)
-    lowest, highest = extremes(key) if key.size else (0, -1)
+    lowest, highest = index_range(key) if key.size else (0, -1)
     for index in (lowest, highest) if key.size else ():
         position(index, dim, extent)
     indices = for_kernel(key, _INTP)

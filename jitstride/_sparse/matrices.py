@@ -29,8 +29,7 @@ from jitstride._sparse.linear import LinearMap, entries_of, is_sparse
 from jitstride._sparse.optimized import OptimizedOperator, optimize
 from jitstride._sparse.reductions import Axis, one_axis, optional_dtype, reduced
 from jitstride._strided.copying import Out, assign
-from jitstride._strided.tensor import Tensor
-from jitstride._strided.tensor import wrap as wrap_dense
+from jitstride._strided.tensor import Tensor, tensor_over
 
 if TYPE_CHECKING:
     import scipy.sparse
@@ -41,18 +40,20 @@ Indices = Array | list[int]
 Key = slice | EllipsisType | ArrayLike
 
 
-def wrap_shared(entries: Entries) -> Any:
+def matrix_sharing(entries: Entries) -> Any:
     """Return the object of the class that suits the pattern, without checks or copies."""
     if entries.pattern.is_transposed:
-        return TransposedView(wrap_shared(entries.transposed()), transposed=True, conjugated=False)
+        return TransposedView(
+            matrix_sharing(entries.transposed()), transposed=True, conjugated=False
+        )
     result = object.__new__(CSRTensor if entries.pattern.is_compressed else COOTensor)
     result._store(entries)
     return result
 
 
-def wrap(entries: Entries) -> Any:
+def matrix_of(entries: Entries) -> Any:
     """Do the same for the result of an operation, which must outlast any borrowed indices."""
-    return wrap_shared(Entries(entries.pattern.owned(), entries.values))
+    return matrix_sharing(Entries(entries.pattern.owned(), entries.values))
 
 
 class SparseMatrix(LinearMap):
@@ -144,7 +145,7 @@ class SparseMatrix(LinearMap):
     def __getitem__(self, key: Key | tuple[Key, ...]) -> "CSRTensor": ...
     def __getitem__(self, key: Any) -> Any:
         found = indexing.index(self._entries, key)
-        return wrap(found) if isinstance(found, Entries) else found
+        return matrix_of(found) if isinstance(found, Entries) else found
 
     def setdiag(self, values: ArrayLike, k: int = 0) -> None:
         """Write a scalar, or one value for each element, to diagonal `k`, in place.
@@ -220,14 +221,16 @@ class SparseMatrix(LinearMap):
         >>> js.COOTensor.from_triplets([1, 0, 1], [2, 1, 2], [1, 2, 3], (2, 3)).to_csr().values
         array([2, 4])
         """
-        return self if isinstance(self, CSRTensor) else wrap(convert.canonical_csr(self._entries))
+        return (
+            self if isinstance(self, CSRTensor) else matrix_of(convert.canonical_csr(self._entries))
+        )
 
     def to_coo(self) -> "COOTensor":
         """Return a `COOTensor` as it is, and anything else as a new one with the same entries."""
         if isinstance(self, COOTensor):
             return self
         pattern, stored = self._matrix("to_coo").triplets()
-        return wrap(Entries(pattern, gathered(stored)))
+        return matrix_of(Entries(pattern, gathered(stored)))
 
     def tocsr(self, copy: bool = False) -> "CSRTensor":
         """Return `to_csr()`, as SciPy spells it; with `copy`, never `self`."""
@@ -250,7 +253,7 @@ class SparseMatrix(LinearMap):
     def coalesce(self) -> Self:
         """Return a copy that is sorted by row and column, with duplicates summed in input order."""
         entries = self._entries
-        return wrap(convert.owned(convert.canonical(entries), entries))
+        return matrix_of(convert.owned(convert.canonical(entries), entries))
 
     def toarray(self) -> Array:
         """Return the dense ndarray. Duplicates are summed in input order.
@@ -271,7 +274,7 @@ class SparseMatrix(LinearMap):
     def to_dense(self, out: Out | None = None) -> Tensor | Out:
         """Return the dense `Tensor`, or write it to `out` and return that."""
         if out is None:
-            return wrap_dense(self.toarray())
+            return tensor_over(self.toarray())
         target = checked_output(out, self._shape, self._dtype)
         if target.dtype == self._dtype and target.flags.carray and not self._operator.reads(target):
             dense.to_dense(self._entries, target)
@@ -310,7 +313,7 @@ class SparseMatrix(LinearMap):
         >>> op @ np.ones(2)
         array([1., 1.])
         """
-        return optimize(self._matrix("optimize"), symmetric, wrap)
+        return optimize(self._matrix("optimize"), symmetric, matrix_of)
 
     # New values on the same pattern
 
@@ -325,7 +328,7 @@ class SparseMatrix(LinearMap):
                [8, 9]])
         """
         entries = self._entries
-        return wrap(entries.with_values(value_array(values, entries.values.shape, copy=True)))
+        return matrix_of(entries.with_values(value_array(values, entries.values.shape, copy=True)))
 
     def map_values(self, function: Callable[[Array], ArrayLike]) -> Self:
         """Return the matrix of `function(values)`, after duplicates have been summed.
@@ -337,22 +340,22 @@ class SparseMatrix(LinearMap):
         """
         entries = self._entries
         pattern, own = convert.owned(convert.without_duplicates(entries), entries)
-        return wrap(Entries(pattern, value_array(function(own), own.shape, copy=True)))
+        return matrix_of(Entries(pattern, value_array(function(own), own.shape, copy=True)))
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Return a copy cast to `dtype`, after duplicates have been summed."""
         dtype, entries = value_dtype(dtype, "the result"), convert.without_duplicates(self._entries)
-        return wrap(entries.with_values(converted(entries.values, dtype)))
+        return matrix_of(entries.with_values(converted(entries.values, dtype)))
 
     def abs(self) -> Self:
         """Return the absolute values, after duplicates have been summed."""
-        return wrap(arithmetic.mapped(np.absolute, self._entries))
+        return matrix_of(arithmetic.mapped(np.absolute, self._entries))
 
     __abs__ = abs
 
     def conj(self) -> Self:
         """Return a copy with the complex conjugates."""
-        return wrap(values.conjugated(self._entries))
+        return matrix_of(values.conjugated(self._entries))
 
     @property
     def real(self) -> Self:
@@ -370,7 +373,7 @@ class SparseMatrix(LinearMap):
         Raises:
             ValueError: `p` is not positive, so absent entries would not stay 0.
         """
-        return wrap(arithmetic.power(self._entries, p))
+        return matrix_of(arithmetic.power(self._entries, p))
 
     __pow__ = power
 
@@ -380,12 +383,12 @@ class SparseMatrix(LinearMap):
         >>> js.CSRTensor.from_dense([[1, 0, 1], [0, 5, 0]]).softmax().values
         array([0.5, 0.5, 1. ])
         """
-        return wrap(reduce.softmax(self._matrix("softmax")))
+        return matrix_of(reduce.softmax(self._matrix("softmax")))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and not options:
             if arithmetic.keeps_zero(ufunc, self._dtype):
-                return wrap(arithmetic.mapped(ufunc, self._entries))
+                return matrix_of(arithmetic.mapped(ufunc, self._entries))
             name = arithmetic.REFLECTED_UFUNCS.get(ufunc)
             if name and isinstance(inputs[0], np.ndarray | np.generic):
                 return getattr(self, name)(inputs[0])
@@ -397,13 +400,13 @@ class SparseMatrix(LinearMap):
     # Arithmetic
 
     def _scaled_by(self, factor: Any) -> Self:
-        return wrap(arithmetic.scaled(self._entries, factor))
+        return matrix_of(arithmetic.scaled(self._entries, factor))
 
     def _sum(
         self, left: Any, right: Any, subtracts: bool, factors: tuple[Any, Any] = (1, 1)
     ) -> Any:
         a, b = map(arithmetic.scaled, (entries_of(m, "a sum") for m in (left, right)), factors)
-        return wrap(arithmetic.add(a, b, subtracts, isinstance(self, COOTensor)))
+        return matrix_of(arithmetic.add(a, b, subtracts, isinstance(self, COOTensor)))
 
     def add(self, b: "Sparse", alpha: ArrayLike = 1, beta: ArrayLike = 1) -> Self:
         """Return the canonical sum `alpha * self + beta * b`.
@@ -459,7 +462,7 @@ class SparseMatrix(LinearMap):
 
     def __neg__(self) -> Self:
         entries = self._entries
-        return wrap(entries.with_values(values.apply(np.negative, entries.values)))
+        return matrix_of(entries.with_values(values.apply(np.negative, entries.values)))
 
     @overload
     def multiply(self, other: "SparseMatrix") -> "CSRTensor": ...
@@ -478,8 +481,10 @@ class SparseMatrix(LinearMap):
                [0, 9]])
         """
         if is_sparse(other):
-            return wrap(arithmetic.intersect(*(entries_of(m, "multiply") for m in (self, other))))
-        return wrap(arithmetic.scale(np.multiply, self._entries, other))
+            return matrix_of(
+                arithmetic.intersect(*(entries_of(m, "multiply") for m in (self, other)))
+            )
+        return matrix_of(arithmetic.scale(np.multiply, self._entries, other))
 
     @overload
     def __mul__(self, other: "SparseMatrix") -> "CSRTensor": ...
@@ -493,7 +498,7 @@ class SparseMatrix(LinearMap):
         return self * other
 
     def __truediv__(self, other: ArrayLike) -> Self:
-        return wrap(arithmetic.scale(np.true_divide, self._entries, other))
+        return matrix_of(arithmetic.scale(np.true_divide, self._entries, other))
 
     def __imul__(self, other: ArrayLike) -> Self:  # type: ignore[misc]
         if is_sparse(other):
@@ -507,7 +512,7 @@ class SparseMatrix(LinearMap):
         return self._update(lambda own: updates.scale(ufunc, own, factor))
 
     def _sparse_product(self, left: Any, right: Any) -> Any:
-        return wrap(arithmetic.matrix_product(left, right))
+        return matrix_of(arithmetic.matrix_product(left, right))
 
     if TYPE_CHECKING:  # the inherited method, which hands sparse operands to the one above
 
@@ -545,13 +550,13 @@ class SparseMatrix(LinearMap):
         array([[10,  0],
                [ 0, 40]])
         """
-        return wrap(arithmetic.sampled(self._matrix("sampled_mm"), P, Q))
+        return matrix_of(arithmetic.sampled(self._matrix("sampled_mm"), P, Q))
 
     # Comparisons
 
     def _extremes(self, ufunc: np.ufunc, other: Any) -> Any:
-        result = arithmetic.extremes(ufunc, self._matrix(ufunc.__name__), other)
-        return wrap(result) if isinstance(result, Entries) else result
+        result = arithmetic.maximum_or_minimum(ufunc, self._matrix(ufunc.__name__), other)
+        return matrix_of(result) if isinstance(result, Entries) else result
 
     @overload
     def maximum(self, other: "Sparse") -> "CSRTensor": ...
@@ -593,7 +598,9 @@ class SparseMatrix(LinearMap):
                 return NotImplemented
             if as_ndarray(other, "the operand").ndim:
                 return arithmetic.with_dense(comparison, self._entries, other)
-        return wrap(arithmetic.compare_with_scalar(comparison, self._matrix("a comparison"), other))
+        return matrix_of(
+            arithmetic.compare_with_scalar(comparison, self._matrix("a comparison"), other)
+        )
 
     def __eq__(self, other: object) -> Any:
         return self._equals(other) if is_sparse(other) else self._compare(operator.eq, other)
@@ -846,7 +853,7 @@ class CSRTensor(SparseMatrix):
         >>> js.CSRTensor.from_dense([[1, 0], [-2, 3]])
         CSRTensor(shape=(2, 2), nnz=3, dtype=int64)
         """
-        return wrap(_from_dense(dense, may_have_dense_dims=True))
+        return matrix_of(_from_dense(dense, may_have_dense_dims=True))
 
     @property
     def indptr(self) -> Array:
@@ -919,12 +926,12 @@ class COOTensor(SparseMatrix):
         >>> js.COOTensor.from_triplets([0, 0], [1, 0], [2, 3], (1, 2)).toarray()
         array([[3, 2]])
         """
-        return wrap_shared(layouts.triplets(rows, cols, values, shape, copy))
+        return matrix_sharing(layouts.triplets(rows, cols, values, shape, copy))
 
     @classmethod
     def from_dense(cls, dense: ArrayLike) -> Self:
         """Return the non-zero elements of a dense matrix."""
-        return wrap(_from_dense(dense, may_have_dense_dims=False).triplets())
+        return matrix_of(_from_dense(dense, may_have_dense_dims=False).triplets())
 
     @property
     def indices(self) -> Array:
@@ -947,7 +954,7 @@ class COOTensor(SparseMatrix):
 
     def add(self, other: Sparse, thresh: Number = 0) -> "COOTensor":  # type: ignore[override]
         """Return the canonical sum with a sparse matrix, less entries of magnitude < `thresh`."""
-        return wrap(arithmetic.at_least(super().add(other)._entries, thresh))
+        return matrix_of(arithmetic.at_least(super().add(other)._entries, thresh))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.to_tuple()

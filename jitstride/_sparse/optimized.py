@@ -1,4 +1,4 @@
-"""What `optimize()` returns."""
+"""`OptimizedOperator`, the immutable matrix in a tuned format that `optimize()` returns."""
 
 import operator
 from collections.abc import Callable
@@ -19,14 +19,14 @@ from jitstride._sparse.linear import LinearMap
 if TYPE_CHECKING:
     from jitstride._sparse.matrices import CSRTensor
 
-Wrap = Callable[[Entries], "CSRTensor"]
+AsCsr = Callable[[Entries], "CSRTensor"]
 
 
 class OptimizedOperator(LinearMap):
     """A matrix prepared for many products. Later changes to the matrix do not show."""
 
-    def __init__(self, viewed: SparseOperator, format: str, wrap: Wrap) -> None:
-        self._format, self._wrap = format, wrap
+    def __init__(self, viewed: SparseOperator, format: str, as_csr: AsCsr) -> None:
+        self._format, self._as_csr = format, as_csr
         self._hold(viewed)
 
     @property
@@ -37,12 +37,12 @@ class OptimizedOperator(LinearMap):
     @property
     def T(self) -> "OptimizedOperator":
         """The transpose. Its first product may build a format of its own, which `nbytes` counts."""
-        return OptimizedOperator(self._operator.transposed(), self._format, self._wrap)
+        return OptimizedOperator(self._operator.transposed(), self._format, self._as_csr)
 
     @property
     def H(self) -> "OptimizedOperator":
         """The conjugate transpose, in the same memory as `T`."""
-        return OptimizedOperator(self._operator.adjoint(), self._format, self._wrap)
+        return OptimizedOperator(self._operator.adjoint(), self._format, self._as_csr)
 
     def t(self) -> "OptimizedOperator":
         """Return `T`, as PyTorch spells it."""
@@ -51,8 +51,8 @@ class OptimizedOperator(LinearMap):
     def _scaled(self, ufunc: np.ufunc, number: Any) -> "OptimizedOperator":
         scaled = Scaled(self._operator, (ufunc, checked_scalar(number, "an operator's factor")))
         if scaled.is_faithful:
-            return OptimizedOperator(scaled, self._format, self._wrap)
-        return optimize(scaled.entries(), False, self._wrap)
+            return OptimizedOperator(scaled, self._format, self._as_csr)
+        return optimize(scaled.entries(), False, self._as_csr)
 
     def __mul__(self, factor: Number) -> "OptimizedOperator":
         return self._scaled(np.multiply, factor)
@@ -71,7 +71,7 @@ class OptimizedOperator(LinearMap):
     def to_csr(self) -> "CSRTensor":
         """Return the entries as a canonical `CSRTensor` of their own."""
         entries = self._operator.entries()
-        return self._wrap(convert.owned(convert.canonical_csr(entries), entries))
+        return self._as_csr(convert.owned(convert.canonical_csr(entries), entries))
 
     def __repr__(self) -> str:
         return (
@@ -82,8 +82,11 @@ class OptimizedOperator(LinearMap):
         return operator.methodcaller("optimize"), (self.to_csr(),)
 
 
-def optimize(matrix: Entries, is_hermitian: bool, wrap: Wrap) -> OptimizedOperator:
-    """Return a snapshot in the best format. `wrap` makes a `CSRTensor`, whose class needs ours."""
+def optimize(matrix: Entries, is_hermitian: bool, as_csr: AsCsr) -> OptimizedOperator:
+    """Return a snapshot in the best format.
+
+    `as_csr` makes a `CSRTensor`. It is passed in because that class imports this module.
+    """
     matrix = convert.canonical_csr(matrix)
     chosen = choose_format(matrix, Use(may_round=is_hermitian), is_hermitian)
     if chosen and not is_hermitian:
@@ -91,4 +94,4 @@ def optimize(matrix: Entries, is_hermitian: bool, wrap: Wrap) -> OptimizedOperat
     form = chosen or Plain(matrix).copy()
     nbytes = chosen.nbytes if chosen else sum(array.nbytes for array in matrix.arrays())
     format = f"{form.name}, {nbytes / max(1, form.nnz):.1f} bytes per entry"
-    return OptimizedOperator(Snapshot.of(form), format, wrap)
+    return OptimizedOperator(Snapshot.of(form), format, as_csr)

@@ -12,7 +12,7 @@ from jitstride._strided.copying import Out
 from jitstride._strided.joining import concatenated, stacked
 from jitstride._strided.layout import MemoryFormat, check_shape, copy_strides
 from jitstride._strided.storage import has_whole_strides
-from jitstride._strided.tensor import Extents, Tensor, from_parts, row_major, wrap
+from jitstride._strided.tensor import Extents, Tensor, from_parts, row_major, tensor_over
 
 _OVERLAP_SEARCH_STEPS: Any = 10**6  # the exact question is NP-complete
 
@@ -44,14 +44,14 @@ def from_numpy(array: np.ndarray[Any, Any]) -> Tensor:
     """
     if not isinstance(array, np.ndarray):
         raise TypeError(f"array must be an ndarray, got {type(array).__name__}: use as_tensor")
-    return wrap(as_ndarray(array, "array"))
+    return tensor_over(as_ndarray(array, "array"))
 
 
 def as_tensor(data: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     """Return a tensor that shares the memory of `data` if it can, and else holds a copy."""
     if not isinstance(data, Tensor):
         array = as_ndarray(data, "data", dtype)
-        data = wrap(array) if has_whole_strides(array) else Tensor(array)
+        data = tensor_over(array) if has_whole_strides(array) else Tensor(array)
     return data if dtype is None else data.astype(dtype, copy=False)
 
 
@@ -65,7 +65,7 @@ def from_dlpack(exporter: Any) -> Tensor:
         check_torch_storage(exporter, "exporter")
         if exporter.is_neg():
             raise BufferError("DLPack would drop this tensor's lazy negation: call resolve_neg()")
-    return wrap(np.from_dlpack(exporter))
+    return tensor_over(np.from_dlpack(exporter))
 
 
 def arange(

@@ -1,4 +1,7 @@
-"""Between ndarrays and (storage, layout) pairs. A storage is any contiguous ndarray: its bytes."""
+"""Convert between ndarrays and (storage, layout) pairs.
+
+A storage is any contiguous ndarray. Only its bytes matter, and not its shape or its dtype.
+"""
 
 import functools
 from typing import Any

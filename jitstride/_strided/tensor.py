@@ -81,7 +81,7 @@ class Tensor(Pointwise, Reductions):
         array = as_ndarray(data, "data", dtype)
         dtype = array.dtype if dtype is None else fixed_size_dtype(dtype)
         if has_whole_strides(array) and not isinstance(data, list | tuple | range):
-            copy = wrap(array)._copy(None, dtype)
+            copy = tensor_over(array)._copy(None, dtype)
         else:
             copy = row_major(converted(array, dtype), array.shape)
         self._storage, self._dtype, self._layout = copy._storage, copy._dtype, copy._layout
@@ -554,7 +554,7 @@ class Tensor(Pointwise, Reductions):
         refuse_byte_masks(self.shape, key)
         if is_field_key(key):
             field: Any = self.numpy()[numpy_key(key)]
-            return wrap(field) if has_whole_strides(field) else field
+            return tensor_over(field) if has_whole_strides(field) else field
         return self._wrapped(picked(self._ndarray(), numpy_key(key)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -640,10 +640,10 @@ def row_major(storage: Array, shape: Ints) -> Tensor:
     return from_parts(storage, storage.dtype, (shape, layouts.contiguous_strides(shape), 0))
 
 
-def wrap(array: Array) -> Tensor:
+def tensor_over(array: Array) -> Tensor:
     """Return a tensor that shares the memory of a plain ndarray."""
     storage, layout = storage_and_layout(array)
     return from_parts(storage, array.dtype, layout)
 
 
-_NAMESPACE = Namespace(lambda x: x if isinstance(x, Tensor) else wrap(as_ndarray(x, "x")))
+_NAMESPACE = Namespace(lambda x: x if isinstance(x, Tensor) else tensor_over(as_ndarray(x, "x")))

@@ -8,7 +8,7 @@ import jitstride as js
 from format_builders import BUILDERS
 from jitstride._formats.model import Profile
 from jitstride._formats.snapshot import Snapshot
-from jitstride._sparse.matrices import wrap
+from jitstride._sparse.matrices import matrix_of
 from jitstride._sparse.optimized import OptimizedOperator
 from jitstride.linalg import bicgstab, cg, eigsh, expm_multiply, gmres, lobpcg, lsqr, minres, svds
 from spectra import assert_eigenpairs, grid
@@ -20,7 +20,7 @@ MESH = js.from_scipy(grid(12, 11)) + js.sparse.diags_array(1.0 + np.arange(132) 
 @pytest.mark.parametrize("name", BUILDERS)
 def test_all_solvers(name):
     matrix = shuffled(MESH, 3) if "triangle" in name else MESH
-    A = OptimizedOperator(Snapshot.of(BUILDERS[name](Profile(*matrix._entries))), name, wrap)
+    A = OptimizedOperator(Snapshot.of(BUILDERS[name](Profile(*matrix._entries))), name, matrix_of)
     assert bool(A._for_solver().renumbered()) == ("triangle" in name)
     dense, b, X = matrix.toarray(), noise(132), noise((132, 3))
     values = np.linalg.eigvalsh(dense)

@@ -43,9 +43,9 @@ FACTORS = {
 
 
 def check_product(name, dtype):
-    *factors, stacks = FACTORS[name]()
+    *factors, supernodes = FACTORS[name]()
     A, B = (with_small_values(matrix.to_csr(), dtype) for matrix in factors)
-    assert spgemm._stacks(A._pattern.arrays, B._pattern.arrays, A.dtype)[:2] == stacks
+    assert spgemm._supernodes(A._pattern.arrays, B._pattern.arrays, A.dtype)[:2] == supernodes
     C, (a, b) = A @ B, (A.to_scipy(), B.to_scipy())
     assert_canonical(C)
     assert (C.to_scipy() != a @ b).nnz == 0
@@ -62,11 +62,11 @@ def test_each_kind_of_row(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["shifted rows, with flaws", "nodes of 5, dense rows"])
 @pytest.mark.parametrize("dtype", ["f4", "c16"])
-def test_stacks_of_other_dtypes(name, dtype):
+def test_supernodes_of_other_dtypes(name, dtype):
     check_product(name, dtype)
 
 
-def test_an_infinity_stays_in_its_own_row_of_a_stack():
+def test_an_infinity_stays_in_its_own_row_of_a_supernode():
     for A in (cases.grid_operator(17), cases.grid_operator(12, False, 3)):
         A.values[A.nnz // 2] = np.inf
         theirs = sp.csr_array(A.to_scipy() @ A.to_scipy()).sorted_indices()

@@ -1,7 +1,9 @@
-"""y = a x + b y, where x is contiguous along one axis and y along another.
+"""`y = a x + b y` for complex128 arrays, where x is contiguous along one axis and y along another.
 
-Four items of complex128 fill a cache line, so they need no buffer to turn in. A *band* of rows of
-y is updated a column at a time, which keeps both arrays' traffic in flight at once.
+This is the transpose-and-add of tensor contraction codes. Four such items fill a cache line, so the
+staging buffer of the general tiled pass gains nothing, and leaving it out is up to twice as fast. A
+*band* of BAND rows of y, and some columns, is updated a column at a time, which keeps the reads of
+both arrays in flight together. Each task takes a range of bands.
 """
 
 from typing import Any
@@ -14,7 +16,8 @@ from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel
 
 BAND = 8  # rows
-# Each axis is a line of a table, with strides in items. x runs along the first, y the second.
+# The columns of the table `axes`, which has a row for each axis. CHUNK is a band's extent, and IN_Y
+# and IN_X are strides in items. x is contiguous along the first axis, and y along the second.
 EXTENT, CHUNK, IN_Y, IN_X, FIELDS = range(5)
 
 
@@ -43,7 +46,7 @@ def _update(y: Array, to: int, x: Array, at: int, a: Any, b: Any) -> None:
 def accumulate_bands(
     task: int, tasks: int, axes: Array, bands: int, a: Any, x: Array, b: Any, y: Array
 ) -> None:
-    """x and y span their arrays. Each band prefetches the next."""
+    """x and y are flat views from each array's first item to its last."""
     row_step, col_step = get(axes, IN_Y), get(axes, FIELDS + IN_X)
     first, stop = even_share(task, tasks, bands)
     following = _locate(axes, first)

@@ -1,4 +1,8 @@
-"""Run a copy plan without transposing in registers: by runs, stepped rows, columns or items."""
+"""Copy kernels that need no transposition in registers. `walk.py` describes their arguments.
+
+Most handle a block one row at a time, where a row is the block's inner edge. They differ in how a
+row lies in memory: contiguous, evenly stepped, within a few short windows, or anywhere.
+"""
 
 import functools
 from collections.abc import Callable
@@ -32,6 +36,11 @@ _PREFETCHED_ITEM = 8  # for smaller items a prefetch each costs more than it sav
 
 
 def _row_by_row(copy_row: Callable[[Array, int, int, int, int], None]) -> kernel:
+    """Return the kernel that calls `copy_row(plan, target, source, ahead, row)` for each row.
+
+    `ahead` is the distance in the source to the same row of the next block, for prefetching.
+    """
+
     @kernel
     def copy_rows(task: int, tasks: int, plan: Array, target_at: int, source_at: int) -> None:
         first, stop = even_share(task, tasks, get(plan, BLOCKS))
@@ -50,7 +59,7 @@ def _row_by_row(copy_row: Callable[[Array, int, int, int, int], None]) -> kernel
 
 @functools.cache
 def runs_kernel(is_streamed: bool) -> kernel:
-    """Rows are contiguous on both sides."""
+    """Return the kernel for rows that are contiguous on both sides. INNER counts their bytes."""
 
     @inline
     def run(plan: Array, target: int, source: int, _ahead: int, _row: int) -> None:
@@ -72,7 +81,7 @@ def runs_kernel(is_streamed: bool) -> kernel:
 
 @functools.cache
 def stepped_kernel(size: int) -> kernel:
-    """Rows have an even step on each side."""
+    """Return the kernel for rows of `size`-byte items with any constant step on each side."""
 
     @inline
     def any_steps(plan: Array, target: int, source: int, _ahead: int, _row: int) -> None:
@@ -91,7 +100,8 @@ def stepped_kernel(size: int) -> kernel:
 
 @functools.cache
 def packing_kernel(size: int, step: int) -> kernel:
-    """Rows are contiguous in the target and step by a few items, or none, in the source."""
+    """Return the kernel for `target[i] = source[i * step]`, with a small step that may be 0 or
+    -1."""
     width = REGISTER_BYTES // size
 
     @inline
@@ -113,9 +123,11 @@ def packing_kernel(size: int, step: int) -> kernel:
 
 @functools.cache
 def picking_kernel(windows: int) -> kernel:
-    """Rows are contiguous in the target, and each 16 bytes lie within a few windows of the source.
+    """Return the kernel that builds each 16 bytes of a contiguous target row by byte shuffles.
 
-    INNER is a row's bytes. INNER_FROM has the windows' offsets, and INNER_TO their masks.
+    Those bytes come from `windows` loads of 16 bytes each from the source. In the plan, INNER is a
+    row's bytes, the table INNER_FROM has the offsets of the loads, and INNER_TO their shuffle
+    masks.
     """
 
     @inline
@@ -147,8 +159,10 @@ def _column_copier(size: int, width: int) -> Callable[[Array, int, int, int], No
 
 @functools.cache
 def columns_kernel(size: int) -> kernel:
-    """Rows are contiguous in the target. A few columns go at a time, so that their places in the
-    source stay in registers, and each is read in order."""
+    """Return the kernel that transposes item by item, into rows that are contiguous in the target.
+
+    It copies up to eight columns at a time, so that their source addresses stay in registers.
+    """
     eight, four, two, one = (_column_copier(size, width) for width in (_UNROLL, 4, 2, 1))
 
     @kernel
@@ -170,7 +184,11 @@ def columns_kernel(size: int) -> kernel:
 
 @functools.cache
 def items_kernel(size: int, is_ragged: bool) -> kernel:
-    """Items lie where the tables say. Ragged ones take several overlapping moves of `size`."""
+    """Return the general kernel, which takes each item's place from the offset tables.
+
+    An item is one move of `size` bytes. If it `is_ragged` it is longer, and takes overlapping
+    moves.
+    """
 
     @inline
     def items(plan: Array, target: int, source: int, ahead: int, row: int) -> None:

@@ -1,4 +1,7 @@
-"""Copy items whose position along one axis is read from an array of int64 indices."""
+"""`take` and `gather`: copy items whose position along one axis is read from int64 indices.
+
+The last two kernels turn a boolean mask into such indices, by count, prefix sum and fill.
+"""
 
 from typing import NamedTuple
 
@@ -56,7 +59,7 @@ def _move(target: int, source: int, size: int) -> None:
 def _pick_row(
     job: Job, axis: TargetAxis, places: tuple[int, int, int], count: int, size: int
 ) -> bool:
-    """Return whether every index was good."""
+    """Copy `count` items along the target's fastest axis. Return whether all indices were valid."""
     target, source, indices = places
     step, least, limit = job.step, job.least, job.limit
     source_step, index_step = axis.source_step, axis.index_step

@@ -1,6 +1,8 @@
-"""Run a copy plan whose source and target are contiguous along different axes.
+"""Copy kernels for a source and a target that are contiguous along different axes.
 
-Tiles turn in registers; far rows go through a buffer in cache, from which stores may stream.
+A block, as `walk.py` defines it, is cut into *squares* of `side x side` items of `size` bytes. Each
+square is loaded as rows, transposed by shuffles in SIMD registers, and stored as rows. Pixels of a
+few channels, which are too narrow for squares, have shuffles of their own.
 """
 
 import functools
@@ -40,6 +42,11 @@ _STAGE_BYTES = TRANSPOSED_BLOCK_BYTES + 2 * LINE_BYTES * MAX_EDGE
 def _block_transposer(size: int, side: int) -> Callable[..., None]:
     @inline
     def transpose_block(plan: Array, target: Any, source: int, following: int) -> None:
+        """Transpose one block, and prefetch the block whose source is `following`.
+
+        `target` is `(base, rows, first_row)`: row j goes to the address
+        `base + rows[first_row + j]`.
+        """
         inner, across = get(plan, INNER), get(plan, ACROSS)
         base, rows, first_row = target
         for i_start in range(0, inner, side):
@@ -61,7 +68,7 @@ def _block_transposer(size: int, side: int) -> Callable[..., None]:
 
 @functools.cache
 def direct_transpose_kernel(size: int, side: int) -> kernel:
-    """As `buffered_transpose_kernel`, for a target that is itself a buffer."""
+    """Return the kernel that stores squares straight to a target which is compact or in cache."""
     transpose_block = _block_transposer(size, side)
 
     @kernel
@@ -80,7 +87,7 @@ def direct_transpose_kernel(size: int, side: int) -> kernel:
 
 @functools.cache
 def strips_kernel(size: int, side: int) -> kernel:
-    """A few long rows of the source are read side by side, and the target is written in order."""
+    """Return the kernel that reads a few long source rows side by side, and writes in order."""
 
     @kernel
     def copy_strips(task: int, tasks: int, plan: Array, target_at: int, source_at: int) -> None:
@@ -107,10 +114,10 @@ def strips_kernel(size: int, side: int) -> kernel:
 
 @functools.cache
 def buffered_transpose_kernel(size: int, side: int, streamed: bool) -> kernel:
-    """Blocks are made of square tiles, transposed in registers.
+    """Return the kernel that transposes each block into a buffer, and copies its rows from there.
 
-    A block passes through a buffer, so that both arrays are visited in whole rows: strides that
-    are multiples of 4096 bytes would otherwise evict each line before it is used up.
+    Both arrays are then visited in whole rows. Otherwise, strides that are multiples of 4096 bytes
+    would evict each cache line before it is used up. If `streamed`, the stores bypass the caches.
     """
     write_row = write_streamed if streamed else write_cached
     transpose_block = _block_transposer(size, side)
@@ -123,7 +130,8 @@ def buffered_transpose_kernel(size: int, side: int, streamed: bool) -> kernel:
         memory = heap_array(_STAGE_BYTES, np.uint8)
         stage = address_of(memory)
         rows = stack_array(MAX_EDGE, np.intp)
-        pitch = ((inner * size + LINE_BYTES - 1) // LINE_BYTES | 1) * LINE_BYTES  # odd in lines
+        # An odd number of cache lines in a row spreads a column over all sets of the cache.
+        pitch = ((inner * size + LINE_BYTES - 1) // LINE_BYTES | 1) * LINE_BYTES
         for j in range(across):
             put(rows, j, j * pitch)
         first, stop = even_share(task, tasks, get(plan, BLOCKS))
@@ -144,7 +152,7 @@ def buffered_transpose_kernel(size: int, side: int, streamed: bool) -> kernel:
 
 @functools.cache
 def split_kernel(size: int, channels: int) -> kernel:
-    """The source holds packed pixels and the target one plane for each channel."""
+    """Return the kernel from interleaved pixels (RGBRGB...) to a plane for each channel."""
     width = REGISTER_BYTES // size
 
     @kernel
@@ -163,7 +171,7 @@ def split_kernel(size: int, channels: int) -> kernel:
 
 @functools.cache
 def merge_kernel(size: int, channels: int) -> kernel:
-    """The source holds one plane for each channel and the target packed pixels."""
+    """Return the kernel from a plane for each channel to interleaved pixels."""
     width = REGISTER_BYTES // size
 
     @kernel

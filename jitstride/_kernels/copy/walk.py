@@ -1,13 +1,18 @@
-"""How a strided copy is described to its kernels: equal blocks of the index space.
+"""How a strided copy is described to its kernels: as equal 2-D blocks of the index space.
 
-A block spans an edge of *inner* axes, close together in the target, and an edge of *across* axes,
-close together in the source. Item (i, j) of a block lies at `inner[i] + across[j]` on each side,
-so any number of short axes tile as well as two long ones. Where an extent does not divide evenly,
-the last block steps back and overlaps its neighbour: no kernel needs a remainder loop.
+A block has two *edges*, each of which may combine several axes. The *inner* edge runs along axes
+whose strides are small in the target, and the *across* edge along axes whose strides are small in
+the source. On each side, item (i, j) of a block lies at the offset `inner[i] + across[j]`, so many
+short axes can be blocked as well as two long ones. Where the block size does not divide an extent,
+the last block overlaps its neighbour. Some items are then copied twice, but no kernel needs a
+remainder loop.
 
-A plan is one array of integers, indexed by the names below; all strides and offsets are in bytes.
-Each side comes as the place where its address is kept, so one compilation serves every rank and
-dtype. For an ndarray, that is its `id` plus DATA_FIELD.
+A plan is one array of integers: the header below, the four offset tables, and an `OuterAxis` for
+each axis along which the blocks are numbered. All strides and offsets are in bytes.
+
+Every copy kernel takes `(task, tasks, plan, target_at, source_at)`, and copies a range of blocks.
+The last two are the addresses at which the data pointers are kept; for an ndarray, its `id` plus
+`DATA_FIELD`. So one compilation serves every rank, and every dtype of one size.
 """
 
 from typing import NamedTuple
@@ -20,9 +25,7 @@ from jitstride._runtime.jit import subroutine
 
 REGISTER_BYTES = 32
 MAX_EDGE = 256  # items in an edge that has offset tables
-TRANSPOSED_BLOCK_BYTES = (
-    64 * 1024
-)  # rows long enough to stream from memory, in a block that fits L2
+TRANSPOSED_BLOCK_BYTES = 64 * 1024  # long rows, in a block that still fits L2
 
 TARGET_START, SOURCE_START, ITEMSIZE, BLOCKS, INNER, ACROSS, INNER_TO = range(7)
 INNER_FROM, ACROSS_TO, ACROSS_FROM, OUTER_AXES = (INNER_TO + MAX_EDGE * k for k in range(1, 5))
@@ -43,7 +46,11 @@ _AXIS_WORDS = len(OuterAxis._fields)
 
 @subroutine
 def block_addresses(plan: Array, block: int, target_at: int, source_at: int) -> tuple[int, int]:
-    """Return where a block starts on each side. Blocks run in target order, and wrap around."""
+    """Return where a block starts in the target and in the source.
+
+    Blocks are numbered in the target's order. A number past the end wraps around, which lets
+    kernels prefetch the next block without a test.
+    """
     target = word_at(target_at) + get(plan, TARGET_START)
     source = word_at(source_at) + get(plan, SOURCE_START)
     for word in range(OUTER_AXES, plan.size, _AXIS_WORDS):

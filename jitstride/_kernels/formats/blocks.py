@@ -1,12 +1,13 @@
-"""BSR: listed block rows, which are made of full `size` x `size` blocks.
+"""Block sparse rows (BSR): products with dense `size x size` blocks, and their conversion from CSR.
 
-A block has one index, its distance `column - row`, and its values in column-major order. With a
-size of 1 these are plain rows.
+A *block row* is `size` consecutive rows that consist of full blocks. A `Bsr` holds any subset of
+the block rows, so that irregular rows can go into a second one, whose size is 1. A block needs one
+index for all its values. In a product, each task writes the rows of a range of block rows.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.formats.slices import SCRATCH, SIGMA
@@ -20,6 +21,15 @@ from jitstride._kernels.sparse.sort import sort_row
 from jitstride._kernels.sparse.spmv import row_product, store_scaled
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
+
+
+class Bsr(NamedTuple):
+    """Some block rows, in the order in which they are multiplied."""
+
+    tops: Array  # the first row of each
+    indptr: Array  # where its blocks start
+    distances: Array  # of each block: its first column, less its first row
+    values: Array  # `size * size` for each block, column by column
 
 
 @inline
@@ -53,7 +63,10 @@ def find_blocks(
 def order_block_rows(
     task: int, tasks: int, indptr: Array, size: int, chosen: Array, tops: Array, counts: Array
 ) -> None:
-    """List top rows and, from position 1 on, blocks: by length, so that loops end predictably."""
+    """Sort the chosen block rows by length within windows of SIGMA, so that loops end predictably.
+
+    `tops[i]` gets the first row of the block row at position i, and `counts[i + 1]` its blocks.
+    """
     keys, unsorted = stack_array(SCRATCH, counts), stack_array(SCRATCH, tops)
     first, stop = even_share(task, tasks, -(-chosen.size // SIGMA))
     for at in range(first * SIGMA, stop * SIGMA, SIGMA):
@@ -66,13 +79,7 @@ def order_block_rows(
 
 
 @kernel
-def fill_blocks(
-    task: int,
-    tasks: int,
-    size: int,
-    matrix: Csr,
-    blocked: tuple[Array, Array, Array, Array],
-) -> None:
+def fill_blocks(task: int, tasks: int, size: int, matrix: Csr, blocked: Bsr) -> None:
     """Fill distances and values from a CSR matrix."""
     (sources, cols, values), (tops, indptr, distances, packed) = matrix, blocked
     first, stop = row_share(task, tasks, indptr, ROW_COST)
@@ -93,7 +100,7 @@ def blocked_product_kernel(size: int) -> kernel:
 
     @kernel
     def blocked_product(
-        task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any
+        task: int, tasks: int, arrays: Bsr, x: Array, y: Array, alpha: Any, beta: Any
     ) -> None:
         tops, indptr, distances, values = arrays
         totals = stack_array(size, y.dtype)
@@ -120,15 +127,16 @@ def blocked_product_kernel(size: int) -> kernel:
 
 @functools.cache
 def bsr_block_kernel(size: int, registers: Registers) -> kernel:
-    """The same for a block of columns. Each row of x is loaded once for all the rows of a block."""
+    """Return the kernel for a block of columns. A row of X is loaded once for all rows of a
+    block."""
     items, area, held = registers.items, size * size, size * registers.items
 
     @inline
     def multiply(
-        task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any, panel: Panel
+        task: int, tasks: int, arrays: Bsr, x: Array, y: Array, alpha: Any, beta: Any, panel: Panel
     ) -> None:
         tops, indptr, distances, values = arrays
-        totals, zeros, ahead = stack_array(held, y), vzero(y, items), panel[2] // size
+        totals, zeros, ahead = stack_array(held, y), vzero(y, items), panel.ahead // size
         first, stop = row_share(task, tasks, indptr, ROW_COST)
         later_row, later = first, 0
         for i in range(first, stop):
@@ -163,11 +171,11 @@ def bsr_block_kernel(size: int, registers: Registers) -> kernel:
 
 @functools.cache
 def blocks_walk(size: int) -> Walk:
-    """Return the walk whose units are block rows."""
+    """Return the walk, as `walks.py` defines it, whose units are block rows."""
 
     def walk_with(visit: Callable[..., int]) -> Callable[..., int]:
         @inline
-        def walk_block_row(arrays: Any, number: int, state: Any, count: int) -> int:
+        def walk_block_row(arrays: Bsr, number: int, state: Any, count: int) -> int:
             tops, indptr, distances, values = arrays
             top = offset(tops, number)
             for k in range(offset(indptr, number), offset(indptr, number + 1)):

@@ -1,17 +1,20 @@
-"""DIA in slices of SLICE rows, each stored as the diagonals that cross it: no column indices.
+"""Sliced DIA: each *slice* of SLICE consecutive rows is stored as the diagonals that cross it.
 
-A diagonal is its distance `column - row`, a mask of the rows that have an entry on it, and either
-SLICE values or, if those are all equal, one. x is not read under a clear mask bit, so padding never
-meets an infinity. `starts[s]` holds slice s's first diagonal, first value and first left-over
-entry, and the number of its diagonals whose values vary, which come first.
+A product then needs no column indices. For each diagonal it multiplies SLICE values by SLICE
+consecutive items of x, as SIMD vectors. A diagonal whose values are all equal, as in a stencil with
+constant coefficients, stores just one. A mask tells which rows have an entry on the diagonal. x is
+not read for the others, so padding never meets an infinity. Entries on poorly filled diagonals are
+*left over*, and go into a CSR matrix.
 
-A column that all rows of a slice have, as a border gives them, is stored like a diagonal. Its mask
-is `_COLUMN`, and its distance is that from the slice's first row.
+A column that all rows of a slice share, as in a bordered matrix, is stored like a diagonal. Its
+mask is `_COLUMN`, and its distance is counted from the slice's first row.
+
+Each task takes a range of slices, and writes those rows of y.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,7 +49,7 @@ SLICE = 32
 DIAGONAL, VALUE, LEFT_OVER, VARYING, FIELDS = range(5)
 _FULL, _COLUMN = 2**SLICE - 1, 0
 _MIN_ENTRIES = SLICE // 4  # a thinner diagonal costs more than its entries do as plain rows
-_MAX_ROW = 192  # a longer row is left over whole, before it floods the table
+_MAX_ROW = 192  # a longer row is left over, or it would fill the hash table
 _MAX_FOUND = 256
 _SLOT_BITS = 10
 _SLOTS = 1 << _SLOT_BITS
@@ -57,9 +60,20 @@ _ROWS_AHEAD, _VALUES_AHEAD = 16, 1024
 _THIN, _CONSTANT, _VARIES = range(3)
 
 
+class Dia(NamedTuple):
+    """The diagonals of all slices. Within a slice, those whose values vary come first."""
+
+    # (slices + 1, FIELDS): a slice's first DIAGONAL, first VALUE and first LEFT_OVER entry, and the
+    # number of its VARYING diagonals.
+    starts: Array
+    distances: Array  # of each diagonal: column less row
+    masks: Array  # of each diagonal: a bit for each row of the slice that has an entry on it
+    values: Array  # SLICE for each varying diagonal, and one for each constant one
+
+
 @inline
 def _slot_of(numbers: Array, distances: Array, distance: int) -> int:
-    """Return the slot of a hash table that holds a diagonal's number, or the -1 where it would."""
+    """Return the slot of a hash table that holds a diagonal's number, or the empty slot for it."""
     slot = distance * _GOLDEN_RATIO >> (32 - _SLOT_BITS) & (_SLOTS - 1)
     while get(numbers, slot) >= 0 and get(distances, get(numbers, slot)) != distance:
         slot = (slot + 1) & (_SLOTS - 1)
@@ -68,11 +82,13 @@ def _slot_of(numbers: Array, distances: Array, distance: int) -> int:
 
 @inline
 def _kind(lanes: Array, start: int, mask: int) -> int:
+    """Return whether a diagonal is too thin to keep, has one constant value, or varies."""
     if count_ones(mask) < _MIN_ENTRIES:
         return _THIN
     some_value = get(lanes, start + lowest_bit(mask))
     for lane in range(SLICE):
-        # By this test an infinity varies: as a constant it would meet the padding of x.
+        # An infinite value counts as varying. As a constant, it would multiply the masked lanes'
+        # zeros.
         if mask >> lane & 1 and get(lanes, start + lane) - some_value != 0:
             return _VARIES
     return _CONSTANT
@@ -80,7 +96,7 @@ def _kind(lanes: Array, start: int, mask: int) -> int:
 
 @inline
 def _shared_columns(indptr: Array, cols: Array, top: int) -> tuple[int, int]:
-    """Return how many first entries, and how many last ones, have one column all down a slice."""
+    """Return how many first entries, and how many last ones, all rows of a slice have in common."""
     if top + SLICE >= indptr.size:
         return 0, 0
     head, tail = offset(indptr, top), offset(indptr, top + 1) - 1
@@ -104,14 +120,17 @@ def slice_matrix(
     tasks: int,
     matrix: Csr,
     stride: int,
-    starts: Array,
-    sliced: Any,
+    sliced: Dia,
+    rest: Csr,
     is_filling: bool,
 ) -> None:
-    """Set `starts` to the sizes of every `stride`th slice; or, once those are summed, fill
-    `sliced`: distances, masks, values and the left-over entries as CSR, if there are any."""
+    """Convert CSR, in two calls.
+
+    The first writes the sizes of every `stride`th slice to `sliced.starts`, and the caller turns
+    those into running sums. The second, with `is_filling`, fills `sliced` and the left-over `rest`.
+    """
     indptr, cols, values = matrix
-    kept_distances, kept_masks, packed, (rest_indptr, rest_cols, rest_values) = sliced
+    starts, kept_distances, kept_masks, packed = sliced
     numbers, lanes = stack_array(_SLOTS, np.int16), heap_array(_STAGED, values.dtype)
     distances, masks = stack_array(_MAX_FOUND, np.intp), stack_array(_MAX_FOUND, np.intp)
     slots = stack_array(_MAX_FOUND, np.intp)
@@ -176,7 +195,7 @@ def slice_matrix(
             put(starts, own + FIELDS + VALUE, varying * SLICE + constant)
             put(starts, own + FIELDS + LEFT_OVER, uncovered)
             put(starts, own + VARYING, varying)
-        elif rest_cols.size:
+        elif rest.cols.size:
             at = offset(starts, own + LEFT_OVER)
             for row in range(top, bottom):
                 start, end = offset(indptr, row) + leading, offset(indptr, row + 1) - trailing
@@ -184,10 +203,10 @@ def slice_matrix(
                     d = offset(numbers, _slot_of(numbers, distances, offset(cols, k) - row))
                     mask = get(masks, d) if d >= 0 else 0
                     if (count_ones(mask) < _MIN_ENTRIES) | (mask >> (row - top) & 1 == 0):
-                        put(rest_cols, at, get(cols, k))
-                        put(rest_values, at, get(values, k))
+                        put(rest.cols, at, get(cols, k))
+                        put(rest.values, at, get(values, k))
                         at += 1
-                put(rest_indptr, row + 1, at)
+                put(rest.indptr, row + 1, at)
         for d in range(columns, found):
             put(numbers, get(slots, d), -1)
     free(lanes)
@@ -195,6 +214,7 @@ def slice_matrix(
 
 @inline
 def _along(x: Array, start: int, mask: int) -> Any:
+    """Return the items of x that a diagonal multiplies, with zeros for rows that are not on it."""
     if mask == _FULL:
         return vget(x, start, SLICE)
     return vsplat(get(x, start), SLICE) if mask == _COLUMN else vget_masked(x, start, SLICE, mask)
@@ -202,7 +222,7 @@ def _along(x: Array, start: int, mask: int) -> Any:
 
 @kernel
 def dia_product(
-    task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any
+    task: int, tasks: int, arrays: Dia, x: Array, y: Array, alpha: Any, beta: Any
 ) -> None:
     """y = alpha A x + beta y."""
     starts, distances, masks, values = arrays
@@ -254,10 +274,10 @@ def dia_block_kernel(registers: Registers) -> kernel:
 
     @inline
     def multiply(
-        task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any, panel: Panel
+        task: int, tasks: int, arrays: Dia, x: Array, y: Array, alpha: Any, beta: Any, panel: Panel
     ) -> None:
         starts, distances, masks, values = arrays
-        totals, zeros, rows = stack_array(held, y), vzero(y, items), -(-y.size // panel[0])
+        totals, zeros, rows = stack_array(held, y), vzero(y, items), -(-y.size // panel.stride)
         streams = is_streamed(y, items, panel, beta)
         first, stop = even_share(task, tasks, starts.shape[0] - 1)
         for top in range(first * SLICE, min(stop * SLICE, rows), together):
@@ -271,7 +291,7 @@ def dia_block_kernel(registers: Registers) -> kernel:
             later = at + _VALUES_AHEAD + lane * (middle - begin)  # in order, unlike the reads
             for d in range(begin, offset(starts, own + FIELDS + DIAGONAL)):
                 line = col, _, _ = top + offset(distances, d), offset(masks, d), lane
-                if (panel[2] > 0) & (abs(col - fetched) > _NEAR):
+                if (panel.ahead > 0) & (abs(col - fetched) > _NEAR):
                     fetched = col
                     for i in range(together):
                         prefetch_row(zeros, x, col + _ROWS_AHEAD + i, panel)
@@ -295,10 +315,10 @@ def dia_block_kernel(registers: Registers) -> kernel:
 
 
 def diagonals_walk(visit: Callable[..., int]) -> Callable[..., int]:
-    """The walk whose units are slices."""
+    """Return the walk, as `walks.py` defines it, whose units are slices."""
 
     @inline
-    def walk_slice(arrays: Any, i: int, state: Any, count: int) -> int:
+    def walk_slice(arrays: Dia, i: int, state: Any, count: int) -> int:
         starts, distances, masks, values = arrays
         at, begin = offset(starts, i * FIELDS + VALUE), offset(starts, i * FIELDS + DIAGONAL)
         for d in range(begin, offset(starts, (i + 1) * FIELDS + DIAGONAL)):

@@ -1,4 +1,8 @@
-"""CSR to BSR, whose blocks join nodes of `size` unknowns."""
+"""CSR to BSR for any pattern, padding the blocks where needed.
+
+A *node* is `size` consecutive unknowns, such as the displacements at one point of a mesh. Block (I,
+J) couples two nodes, and is stored if it holds any entry. Its absent entries are *gaps*.
+"""
 
 import math
 from typing import Any
@@ -24,7 +28,11 @@ def is_gap(value: Any) -> bool:
 def to_blocks(
     task: int, tasks: int, matrix: Any, size: int, stride: int, mode: int, out: Any
 ) -> None:
-    """Count the blocks of every `stride`th node; or write their columns, or also their values."""
+    """Merge the rows of every `stride`th node into blocks, whose values are in column-major order.
+
+    `out` is `(node_indptr, node_cols, blocks)`. The mode COUNTS sets `node_indptr[node + 1]` to the
+    number of blocks. Once those are summed, PATTERN fills `node_cols`, and VALUES also `blocks`.
+    """
     (indptr, cols, values), (node_indptr, node_cols, blocks) = matrix, out
     cursors = stack_array(MAX_SIZE, np.intp)
     first, stop = even_share(task, tasks, node_indptr.size - 1)

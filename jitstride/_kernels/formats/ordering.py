@@ -1,4 +1,8 @@
-"""Number a graph's nodes so that consecutive ones form compact parts, each grown breadth-first."""
+"""Graph partitioning by greedy breadth-first growth, and the application of a permutation.
+
+Nodes are numbered so that each range of consecutive ones, a *part*, is compact in the graph. A
+product then finds most of a part's items of x in cache.
+"""
 
 from jitstride._kernels import Array, Pair
 from jitstride._kernels.simd.memory import prefetch
@@ -30,13 +34,16 @@ def _take_neighbours(
 def grow_parts(
     graph: Pair, height: int, seed: int, order: Array, places: Array, rim: Array
 ) -> None:
-    """Fill `order` with parts of `height` nodes, and set their `places`, which start negative.
+    """Fill `order` with parts of `height` nodes each, starting from the node `seed`.
 
-    `rim` collects the nodes at which a part stopped growing. Later parts start beside the oldest.
+    `places` must be negative, and gets each node's position in `order`. `rim` is a queue of the
+    nodes at which parts stopped growing. Each later part starts beside the oldest of those.
     """
     indptr, cols = graph
     count = expanded = rim_start = rim_end = 0
-    scanned = 0  # of the oldest rim node's neighbours: starting over would be quadratic in a hub
+    # How many neighbours of the oldest rim node have been tried. Starting over each time would take
+    # quadratic time at a node of high degree.
+    scanned = 0
     while count < order.size:
         limit = min(order.size, (count // height + 1) * height)
         while count < limit:
@@ -85,7 +92,7 @@ def take(task: int, tasks: int, source: Array, picks: Array, out: Array) -> None
 
 @kernel
 def take_rows(task: int, tasks: int, source: Array, picks: Array, out: Array) -> None:
-    """Do the same with the rows of a table."""
+    """Set `out[i, :] = source[picks[i], :]`."""
     (first, stop), width = even_share(task, tasks, picks.size), out.shape[1]
     for i in range(first, stop):
         later = offset(picks, min(i + _ROWS_AHEAD, stop - 1)) * width

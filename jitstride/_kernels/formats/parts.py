@@ -1,16 +1,20 @@
-"""Parts of a few thousand rows, each of which numbers its own columns in 16 bits.
+"""A partitioned format: *parts* of a few thousand rows, each with 16-bit local column numbers.
 
-A *node* is `size` rows or columns, and an entry a block of values in column-major order. Part p
-holds `nodes[tops[p]:tops[p + 1]]`, and its column i is `columns[col_starts[p] + i - 1]`. Column 0
-is padding, whose x is 0. Nodes are multiplied in *slices* of `lanes`, whose entries take turns:
-slice s has those from `starts[s]` on.
+A product gathers a part's items of x into a small buffer, and indexes that. So the indices take
+half the bytes, and the rows may be in any order that keeps a part's columns few.
 
-In a *triangle*, a part's first columns are its own nodes. An entry between two of those is stored
-once and applied both ways, except for each node's first, which is its diagonal. Entries that leave
-the part are stored on both sides, so every output has one owner.
+Rows and columns come in *nodes* of `size` unknowns, and an entry is a dense block. Within a part,
+nodes are sorted by length and interleaved in *slices* of `lanes`, as in `slices.py`.
+
+A Hermitian matrix may be stored as a *triangle*. A part's first local columns are then its own
+nodes. An entry between two of those is stored once, and applied in both directions; each node's
+first entry is its diagonal. An entry between two parts is stored in both, so that each item of y is
+still written by one task.
+
+This file converts CSR, in two passes. Each task takes a range of parts.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,11 +33,38 @@ _EMPTY = -(2**31)
 _AHEAD = 6
 
 
+class PartedMatrix(NamedTuple):
+    """The stored matrix. Part p has the positions `tops[p]:tops[p + 1]`."""
+
+    nodes: Array  # the row node at each position
+    tops: Array
+    columns: Array  # part p's local column i >= 1 is node `columns[col_starts[p] + i - 1]`
+    col_starts: Array
+    starts: Array  # entry j of position i lies at `starts[i // lanes] + j * lanes + i % lanes`
+    indices: Array  # each entry's local column; 0 for padding, whose item of x is 0
+    values: Array  # `size * size` for each entry, column by column; or codes into a table
+
+
+class Ordering(NamedTuple):
+    """A division of the nodes into parts."""
+
+    nodes: Array  # in their new order
+    places: Array  # the inverse of that; negative for nodes that are left out
+    bounds: Array  # (parts, 2): the range of positions of each part
+
+
+class HashTables(NamedTuple):
+    """For each task, a map from a node's position to its local column."""
+
+    keys: Array  # (tasks, SLOTS)
+    numbers: Array
+
+
 @inline
 def _number(keys: Array, numbers: Array, place: int, count: int) -> int:
-    """Return a column's number in its part, which is `count + 1` if it is new.
+    """Return a node's local column, given its position and the `count` of local columns so far.
 
-    Near places get near slots, which keeps the table in cache.
+    A new node gets `count + 1`. Near positions hash to near slots, which keeps the table in cache.
     """
     slot = (place + (place // SLOTS) * _GOLDEN_RATIO) & (SLOTS - 1)
     while get(keys, slot) != place:
@@ -48,6 +79,7 @@ def _number(keys: Array, numbers: Array, place: int, count: int) -> int:
 
 @inline
 def _start_numbering(keys: Array, numbers: Array, places: Array, own: Array) -> int:
+    """Empty a hash table, give the nodes `own` the first local columns, and return their number."""
     for slot in range(SLOTS):
         put(keys, slot, _EMPTY)
     for i in range(own.size):
@@ -70,19 +102,19 @@ def survey_parts(
     task: int,
     tasks: int,
     graph: Pair,
-    ordering: tuple[Array, Array, Array],
+    ordering: Ordering,
     lanes: int,
     is_triangle: bool,
-    table: Pair,
+    table: HashTables,
     out: tuple[Array, Array, Array],
 ) -> None:
-    """Sort the nodes by length, and find each slice's entries and each part's columns.
+    """The first pass: sort the nodes by length, and count what must be stored.
 
-    `ordering` is the nodes, their places (negative for any left out), and each part's bounds.
-    A part with too many columns is left unfinished.
+    `out` gets the sorted nodes, each slice's entries, and each part's local columns; the last two
+    from position 1 on. A part with more than MAX_COLUMNS is left unfinished.
     """
     (indptr, cols), (order, places, bounds), (nodes, slice_sizes, col_counts) = graph, ordering, out
-    keys, numbers = table[0][task], table[1][task]
+    keys, numbers = table.keys[task], table.numbers[task]
     lengths, ranked = stack_array(SCRATCH, np.int32), stack_array(SCRATCH, np.int32)
     unsorted = stack_array(SCRATCH, np.int32)
     first, stop = even_share(task, tasks, bounds.shape[0])
@@ -116,13 +148,16 @@ def fill_parts(
     matrix: Csr,
     places: Array,
     shape: tuple[int, int, bool],
-    table: Pair,
-    parts: Any,
+    table: HashTables,
+    parts: PartedMatrix,
 ) -> None:
-    """Fill the columns, and the indices and values, which must be zeros."""
+    """The second pass: fill `columns`, and `indices` and `values`, which must be zeros.
+
+    `shape` is the number of values in an entry, `lanes`, and whether to store a triangle.
+    """
     (indptr, cols, values), (block, lanes, is_triangle) = matrix, shape
     nodes, tops, columns, col_starts, starts, indices, packed = parts
-    keys, numbers = table[0][task], table[1][task]
+    keys, numbers = table.keys[task], table.numbers[task]
     first, stop = even_share(task, tasks, tops.size - 1)
     for part in range(first, stop):
         top, bottom, listed = offset(tops, part), offset(tops, part + 1), offset(col_starts, part)

@@ -1,6 +1,8 @@
-"""Products of a matrix in parts with a block of columns.
+"""`Y = alpha A X + beta Y` for the partitioned format of `parts.py`, and a block of columns.
 
-As with a vector, a part first gathers its rows of x. There they are whole, aligned vectors.
+As in `parts_product.py`, each task takes a range of parts, and first gathers a part's rows of X
+into a buffer, where each is a whole, aligned SIMD vector. `arrays` is
+`(PartedMatrix, table, widest)`, the last being the most local columns of any part.
 """
 
 import functools
@@ -23,7 +25,7 @@ _OUTPUT_AHEAD = 16  # rows
 def parts_block_kernel(
     size: int, is_triangle: bool, is_coded: bool, registers: Registers
 ) -> kernel:
-    """Y = alpha A X + beta Y."""
+    """Return the kernel for one layout and one register blocking."""
     items, lanes = registers.items, lanes_for(size, is_triangle)
     together = min(lanes, max(1, registers.rows >> is_triangle))  # nodes, of a slice's `lanes`
     value_at, mirrored = value_readers(is_triangle, is_coded)
@@ -36,7 +38,7 @@ def parts_block_kernel(
         for at in range(0, size * step, items):
             vput(local, at, zeros)
         for i in range(columns.size):
-            later = offset(columns, min(i + panel[2] // (2 * size), columns.size - 1))
+            later = offset(columns, min(i + panel.ahead // (2 * size), columns.size - 1))
             for j in range(size):
                 prefetch_row(zeros, x, later * size + j, panel)
                 at = ((i + 1) * size + j) * step

@@ -1,7 +1,11 @@
-"""Products of a matrix in parts, whose layout `parts.py` describes.
+"""`y = alpha A x + beta y` for the partitioned format of `parts.py`.
 
-A part gathers its columns of x into a buffer that stays in cache, so the order of the caller's
-unknowns costs one pass over x and one over y.
+Each task takes a range of parts, and writes the rows of those. It first gathers a part's items of x
+into its own row of a workspace, which stays in cache. So any numbering of the caller's unknowns
+costs only one scattered pass over x, and one over y.
+
+`arrays` is `(PartedMatrix, table, workspace)`. If the matrix is *coded*, its values are small
+integers that index `table`, the list of its distinct values.
 """
 
 import functools
@@ -54,7 +58,7 @@ def _conjugate(value: Any) -> Any:
 
 
 def value_readers(is_triangle: bool, is_coded: bool) -> tuple[Callable[..., Any], ...]:
-    """Return `value_at(values, table, k)`, and what makes a value's mirror image."""
+    """Return `value_at(values, table, k)`, and the function that takes `A[i, j]` to `A[j, i]`."""
     return _looked_up if is_coded else _stored, _conjugate if is_triangle else _same
 
 
@@ -70,7 +74,10 @@ def _looked_up_lanes(codes: Array, table: Array, k: int) -> Any:
 
 @inline
 def _gather(columns: Array, x: Array, local: Array, size: int, step: int) -> None:
-    """Copy the listed nodes of x behind the padding node. A step of 2 leaves zeros between."""
+    """Set `local` to a node of zeros, for padding, and then the listed nodes of x.
+
+    With a `step` of 2, each item is followed by a zero, in which a triangle accumulates its sum.
+    """
     for i in range(size * step):
         put(local, i, zero(local))
     for i in range(columns.size):
@@ -117,7 +124,7 @@ def _rows_kernel(is_coded: bool) -> kernel:
 
 @functools.cache
 def parts_product_kernel(size: int, is_triangle: bool, is_coded: bool) -> kernel:
-    """y = alpha A x + beta y. Only plain rows can be coded, as positions in `table`."""
+    """Return the kernel for one layout. Only a whole matrix with a `size` of 1 can be coded."""
     if size == 1 and not is_triangle:
         return _rows_kernel(is_coded)
     lanes = lanes_for(size, is_triangle)
@@ -127,6 +134,7 @@ def parts_product_kernel(size: int, is_triangle: bool, is_coded: bool) -> kernel
 
     @inline
     def add_entries(entries: Any, k: int, local: Array, registers: Any, both_ways: bool) -> None:
+        """Add one entry for each node of a slice. With `both_ways`, add its mirror image too."""
         (indices, values), (at, own, totals) = entries, registers
         prefetch_stream(values, k * size * size, area)
         for lane in range(lanes):  # before any store, so that no load waits for one's address

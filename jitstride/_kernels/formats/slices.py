@@ -1,13 +1,14 @@
-"""Slices of LANES rows of like length, whose entries take turns, so that a slice is summed as one
-vector: SELL-C-sigma, by Kreutzer et al., SIAM J. Sci. Comput. 36 (2014) C401-C423.
+"""Sliced ELLPACK, SELL-C-sigma: Kreutzer et al., SIAM J. Sci. Comput. 36 (2014) C401-C423.
 
-Place i holds row `rows[i]`, of `lengths[i]` entries. Slice s has the entries from `starts[s]` on.
-Its shorter rows are padded with zeros in column 0.
+The rows are sorted by length within windows of SIGMA, and cut into *slices* of LANES rows. A slice
+stores the first entry of each of its rows, then the second of each, and so on, so that it is summed
+as one SIMD vector. Its shorter rows are padded with zeros in column 0. Each task takes a range of
+slices, and writes the rows of those.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,15 +29,26 @@ from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel, subroutine
 
 LANES = 8
-SIGMA = 192  # rows in a sorting scope; they run by length, so that slices need little padding
+SIGMA = 192  # rows in a window that is sorted by length, which keeps the padding small
 SCRATCH = SIGMA + KEY_PADDING
 SORT_WORK = 16  # for each row
 _SLICE_COST = LANES * ROW_COST
 
 
+class Sell(NamedTuple):
+    """Entry j of the row at position i lies at `starts[i // LANES] + j * LANES + i % LANES`."""
+
+    rows: Array  # the row at each position
+    lengths: Array  # of those rows
+    starts: Array  # of each slice
+    cols: Array
+    values: Array
+
+
 @kernel
 def sort_scopes(task: int, tasks: int, indptr: Array, out: tuple[Array, Array, Array]) -> None:
-    """Order the rows, and set the size of each slice, from position 1 on."""
+    """Sort each window. `out` gets the rows, their lengths, and from position 1 each slice's
+    size."""
     rows, lengths, sizes = out
     keys, unsorted = stack_array(SCRATCH, np.int32), stack_array(SCRATCH, np.int32)
     first, stop = even_share(task, tasks, -(-rows.size // SIGMA))
@@ -51,7 +63,7 @@ def sort_scopes(task: int, tasks: int, indptr: Array, out: tuple[Array, Array, A
 
 
 @kernel
-def fill_slices(task: int, tasks: int, matrix: Csr, sliced: Any) -> None:
+def fill_slices(task: int, tasks: int, matrix: Csr, sliced: Sell) -> None:
     """Fill the columns and values, which must be zeros."""
     (indptr, cols, values), (rows, lengths, starts, own_cols, packed) = matrix, sliced
     first, stop = row_share(task, tasks, starts, _SLICE_COST)
@@ -66,7 +78,8 @@ def fill_slices(task: int, tasks: int, matrix: Csr, sliced: Any) -> None:
 def store_lanes(
     y: Array, rows: Array, at: int, count: int, totals: Array, alpha: Any, beta: Any
 ) -> None:
-    """Store a slice's totals, of which the first `count` are rows."""
+    """Set `y[rows[at + i]] = alpha * totals[i] + beta * y[rows[at + i]]` for `count` lanes at
+    most."""
     if (count >= LANES) & (alpha == 1) & (beta == 0):
         for lane in range(LANES):
             put(y, offset(rows, at + lane), get(totals, lane))
@@ -88,7 +101,7 @@ def _sum_without_padding(
 
 @kernel
 def sell_product(
-    task: int, tasks: int, sliced: Any, x: Array, y: Array, alpha: Any, beta: Any
+    task: int, tasks: int, sliced: Sell, x: Array, y: Array, alpha: Any, beta: Any
 ) -> None:
     """y = alpha A x + beta y, for floats or complex numbers."""
     rows, lengths, starts, cols, values = sliced
@@ -110,17 +123,20 @@ def sell_product(
 
 @functools.cache
 def sell_block_kernel(registers: Registers) -> kernel:
-    """Y = alpha A X + beta Y. Rows are summed together as far as the shortest goes."""
+    """Return the kernel for `Y = alpha A X + beta Y`.
+
+    A few rows are summed side by side as far as the shortest goes, and then each is finished alone.
+    """
     items, together, _ = registers
     held = together * items
 
     @inline
     def multiply(
-        task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any, panel: Panel
+        task: int, tasks: int, arrays: Sell, x: Array, y: Array, alpha: Any, beta: Any, panel: Panel
     ) -> None:
         rows, lengths, starts, cols, values = arrays
         totals, zeros = stack_array(held, y), vzero(y, items)
-        near, far = panel[2] // LANES * LANES, panel[2] // together * LANES
+        near, far = panel.ahead // LANES * LANES, panel.ahead // together * LANES
         first, stop = row_share(task, tasks, starts, _SLICE_COST)
         for i in range(first * LANES, min(stop * LANES, rows.size), together):
             k = head = offset(starts, i // LANES) + i % LANES
@@ -156,10 +172,10 @@ def sell_block_kernel(registers: Registers) -> kernel:
 
 
 def slices_walk(visit: Callable[..., int]) -> Callable[..., int]:
-    """The walk whose units are rows."""
+    """Return the walk, as `walks.py` defines it, whose units are rows."""
 
     @inline
-    def walk_row(arrays: Any, i: int, state: Any, count: int) -> int:
+    def walk_row(arrays: Sell, i: int, state: Any, count: int) -> int:
         rows, lengths, starts, cols, values = arrays
         head = offset(starts, i // LANES) + i % LANES
         for k in range(head, head + LANES * offset(lengths, i), LANES):

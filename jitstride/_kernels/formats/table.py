@@ -1,7 +1,8 @@
-"""The distinct values of a matrix, as unsigned bits, in a hash table that all tasks share.
+"""Value indexing: find a matrix's distinct values, and replace each by a small code.
 
-An empty slot holds 0, so a value of 0 needs none. Which slot a value gets depends on the timing;
-the set of values does not.
+The values' bits are the keys of an open-addressing hash table, which all tasks fill together by
+compare-and-swap. An empty slot holds 0, so the value 0 needs no slot. Which slot a value gets
+depends on the timing, but the set of values does not.
 """
 
 from typing import Any
@@ -35,7 +36,8 @@ def _key(bits: Array, k: int) -> Any:
 
 @kernel
 def collect_values(task: int, tasks: int, bits: Array, keys: Array, room: Array) -> None:
-    """Enter each value and count `room[0]` down; give up once that is negative."""
+    """Insert each value. `room[0]` counts down for each new one, and all stop once it is
+    negative."""
     first, stop = even_share(task, tasks, bits.size)
     for k in range(first, stop):
         key = _key(bits, k)
@@ -52,7 +54,7 @@ def collect_values(task: int, tasks: int, bits: Array, keys: Array, room: Array)
 def encode_values(
     task: int, tasks: int, bits: Array, keys: Array, codes: Array, out: Array
 ) -> None:
-    """Replace each value by its slot's code. That of an empty slot is 0."""
+    """Set `out[k]` to `codes[slot]` for the slot that holds value k, or to 0 for a zero."""
     first, stop = even_share(task, tasks, bits.size)
     for k in range(first, stop):
         put(out, k, get(codes, _slot_of(keys, _key(bits, k), -1)) if get(bits, k) else 0)

@@ -1,12 +1,14 @@
-"""Panels of rows whose entries are listed by column, so that x streams and y stays in cache.
+"""Cache blocking for matrices without locality, such as those of large graphs.
 
-A panel is cut into tiles of 2 ** TILE_BITS columns, and an entry's position in its tile is one
-32-bit word. `starts[panel * tiles + tile]` is where a tile's entries begin.
+The rows are cut into *stripes*, whose sums fit the cache. A stripe's entries are sorted by column,
+so that x is read nearly in order. Each stripe is cut into *tiles* of `2 ** TILE_BITS` columns, so
+an entry's row and column within its tile fit one 32-bit word. Each task takes a range of stripes,
+and writes the rows of those.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,8 +30,18 @@ from jitstride._runtime.jit import inline, kernel, serial
 
 TILE_BITS = 16
 TILE_MASK = (1 << TILE_BITS) - 1
-MAX_BUCKETS = 4096  # entries are ordered only by bucket of columns, which takes a single pass
+# Entries are sorted only into so many buckets of columns, which takes a single counting pass.
+MAX_BUCKETS = 4096
 _BATCH, _AHEAD = 8, 128  # entries
+
+
+class Tiled(NamedTuple):
+    """The entries, by stripe and then by column."""
+
+    tops: Array  # the first row of each stripe, and the number of rows
+    starts: Array  # `starts[stripe * tiles + tile]` is a tile's first entry
+    positions: Array  # of each entry in its tile: `row << TILE_BITS | column`
+    values: Array
 
 
 @serial
@@ -41,23 +53,19 @@ def cut_rows(indptr: Array, row_cost: int, cuts: Array) -> None:
 
 
 @kernel
-def fill_tiles(
-    task: int,
-    tasks: int,
-    matrix: Csr,
-    tops: Array,
-    bucket_bits: int,
-    tiled: tuple[Array, Array, Array],
-) -> None:
-    """Fill the tiles' starts, their positions and, unless that array is empty, their values."""
+def fill_tiles(task: int, tasks: int, matrix: Csr, bucket_bits: int, tiled: Tiled) -> None:
+    """Fill `starts`, `positions` and, unless that array is empty, `values`.
+
+    A bucket is `2 ** bucket_bits` columns.
+    """
     indptr, cols, values = matrix
-    starts, positions, packed = tiled
-    panels = tops.size - 1
-    tiles = (starts.size - 1) // panels
+    tops, starts, positions, packed = tiled
+    stripes = tops.size - 1
+    tiles = (starts.size - 1) // stripes
     places = heap_array(MAX_BUCKETS, np.intp)
-    first, stop = even_share(task, tasks, panels)
-    for panel in range(first, stop):
-        top, bottom = get(tops, panel), get(tops, panel + 1)
+    first, stop = even_share(task, tasks, stripes)
+    for stripe in range(first, stop):
+        top, bottom = get(tops, stripe), get(tops, stripe + 1)
         for bucket in range(MAX_BUCKETS):
             put(places, bucket, 0)
         place = offset(indptr, top)
@@ -69,7 +77,7 @@ def fill_tiles(
             put(places, bucket, place)
             place += size
         for tile in range(tiles):
-            put(starts, panel * tiles + tile, get(places, tile << TILE_BITS >> bucket_bits))
+            put(starts, stripe * tiles + tile, get(places, tile << TILE_BITS >> bucket_bits))
         for row in range(top, bottom):
             for k in range(offset(indptr, row), offset(indptr, row + 1)):
                 col = offset(cols, k)
@@ -91,7 +99,8 @@ def tiled_product_kernel(is_weighted: bool) -> kernel:
 
     @inline
     def add_tile(sums: Array, positions: Array, values: Array, x: Array, k: int, end: int) -> None:
-        """Within a bucket x is read in no order, which the hardware cannot prefetch."""
+        """Add the entries `k:end`. x is prefetched, since within a bucket it is read in no
+        order."""
         items, rows = stack_array(_BATCH, x), stack_array(_BATCH, np.intp)
         while k + _BATCH <= min(end, positions.size - _AHEAD):
             prefetch_stream(positions, k, _BATCH)
@@ -114,16 +123,16 @@ def tiled_product_kernel(is_weighted: bool) -> kernel:
     def tiled_product(
         task: int, tasks: int, arrays: Any, x: Array, y: Array, alpha: Any, beta: Any
     ) -> None:
-        tops, starts, positions, values, workspace = arrays
-        panels, sums = tops.size - 1, workspace[task]
-        tiles = (starts.size - 1) // panels
-        first, stop = even_share(task, tasks, panels)
-        for panel in range(first, stop):
-            top, height = get(tops, panel), get(tops, panel + 1) - get(tops, panel)
+        (tops, starts, positions, values), workspace = arrays
+        stripes, sums = tops.size - 1, workspace[task]
+        tiles = (starts.size - 1) // stripes
+        first, stop = even_share(task, tasks, stripes)
+        for stripe in range(first, stop):
+            top, height = get(tops, stripe), get(tops, stripe + 1) - get(tops, stripe)
             for row in range(height):
                 put(sums, row, zero(sums))
             for tile in range(tiles):
-                at = panel * tiles + tile
+                at = stripe * tiles + tile
                 across = x[tile << TILE_BITS :]
                 add_tile(sums, positions, values, across, get(starts, at), get(starts, at + 1))
             for row in range(height):
@@ -133,19 +142,23 @@ def tiled_product_kernel(is_weighted: bool) -> kernel:
 
 
 def tiles_walk(visit: Callable[..., int]) -> Callable[..., int]:
-    """The walk whose units are tiles, column by column. There is a value for each entry, for each
-    column, or for all, whichever `steps` marks."""
+    """Return the walk, as `walks.py` defines it, whose units are tiles.
+
+    Entry k has the value `values[k * entry_step + col * column_step]`, so there may be one for each
+    entry, one for each column, or one for all.
+    """
 
     @inline
     def walk_tile(arrays: Any, unit: int, state: Any, count: int) -> int:
-        tops, starts, positions, values, steps = arrays
-        panels = tops.size - 1
-        panel, tile = unit % panels, unit // panels
-        at = panel * ((starts.size - 1) // panels) + tile
+        (tops, starts, positions, values), entry_step, column_step = arrays
+        stripes = tops.size - 1
+        stripe, tile = unit % stripes, unit // stripes
+        at = stripe * ((starts.size - 1) // stripes) + tile
         for k in range(get(starts, at), get(starts, at + 1)):
-            row = get(tops, panel) + (offset(positions, k) >> TILE_BITS)
+            row = get(tops, stripe) + (offset(positions, k) >> TILE_BITS)
             col = (tile << TILE_BITS) + (offset(positions, k) & TILE_MASK)
-            count = visit(state, count, row, col, get(values, k * steps[0] + col * steps[1]))
+            value = get(values, k * entry_step + col * column_step)
+            count = visit(state, count, row, col, value)
         return count
 
     return walk_tile
@@ -155,7 +168,11 @@ def tiles_walk(visit: Callable[..., int]) -> Callable[..., int]:
 def match_columns(
     task: int, tasks: int, cols: Array, bits: Array, factors: Array, changed: Array
 ) -> None:
-    """Set each column's factor to one of its values. A second call changes none if all agree."""
+    """Set `factors[col]` to any one of the column's values, and `changed[task]` if that changed
+    one.
+
+    So a second call changes nothing if, and only if, each column holds a single value.
+    """
     (first, stop), has_changed = even_share(task, tasks, cols.size), False
     for k in range(first, stop):
         if get(factors, offset(cols, k)) != get(bits, k):  # most lines then stay shared

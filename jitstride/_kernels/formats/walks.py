@@ -1,7 +1,9 @@
-"""Count and list the entries of any format, given its walk.
+"""Count and list the entries of any format, or read one diagonal, given the format's *walk*.
 
-A *walk* takes an inline `visit(state, count, row, col, value) -> count`, and returns an inline
-`(arrays, unit, state, count) -> count` that calls it for each entry of one unit, such as a slice.
+A walk is the loop over a format's entries. It is a function that takes an inline
+`visit(state, count, row, col, value) -> count`, and returns an inline
+`(arrays, unit, state, count) -> count`. That calls `visit` for each entry of one *unit*, such as a
+slice or a block row.
 """
 
 import functools
@@ -14,7 +16,7 @@ from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel
 
 Walk = Callable[[Callable[..., int]], Callable[..., int]]
-COUNT, LIST, DIAGONAL = range(3)  # modes of one kernel: each walk compiles slowly
+COUNT, LIST, DIAGONAL = range(3)  # modes of a single kernel, since each walk is slow to compile
 
 
 @inline
@@ -31,7 +33,11 @@ def _record(state: Any, count: int, row: int, col: int, value: Any) -> int:
 
 @functools.cache
 def listing_kernel(walk: Walk) -> kernel:
-    """Each task counts on from its item of `ends`, which is also where it lists its triplets."""
+    """Return the kernel that visits a range of units in each task.
+
+    A task adds its number of entries to `ends[task]`, and lists them from that position on. `state`
+    is the mode, the diagonal to read, and the arrays for rows, columns and values.
+    """
     walk_unit = walk(_record)
 
     @kernel
@@ -47,7 +53,8 @@ def listing_kernel(walk: Walk) -> kernel:
 
 
 def listed_rows_walk(visit: Callable[..., int]) -> Callable[..., int]:
-    """The walk of some rows' numbers and their CSR arrays, whose units are rows."""
+    """Return the walk of `(rows, indptr, cols, values)`: CSR whose row i is the matrix's
+    `rows[i]`."""
 
     @inline
     def walk_row(arrays: Any, i: int, state: Any, count: int) -> int:

@@ -1,7 +1,9 @@
-"""The loops of a tiled pass, which see contiguous items only, and the functions that they apply.
+"""The inner loops of elementwise passes, and the simple functions that they apply.
 
-A loop takes a count, and the place where its operands' addresses are kept, the target's first.
-After those comes the target's step, which only a masked loop must heed.
+A loop is `loop(count, addresses)`. It handles `count` contiguous items of each operand. `addresses`
+points to the operands' addresses, the target's first, and then the target's step, which only a
+masked loop must heed. A *chain* is a string of dtypes that an item is cast through, such as "<f2
+<f4". `loads` holds one for each operand, separated by commas, and `store` one for the result.
 """
 
 import functools
@@ -27,7 +29,11 @@ def plain_loop(function: Any, loads: str, store: str) -> Callable[[int, int], No
 
 
 def _masked_loop(loads: str, store: str, source_size: int) -> Callable[[int, int], None]:
-    """An item that is not chosen goes from a zero to nowhere: no branch, no write and no flag."""
+    """Return the loop that copies its first operand where its second is true.
+
+    An item that is not chosen is replaced by a zero, which is stored to a dummy place. So the loop
+    has no branch, leaves the target's item alone, and raises no floating-point flag for it.
+    """
 
     def masked_loop(count: int, addresses: int) -> None:
         target, source, mask, step = load_places(addresses, ",,")

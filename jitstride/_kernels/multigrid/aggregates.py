@@ -1,9 +1,15 @@
-"""Cover a graph with aggregates, each a *root* with its neighbours and those who join later.
+"""Cover the graph of strong connections with aggregates: Vanek, Mandel and Brezina (1996).
 
-The graph has every node that takes part as its own neighbour. `owners` holds each node's root.
+An aggregate starts as a *root* node with all its neighbours, none of which may be taken already.
+The nodes that remain then join a neighbouring aggregate. `owners[node]` is the node's root, or
+FREE. In the graph, each node that takes part is its own neighbour.
+
+Roots are found in two phases, whose results do not depend on the threads. `sweep_ranges` runs the
+usual greedy sweep within fixed ranges of nodes. For the seams between those, `place_bids` and
+`settle_bids` are rounds of Luby's randomised method for an independent set, at distance 2.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import address_of
@@ -12,16 +18,34 @@ from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime import atomics
 from jitstride._runtime.jit import inline, kernel
 
-Graph = tuple[Array, Array, Array, Array]  # CSR, and the strengths of `strength.py`
-
 FREE = -1
-_STIFFER = 2.0  # in strength; a soft root must not tie stiff neighbours to each other
+# A neighbour whose strength is so many times greater rules a root out. Otherwise a soft node would
+# tie together stiff regions that are hardly coupled.
+_STIFFER = 2.0
 RANK_BITS = 48
 _MIXER = 0x9E3779B97F4B  # odd, so that no two nodes get the same rank
 
 
+class StrongGraph(NamedTuple):
+    """The strong connections as CSR, and each node's strength: see `strength.py`."""
+
+    indptr: Array
+    cols: Array
+    values: Array
+    strengths: Array
+
+
+class Auction(NamedTuple):
+    """The state of the search for roots, with an item for each node."""
+
+    owners: Array
+    is_out: Array  # it can no longer become a root
+    bids: Array  # the highest so far: the round's number, then the bidder's rank
+
+
 @inline
-def _can_be_root(graph: Graph, owners: Array, node: int, low: int, high: int) -> bool:
+def _can_be_root(graph: StrongGraph, owners: Array, node: int, low: int, high: int) -> bool:
+    """Return whether a node and all its neighbours are free, and lie in `low:high`."""
     indptr, cols, _, strengths = graph
     if get(owners, node) != FREE:
         return False
@@ -38,14 +62,15 @@ def _can_be_root(graph: Graph, owners: Array, node: int, low: int, high: int) ->
 
 
 @inline
-def _make_root(graph: Graph, owners: Array, node: int) -> None:
-    for k in range(offset(graph[0], node), offset(graph[0], node + 1)):
-        put(owners, offset(graph[1], k), node)
+def _make_root(graph: StrongGraph, owners: Array, node: int) -> None:
+    for k in range(offset(graph.indptr, node), offset(graph.indptr, node + 1)):
+        put(owners, offset(graph.cols, k), node)
 
 
 @kernel
-def sweep_ranges(task: int, tasks: int, graph: Graph, ranges: int, owners: Array) -> None:
-    """Take roots in order, of those whose neighbours lie in their own range of nodes."""
+def sweep_ranges(task: int, tasks: int, graph: StrongGraph, ranges: int, owners: Array) -> None:
+    """In each of `ranges` equal ranges of nodes, make a root of every node that can be, in
+    order."""
     first, stop = even_share(task, tasks, ranges)
     for number in range(first, stop):
         low, high = even_share(number, ranges, owners.size)
@@ -58,15 +83,26 @@ def sweep_ranges(task: int, tasks: int, graph: Graph, ranges: int, owners: Array
 
 @inline
 def _rank(node: int) -> int:
+    """Return a node's priority: a fixed pseudo-random permutation of its number."""
     mixed = node * _MIXER & (1 << RANK_BITS) - 1
     return (mixed ^ mixed >> RANK_BITS // 2) * _MIXER & (1 << RANK_BITS) - 1
 
 
 @kernel
-def place_bids(task: int, tasks: int, graph: Graph, turn: Any, state: Any, counts: Array) -> None:
-    """Each node that can still be a root, and has the least rank of this turn, bids for its
-    neighbours. `bids` keeps the highest, which does not depend on who came first."""
-    (indptr, cols, _, _), (number, least), (owners, is_out, bids), count = graph, turn, state, 0
+def place_bids(
+    task: int,
+    tasks: int,
+    graph: StrongGraph,
+    number: int,
+    least: int,
+    state: Auction,
+    counts: Array,
+) -> None:
+    """In round `number`, each possible root whose rank is at least `least` bids for its neighbours.
+
+    Each node keeps the highest bid by an atomic maximum. `counts[task]` gets the number of bidders.
+    """
+    indptr, cols, (owners, is_out, bids), count = graph.indptr, graph.cols, state, 0
     first, stop = even_share(task, tasks, owners.size)
     for node in range(first, stop):
         if (_rank(node) >= least) & (not get(is_out, node)):
@@ -83,9 +119,9 @@ def place_bids(task: int, tasks: int, graph: Graph, turn: Any, state: Any, count
 
 
 @kernel
-def settle_bids(task: int, tasks: int, graph: Graph, number: int, state: Any) -> None:
-    """Whoever won all its neighbours becomes a root."""
-    (indptr, cols, _, _), (owners, _, bids) = graph, state
+def settle_bids(task: int, tasks: int, graph: StrongGraph, number: int, state: Auction) -> None:
+    """Make a root of each node that holds the highest bid for all its neighbours."""
+    indptr, cols, owners, bids = graph.indptr, graph.cols, state.owners, state.bids
     first, stop = even_share(task, tasks, owners.size)
     for node in range(first, stop):
         bid = number << RANK_BITS | _rank(node)
@@ -107,11 +143,12 @@ def mark_roots(task: int, tasks: int, owners: Array, marks: Array) -> None:
 
 @kernel
 def join_roots(
-    task: int, tasks: int, graph: Graph, owners: Array, numbers: Array, out: Array
+    task: int, tasks: int, graph: StrongGraph, owners: Array, numbers: Array, out: Array
 ) -> None:
-    """Number each node's aggregate. One that is still free joins its strongest neighbour's.
+    """Set `out[node]` to the number of its aggregate, which is `numbers[root]`; or to FREE.
 
-    If all those are free too, it follows them to ever stiffer nodes, which ends at an aggregate.
+    A node that is still free joins the aggregate of the neighbour that it is most strongly coupled
+    to. If all its neighbours are free, it looks on from the stiffest of them, and so forth.
     """
     indptr, cols, values, strengths = graph
     first, stop = row_share(task, tasks, indptr, ROW_COST)

@@ -1,4 +1,7 @@
-"""Factor each aggregate's rows of the smooth modes as Q R, by Gram-Schmidt."""
+"""The tentative prolongator: a QR factorisation of each aggregate's rows of the near-nullspace.
+
+It uses Gram-Schmidt twice over. Each task takes a range of aggregates, and writes their Q and R.
+"""
 
 import math
 from typing import Any
@@ -11,6 +14,7 @@ from jitstride._runtime.jit import inline, kernel
 
 @inline
 def _dot(rows: Array, places: Array, scaling: Array, q: Array, a: int, b: int) -> Any:
+    """Return the weighted inner product of columns a and b of Q, over one aggregate's rows."""
     total = 0.0
     for row in rows:
         at = offset(places, row) * q.shape[1]
@@ -22,10 +26,15 @@ def _dot(rows: Array, places: Array, scaling: Array, q: Array, a: int, b: int) -
 def factor_modes(
     task: int, tasks: int, members: Any, modes: Array, scaling: Array, noise: float, out: Any
 ) -> None:
-    """Q is orthonormal when rows are weighted by `scaling`. It has zeros for a row scaled by 0,
-    and for a mode that depends on the others.
+    """Factor `modes`, which is (n, k), so that each aggregate has `Q^H diag(scaling) Q = I`.
 
-    `members` is each aggregate's rows, as CSR, and each row's place in Q.
+    Q has zeros in a row whose scaling is 0, and in a column that depends on the earlier ones.
+
+    Args:
+        members: `(indptr, listed, places)`: each aggregate's rows as CSR, and each row's place in
+            Q.
+        noise: The fraction of its length below which what is left of a column counts as nothing.
+        out: `(q, r)`. q has k columns, and r a k x k triangle for each aggregate.
     """
     (indptr, listed, places), (q, r), width = members, out, modes.shape[1]
     first, stop = row_share(task, tasks, indptr, ROW_COST)

@@ -1,12 +1,22 @@
-"""Which couplings of a matrix are strong, and the smoothing step along those.
+"""Strength of connection, and the Jacobi step that smooths the prolongator along strong entries.
 
-With a smooth vector b, the *coupling* of j to i is the real part of `-conj(b[i]) A[i, j] b[j]`,
-for a positive diagonal. So positive entries of higher-order elements cannot hide an anisotropy.
-A row's *strength* is the root of its greatest coupling, and 0 if it takes no part.
+Given a near-nullspace vector b, the *coupling* of row i to column j is
+
+    c[i, j] = -Re(conj(sign(A[i, i]) b[i]) A[i, j] b[j]).
+
+For b = 1 and a positive diagonal that is `-A[i, j]`, as in classical AMG, so the positive entries
+of high-order elements cannot hide an anisotropy. Row i's *strength* is
+
+    s[i] = sqrt(max(c[i, j] for j != i)),
+
+or 0 if the row is so diagonally dominant that the smoother solves it. Such a row takes no part in
+coarser levels. The entry (i, j) is *strong* if `s[j] > 0` and
+
+    c[i, j] > 0.3 * s[i] * min(s[i], s[j]).
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.scalars import get, offset, put, zero
@@ -14,23 +24,30 @@ from jitstride._kernels.sparse.build import put_entry, row_builder, row_range
 from jitstride._kernels.split import ROW_COST, row_share
 from jitstride._runtime.jit import inline, kernel
 
-LEAST_OFF_DIAGONAL = 0.1  # of the diagonal; smoothing alone settles a row with less
+LEAST_OFF_DIAGONAL = 0.1  # the off-diagonal sum, over the diagonal, below which s[i] = 0
 _THRESHOLD = 0.3
 _DAMPING = 1.54
 
 
+class Couplings(NamedTuple):
+    """What decides which entries of a canonical CSR matrix are strong."""
+
+    matrix: Csr
+    diagonal: Array
+    smooth: Array  # the near-nullspace vector b
+    strengths: Array  # s, once `find_strengths` has filled it
+
+
 @inline
 def _facing(diagonal: Array, smooth: Array, row: int) -> Any:
-    """Return what turns `A[row, j] b[j]` into a coupling."""
+    """Return the factor f for which `c[row, j] = Re(f * A[row, j] * b[j])`."""
     return -(get(smooth, row) * (get(diagonal, row) / abs(get(diagonal, row)))).conjugate()
 
 
 @kernel
-def find_strengths(
-    task: int, tasks: int, matrix: Csr, diagonal: Array, smooth: Array, out: Array
-) -> None:
+def find_strengths(task: int, tasks: int, source: Couplings) -> None:
     """Set each row's strength."""
-    indptr, cols, values = matrix
+    (indptr, cols, values), diagonal, smooth, out = source
     first, stop = row_share(task, tasks, indptr, ROW_COST)
     for row in range(first, stop):
         own, greatest, total = abs(get(diagonal, row) * get(smooth, row)), 0.0, 0.0
@@ -45,13 +62,13 @@ def find_strengths(
 
 @inline
 def _is_strong(coupling: float, strengths: Array, row: int, col: int) -> bool:
-    """The lesser strength counts too, so that a soft node stays tied to a stiff neighbour."""
+    """Taking the lesser strength keeps a soft node tied to a stiff neighbour."""
     strength, other = get(strengths, row), get(strengths, col)
     return (coupling > _THRESHOLD * strength * min(strength, other)) & (other > 0) & (col != row)
 
 
 @inline
-def _count_strong(source: Any, row: int) -> int:
+def _count_strong(source: Couplings, row: int) -> int:
     (indptr, cols, values), diagonal, smooth, strengths = source
     if not get(strengths, row) > 0:
         return 0
@@ -63,7 +80,7 @@ def _count_strong(source: Any, row: int) -> int:
 
 
 @inline
-def _fill_step(source: Any, row: int, out: Csr, at: int, limit: int) -> int:
+def _fill_step(source: Couplings, row: int, out: Csr, at: int, limit: int) -> int:
     (indptr, cols, values), diagonal, smooth, strengths = source
     if not get(strengths, row) > 0:
         return at
@@ -82,11 +99,12 @@ def _fill_step(source: Any, row: int, out: Csr, at: int, limit: int) -> int:
     total = abs(facing) * (abs(lumped) + strong)
     scale = facing * get(smooth, row) * (_DAMPING / total if total > 0 else 0.0)
     for k in range(first, at):
-        put(out[2], k, scale * get(out[2], k))
-    put(out[2], middle, 1 + scale * (lumped / get(smooth, row)))
+        put(out.values, k, scale * get(out.values, k))
+    put(out.values, middle, 1 + scale * (lumped / get(smooth, row)))
     return at
 
 
-# I - damping D^-1 F, for canonical CSR. F has the strong entries, and the weak ones on its
-# diagonal, so that F b = A b. D sums the sizes in each row of F, so D^-1 F has a radius within 1.
+# Builds S = I - damping * D^-1 F. The filtered matrix F has A's strong entries, with the weak ones
+# lumped into its diagonal so that F b = A b. D holds the absolute row sums of F, weighted by b, so
+# the spectral radius of D^-1 F is at most 1. The pattern of S is the graph that is aggregated.
 smoothing_step = row_builder(_count_strong, _fill_step)

@@ -1,7 +1,11 @@
-"""The weights of a Jacobi smoother that cannot diverge on a definite matrix.
+"""The weights of the l1-Jacobi smoother: Baker et al., SIAM J. Sci. Comput. 33 (2011) 2864-2887.
 
-They are the l1 weights of Baker et al., SIAM J. Sci. Comput. 33 (2011) 2864-2887, taken of the
-matrix scaled to a unit diagonal. So no eigenvalue has to be estimated.
+They are taken of the matrix scaled to a unit diagonal. With `d[i] = abs(A[i, i]) ** -0.5`,
+
+    w[i] = 1 / (A[i, i] * sum(d[i] * abs(A[i, j]) * d[j] for j)).
+
+For a definite matrix the eigenvalues of `diag(w) A` then lie in (0, 1], with no need to estimate
+any.
 """
 
 import math
@@ -17,9 +21,9 @@ from jitstride._runtime.jit import kernel
 def find_scales(
     task: int, tasks: int, matrix: Csr, diagonal: Array, floor: float, out: Array
 ) -> None:
-    """Set `1 / sqrt(|diagonal|)`, or 0 for an identity row, whose column moves no eigenvalue.
+    """Set `out = d`; but 0 for a row with nothing off the diagonal, which decouples from the rest.
 
-    A diagonal that is not between `floor` and infinity becomes 0, and so does its scale.
+    A diagonal entry whose size is not between `floor` and infinity is set to 0, and so is its d.
     """
     indptr, cols, values = matrix
     first, stop = even_share(task, tasks, out.size)
@@ -37,7 +41,11 @@ def find_scales(
 def bounding_weights(
     task: int, tasks: int, matrix: Csr, diagonal: Array, scales: Array, out: Array, faults: Array
 ) -> None:
-    """Set the inverse of a diagonal matrix that bounds A; and each task's first row without one."""
+    """Set `out = w`, given d as `scales`.
+
+    A row without a finite weight gets 0. `faults[task]` gets the first such row, or the number of
+    rows.
+    """
     (indptr, cols, values), fault = matrix, out.size
     first, stop = row_share(task, tasks, indptr, ROW_COST)
     for row in range(first, stop):

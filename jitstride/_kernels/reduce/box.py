@@ -1,9 +1,15 @@
-"""The loop of a reduction: take one box of items into the states of its outputs.
+"""The inner loop of a reduction, which adds one box of items to the states of its outputs.
 
-A box is *slabs* of *rows*, and each row is an evenly stepped *run*. A slab's rows are reduced
-together. If the run lies along kept axes, each of its items has a slot of its own, and the loop is
-*vertical*. If not, a slab has one slot, and its lanes are combined at the end. The layout alone
-fixes the boxes and lanes, and so the bits. The next box is prefetched meanwhile.
+The loop sees a box as a 3-D array of `slabs x rows x run` items. Items along a run lie a constant
+step apart, and are loaded as SIMD vectors of LANES items. The rows of a slab are reduced together.
+
+- In the *vertical* loop, the run lies along kept axes. Each lane belongs to an output of its own,
+  as when the columns of a C-ordered matrix are summed.
+- In the *horizontal* loop, the run lies along reduced axes. A slab has one output, and its lanes
+  are combined at the end, as when the rows of that matrix are summed.
+
+The layout alone fixes the boxes and lanes, so results do not depend on the thread count. While one
+box is read, the next is prefetched. `families.py` supplies the arithmetic.
 """
 
 import functools
@@ -37,7 +43,7 @@ _BUNDLE = 8  # rows that a vertical loop reads side by side, between loading a s
 
 
 class Rows(NamedTuple):
-    """A box, as a record of the table. `Offsets` follow it: one for each row, then for each slab."""
+    """A box, as a record of the table. An `Offsets` follows for each row, then for each slab."""
 
     is_vertical: int
     run: int  # items in a row
@@ -87,6 +93,7 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
 
     @inline
     def take(partial: Any, state: Any, row: _Row, at: int, positions: Any, option: Any) -> Any:
+        """Return the partial result after one more vector, from position `at` of a row."""
         x, y, is_spread, x_step = row
         items = others = load_stepped(x + at * x_step, x_step, x_chain)
         if is_binary:
@@ -101,7 +108,8 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
 
     @inline
     def fetch(ahead: int) -> int:
-        """Ask for as much of the next box as one vector took of this, or memory would lie idle."""
+        """Prefetch as many bytes of the next box as a vector takes of this one. Return the new
+        end."""
         if ahead:
             fetch_vector(ahead)
             ahead += LANES * x_size
@@ -125,7 +133,7 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
             first_index = index + _offsets(box, first).first_index
             stretch = Stretch(seen + first, stop - first, first_index, 1)
             while done < run:
-                at = max(0, min(done, run - LANES))  # the last vector steps back
+                at = max(0, min(done, run - LANES))  # the last vector overlaps the one before
                 here = states, first_slot + at
                 state = old = load_planes(here, planes, 0)
                 if seen + first == 0:
@@ -152,12 +160,14 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
         layout = record_at(Rows, box, 0)
         run, rows, x_step, first = layout.run, layout.rows, layout.x_step, 0
         state = load_planes(place, planes, 1)
-        lanes = LANES + (x_size >= 4 and seen < 0)  # hides the step: unrolled, the loop is slower
+        # Equal to LANES, but opaque to LLVM, which would unroll the loop and slow it down.
+        lanes = LANES + (x_size >= 4 and seen < 0)
         stepped = 0 if x_step == x_size else run - LANES + 1
         if seen == 0:  # a row's first item is the likeliest to lie far from the others
             state = start(load(x + run // 2 * x_step, x_chain, 1), option)
         while first < rows:
-            stop = first + 1 if has_indices else rows  # indices rise only along a run
+            # Ties go to the first index, so rows go singly.
+            stop = first + 1 if has_indices else rows
             partial, row = begin(state, option), first
             while row < stop:
                 items, done = _row_at(box, row, x, y), 0
@@ -198,10 +208,14 @@ def _box_loop(family: Family, x_chain: str, y_chain: str, planes: str) -> Callab
         ahead: int,
         shift: int,
     ) -> None:
-        """`seen` items went into each state before, and `at` is the address of the option.
+        """Add the box at addresses x and y to the states, whose planes start at `states`.
 
-        `ahead` is where the next box is expected to start, if it has no gaps; or else 0.
-        `shift` is how far off it lies, if it has gaps and is not staged; or else 0.
+        Args:
+            seen: The number of items that each state has taken in so far.
+            index: The index to report for the box's first item.
+            at: The address of the family's option.
+            ahead: Where the next box is expected to start, if it has no gaps; or else 0.
+            shift: The distance to the next box, if it has gaps and is read in place; or else 0.
         """
         option, layout = load(at, option_dtype, 1), record_at(Rows, box, 0)
         for slab in range(layout.slabs):

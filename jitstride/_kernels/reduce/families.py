@@ -1,13 +1,14 @@
-"""What a reduction does to its lanes. Each output has a *state*, and a stretch of its items is
-first summed up in a *partial*; both are tuples of vectors. The caller chooses the vector `option`.
+"""The arithmetic of each kind of reduction, on SIMD vectors.
 
-    start(item, option)                       the state before any item; `item` is one of them
-    begin(state, option)                      the partial of no items
-    step(partial, state, x, y, at, option)    take in items, which lie at positions `at`
-    combine(partial, partial)                 join two lanes
-    end(state, partial, stretch, option)      the new state
+Each output has a running *state*. Some of its items, a `Stretch`, are first reduced to a *partial*
+result, which is then merged into the state. Both are tuples of vectors. A family is five functions,
+and `option` is a vector that the caller chooses:
 
-A stretch is (items seen before it, its own count, the index at position 0, the step of that index).
+    start(item, option)                     the state before any item; `item` is one of them
+    begin(state, option)                    the partial of no items
+    step(partial, state, x, y, at, option)  the partial after items x and y, at positions `at`
+    combine(partial, partial)               the partial of two lanes together
+    end(state, partial, stretch, option)    the state after a partial
 """
 
 from collections.abc import Callable
@@ -40,7 +41,7 @@ class Stretch(NamedTuple):
 
 
 class Family(NamedTuple):
-    """The five functions."""
+    """The five functions, and whether the reduction reports where an item lies."""
 
     start: Callable[..., Any]
     begin: Callable[..., Any]
@@ -87,8 +88,10 @@ SUM, DOT, SQUARES = (
 )
 
 
-# The state is the sum of squares about the mean, one item, and the mean less that item: so no
-# offset costs a digit. A stretch is centred on the mean so far (Chan, Golub and LeVeque 1983).
+# Variances. The state is (M2, origin, mean): the sum of squared deviations from the mean, any one
+# item, and the mean relative to that item. So a large common offset costs no digits. A partial is
+# the sum and the sum of squares of the deviations from the mean so far, which `_end_moments` merges
+# by the update of Chan, Golub and LeVeque, Amer. Statist. 37 (1983) 242-247.
 
 
 @inline
@@ -123,7 +126,9 @@ def _end_moments(state: Any, partial: Any, stretch: Any, _option: Any) -> Any:
 MOMENTS = Family(_start_moments, _begin_moments, _add_deviation, _add_moments, _end_moments)
 
 
-# The option holds the bits that reverse the order of items, for a minimum, or else none.
+# Maxima and minima. XOR with the option reverses the order of items for a minimum, and does nothing
+# for a maximum, so one compiled loop finds both. The located form keeps each value's index beside
+# it.
 
 
 @inline

@@ -1,8 +1,8 @@
 """Reduce one strided array x, or two of one shape x and y, over some of their axes.
 
 The index space is cut into a grid of cache-sized *boxes*. Boxes that differ only along reduced axes
-feed the same outputs, whose running *states* stay in a workspace until all those boxes are done.
-If there are too few outputs to occupy the threads, the reduced boxes are divided into a fixed number
+feed the same outputs, whose running *states* stay in a workspace until all those boxes are done. If
+there are too few outputs to occupy the threads, the reduced boxes are divided into a fixed number
 of *splits*, as in a split-K matrix product, and the caller combines the splits' results.
 
 A unit of work is one box of outputs in one split. Each task takes a range of units, and is the only

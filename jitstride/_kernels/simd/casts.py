@@ -20,7 +20,7 @@ DType = np.dtype[Any]
 
 
 def scalar_type(dtype: DType) -> Any:
-    """Return the Numba type in which an item travels."""
+    """Return the Numba type in which a loop holds an item of a dtype."""
     return types.uint16 if dtype.char == "e" else numba.from_dtype(dtype.newbyteorder("="))
 
 

@@ -1,6 +1,7 @@
-"""Vectors of 16 real items, for reductions: loads that cast, lane-wise choices, and tuples of them.
+"""SIMD vectors of 16 real items, for reductions: loads that cast, and lane-by-lane operations.
 
-The width, which fixes the order of a sum, is the same on every CPU. A *chain* is as in `casts`.
+The width fixes the order of a sum, so it is the same on every CPU. A *chain* is as in `casts.py`.
+The states of a reduction's outputs are stored as a structure of arrays, each called a *plane*.
 """
 
 from collections.abc import Callable
@@ -18,7 +19,8 @@ from jitstride._runtime.lazy import cgutils, own_types, types
 
 LANES = 16
 STEPPED_FROM = 4  # bytes of an item; smaller ones are packed sooner by a copy kernel
-PLANE_BYTES = 8 * 1024 + 256  # apart by no multiple of a page, or loads would wait for stores
+# Planes lie no multiple of a page apart, or loads would wait for unrelated stores.
+PLANE_BYTES = 8 * 1024 + 256
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -50,7 +52,8 @@ def _cast(builder: Any, items: Any, route: list[Any]) -> Any:
 
 @primitive
 def load(address: Any, chain: Any, is_spread: Any) -> Any:
-    """Return the items from an address on, through a chain; or copies of the first."""
+    """Return 16 items from an address on, cast through a chain; or, if `is_spread`, the first 16
+    times."""
     route, spreads = [*map(np.dtype, literal_text(chain).split())], bool(constant(is_spread))
     return _kind(route[-1]), lambda _, b, at, *__: _cast(b, _read(b, at, route[0], spreads), route)
 
@@ -105,7 +108,7 @@ def _in_plane(builder: Any, place: Any, plane: int, itemsize: int) -> Any:
 
 @primitive
 def store_planes(place: Any, vectors: Any, is_single: Any) -> Any:
-    """Undo `load_planes`: for all lanes, or for the first."""
+    """Store a vector to each plane: all its lanes, or with `is_single` only the first."""
     only_first = bool(constant(is_single))
 
     def emit(_: Any, builder: Any, at: Any, values: Any, __: Any) -> None:

@@ -1,11 +1,12 @@
-"""Rows of a block of columns, as vectors in registers.
+"""Load and store the rows of a block of columns as SIMD vectors.
 
-A *panel* is some adjacent columns of a C-ordered block. A vector holds a row of any panel from half
-its own length to all of it, as the row's first items and its last, which may overlap. So a few
-kernels serve every width, with no masks and no reads past the end.
+A *panel* is some adjacent columns of a C-ordered block. A vector of n items can hold a row of any
+panel from n / 2 to n columns wide: its lower half holds the row's first items, and its upper half
+the last ones, which may overlap. So a few kernels serve every width, with no masks and no reads
+past the end.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitstride._kernels import Array
 from jitstride._kernels.simd.ir_tools import as_word, item_pointer, shuffle
@@ -16,10 +17,16 @@ from jitstride._runtime.decorators import inline, primitive
 from jitstride._runtime.lazy import cgutils, own_types, types
 from jitstride._runtime.machine import LINE_BYTES
 
-# The block's width, the panel's, and by how many entries to prefetch rows of x (0 for not at all).
-Panel = tuple[int, int, int]
 _ALIGNMENT = 16  # of a store that bypasses the caches
 _STREAMED_BYTES = 24 << 20  # of y, which with as much of x would leave the cache anyway
+
+
+class Panel(NamedTuple):
+    """The columns that a kernel is working on. Its x and y start at the first of them."""
+
+    stride: int  # the width of the whole block
+    width: int
+    ahead: int  # by how many entries to prefetch rows of x; 0 for not at all
 
 
 def _half_starts(context: Any, builder: Any, vector: Any, row: Any, values: Any) -> list[Any]:
@@ -102,11 +109,12 @@ def store_row(total: Any, y: Array, row: int, panel: Panel, alpha: Any, beta: An
 
 @inline
 def is_streamed(y: Array, items: int, panel: Panel, beta: Any) -> bool:
-    """Return whether rows that are stored in order should bypass the caches.
+    """Return whether the rows of y, stored in order, should bypass the caches.
 
-    They must fill the vector: halves that overlap would write lines twice, at a great cost.
+    That makes large DIA products up to twice as fast; it gains too little for CSR, which spends its
+    time on reading. Rows must fill the vector, since overlapping halves would write lines twice.
     """
-    is_whole = (panel[0] == items) & (items * y.itemsize >= 2 * LINE_BYTES)
+    is_whole = (panel.stride == items) & (items * y.itemsize >= 2 * LINE_BYTES)
     is_large = y.size * y.itemsize >= _STREAMED_BYTES
     return is_whole & is_large & (beta == 0) & (address_of(y) % _ALIGNMENT == 0)
 

@@ -1,4 +1,7 @@
-"""Rearrangements of small tiles in registers. Sizes and counts are compile-time constants."""
+"""Rearrange items between SIMD registers. Sizes and counts are compile-time constants.
+
+A *place* is `(base, offsets, first)`: rows of which row i starts at `base + offsets[first + i]`.
+"""
 
 from typing import Any
 
@@ -27,7 +30,7 @@ def _concatenate(builder: Any, vectors: list[Any]) -> Any:
 
 
 def _transpose_squares(builder: Any, itemsize: int, rows: list[Any], squares: int) -> list[Any]:
-    """Transpose `squares` square tiles that lie side by side, by rounds of interleaving."""
+    """Transpose `squares` squares that lie side by side, by rounds of interleaving."""
     side = len(rows)
     middle = side // 2
     zips = [
@@ -62,8 +65,7 @@ def _table_addresses(
 
 @primitive
 def transpose_square(target: Any, source: Any, itemsize: Any, side: Any) -> Any:
-    """Transpose a square square. Row i of a place `(base, offsets, first)` starts at
-    `base + offsets[first + i]`."""
+    """Transpose `side x side` items from the rows of one place to those of another."""
     size, count = constant(itemsize), constant(side)
     part = min(count, _HALF_REGISTER // size)
     squares = count // part

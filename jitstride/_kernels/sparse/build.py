@@ -1,7 +1,8 @@
-"""Count, then fill: the frame of every kernel that builds a CSR matrix row by row.
+"""The two passes of every kernel that builds a CSR matrix row by row: count, then fill.
 
-The rows are cut into *chunks*. The first pass counts each chunk's entries. The second deals the
-chunks out by those counts, and writes the columns, the values and `indptr`.
+The rows are cut into *chunks*, several for each task. The first pass counts each chunk's entries,
+and the caller turns the counts into offsets and allocates the result. The second pass shares the
+chunks out by those counts. Each chunk writes its own columns, values and items of `indptr`.
 """
 
 from collections.abc import Callable
@@ -14,16 +15,18 @@ from jitstride._runtime.jit import inline, kernel, rare
 
 
 @rare
-def _share(part: int, parts: int, count: int, indptr: Array, cost: int) -> tuple[int, int]:
-    """Return a part of `range(count)`: by an `indptr` and a cost for each, or else evenly."""
-    return row_share(part, parts, indptr, cost) if cost else even_share(part, parts, count)
+def _share(number: int, shares: int, count: int, indptr: Array, cost: int) -> tuple[int, int]:
+    """Return one share of `range(count)`: balanced by an `indptr` plus `cost` for each, or even."""
+    return row_share(number, shares, indptr, cost) if cost else even_share(number, shares, count)
 
 
 def chunk_builder(walk_rows: Callable[..., Any]) -> kernel:
-    """Return the kernel for `count_then_fill`, given an inline function.
+    """Return the kernel for `count_then_fill`, given an inline function of a range of rows.
 
-    `walk_rows(source, top, bottom, out, at, limit)` returns `at` plus the entries of those rows. If
-    `at < limit` it also writes them and their `indptr`, and may scribble below `limit`.
+    `walk_rows(source, top, bottom, out, at,
+    limit)` returns `at` plus the number of entries in the rows `top:bottom`. If `at <
+    limit`, it also writes those entries from position `at` on, and the rows' ends in `indptr`. It
+    may write provisional entries anywhere below `limit`.
     """
 
     @kernel
@@ -37,7 +40,13 @@ def chunk_builder(walk_rows: Callable[..., Any]) -> kernel:
         chunk_cost: int,
         out: Csr,
     ) -> None:
-        """`ends` is the chunks' `indptr`. While `chunk_cost` is 0, it gets their counts instead."""
+        """Run one pass: the count if `chunk_cost` is 0, and else the fill.
+
+        Args:
+            balance: An `indptr` of the work in each row, by which to cut the chunks; or empty.
+            ends: The count sets `ends[chunk + 1]`. The fill expects their running sums.
+            chunk_cost: What starting a chunk costs the fill, in entries.
+        """
         chunks = ends.size - 1
         first, stop = _share(task, tasks, chunks, ends, chunk_cost)
         for chunk in range(first, stop):
@@ -45,7 +54,7 @@ def chunk_builder(walk_rows: Callable[..., Any]) -> kernel:
             at, limit = (get(ends, chunk), get(ends, chunk + 1)) if chunk_cost else (0, 0)
             if chunk_cost and at == limit:
                 for row in range(top, bottom):
-                    put(out[0], row + 1, at)
+                    put(out.indptr, row + 1, at)
                 continue
             at = walk_rows(source, top, bottom, out, at, limit)
             if not chunk_cost:
@@ -70,7 +79,7 @@ def row_builder(count_row: Callable[..., Any], fill_row: Callable[..., Any]) -> 
         for row in range(top, bottom):
             if at < limit:
                 at = fill_row(source, row, out, at, limit)
-            put(out[0], row + 1, at)
+            put(out.indptr, row + 1, at)
         return at
 
     return chunk_builder(each_row)
@@ -85,5 +94,5 @@ def row_range(indptr: Array, row: int) -> tuple[int, int]:
 @inline
 def put_entry(out: Csr, at: int, col: int, value: Any) -> None:
     """Write one entry."""
-    put(out[1], at, col)
-    put(out[2], at, value)
+    put(out.cols, at, col)
+    put(out.values, at, value)

@@ -1,7 +1,8 @@
-"""The transpose of a CSR matrix, by a counting sort that keeps each column's entries in order.
+"""The transpose of a CSR matrix, by a stable counting sort on the column index.
 
-Consecutive spans of entries form *groups*, each with its own cursor into every column. Within a
-group, each *owner* takes a range of columns and skips the spans that cannot touch it.
+`count_columns` makes a histogram, `place_cursors` turns it into a write position for each column,
+and `place_entries` moves each entry there. The work is divided as `owners.py` describes: each group
+of entries has its own row of counts and cursors, and each owner a range of columns.
 """
 
 import numpy as np
@@ -13,43 +14,46 @@ from jitstride._kernels.sparse.build import put_entry, row_builder
 from jitstride._kernels.sparse.owners import (
     NONE,
     SCATTERED,
+    Division,
+    adjacent_spans,
     is_owned,
     pick_owned,
+    share_of,
+    span_entries,
     span_kind,
     span_reach,
+    span_visitor,
 )
 from jitstride._kernels.sparse.validate import SPAN
-from jitstride._kernels.split import even_share, row_of
+from jitstride._kernels.split import row_of
 from jitstride._runtime.jit import inline, kernel
 
 _CACHED_COLS = 1 << 14  # a span that reaches further misses L2, and prefetches
 _AHEAD = 48
 
 
+@inline
+def _count_entry(counts: Array, col: int, _k: int, _state: int) -> None:
+    put(counts, col, get(counts, col) + 1)
+
+
+_count_span = span_visitor(_count_entry)
+
+
 @kernel
-def count_columns(
-    task: int, tasks: int, cols: Array, bounds: Array, cuts: Array, counts: Array
-) -> None:
-    """Set each group's number of entries in each column."""
-    groups, picked = counts.shape[0], stack_array(SPAN, np.intp)
-    group, owner = task % groups, task // groups
-    low, high, count = get(cuts, owner), get(cuts, owner + 1), counts[group]
-    for col in range(low, high):
-        put(count, col, 0)
-    first, last = even_share(group, groups, bounds.shape[0])
-    for span in range(first, last):
-        kind = span_kind(bounds, span, low, high, groups)
-        if kind == SCATTERED:
-            for k in picked[: pick_owned(cols, span, low, high, (cols, cols), picked)]:
-                put(count, offset(cols, k), get(count, offset(cols, k)) + 1)
-        elif kind != NONE:
-            for k in range(span * SPAN, min((span + 1) * SPAN, cols.size)):
-                if is_owned(offset(cols, k), low, high):
-                    put(count, offset(cols, k), get(count, offset(cols, k)) + 1)
+def count_columns(task: int, tasks: int, cols: Array, division: Division, counts: Array) -> None:
+    """Set `counts[group, col]` to the number of a group's entries in a column."""
+    share = share_of(task, division)
+    own, (first, stop) = counts[share.group], adjacent_spans(share)
+    for col in range(share.low, share.high):
+        put(own, col, 0)
+    for span in range(first, stop):
+        _count_span(cols, span, share, own, (cols, cols), 0)
 
 
 @inline
 def _place_picked(matrix: Csr, picked: Array, cursor: Array, out: Csr) -> None:
+    """Move the listed entries, whose cursors and destinations are prefetched first."""
     indptr, cols, values = matrix
     for k in picked:
         prefetch(cursor, offset(cols, k))
@@ -57,8 +61,8 @@ def _place_picked(matrix: Csr, picked: Array, cursor: Array, out: Csr) -> None:
     row = row_of(indptr, get(picked, 0))
     for i in range(picked.size):
         later = offset(cursor, offset(cols, get(picked, min(i + _AHEAD, picked.size - 1))))
-        prefetch(out[1], later)
-        prefetch(out[2], later)
+        prefetch(out.cols, later)
+        prefetch(out.values, later)
         k = get(picked, i)
         while offset(indptr, row + 1) <= k:
             row += 1
@@ -69,22 +73,22 @@ def _place_picked(matrix: Csr, picked: Array, cursor: Array, out: Csr) -> None:
 
 @kernel
 def place_entries(
-    task: int, tasks: int, matrix: Csr, bounds: Array, cuts: Array, cursors: Array, out: Csr
+    task: int, tasks: int, matrix: Csr, division: Division, cursors: Array, out: Csr
 ) -> None:
-    """Write each entry at its cursor."""
-    (indptr, cols, values), groups = matrix, cursors.shape[0]
-    group, owner = task % groups, task // groups
-    low, high, cursor = get(cuts, owner), get(cuts, owner + 1), cursors[group]
-    picked, (first, last) = stack_array(SPAN, np.intp), even_share(group, groups, bounds.shape[0])
+    """Write each entry to `out` at `cursors[group, col]`, and advance that cursor."""
+    (indptr, cols, values), share = matrix, share_of(task, division)
+    picked, cursor = stack_array(SPAN, np.intp), cursors[share.group]
+    first, last = adjacent_spans(share)
     for span in range(first, last):
-        kind = span_kind(bounds, span, low, high, groups)
-        count = pick_owned(cols, span, low, high, (cols, cols), picked) if kind == SCATTERED else 0
+        kind = span_kind(share, span)
+        count = pick_owned(cols, span, share, (cols, cols), picked) if kind == SCATTERED else 0
         if count:
             _place_picked(matrix, picked[:count], cursor, out)
         if (kind == NONE) | (kind == SCATTERED):
             continue
-        start, stop = span * SPAN, min((span + 1) * SPAN, cols.size)
-        prefetches = (span_reach(bounds, span) > _CACHED_COLS) & (stop + 2 * _AHEAD <= cols.size)
+        start, stop = span_entries(span, cols)
+        prefetches = span_reach(share.bounds, span) > _CACHED_COLS
+        prefetches &= stop + 2 * _AHEAD <= cols.size
         row = row_of(indptr, start)
         while start < stop:
             end = min(offset(indptr, row + 1), stop)
@@ -92,10 +96,10 @@ def place_entries(
                 if prefetches:
                     prefetch(cursor, get(cols, k + 2 * _AHEAD))
                     later = offset(cursor, get(cols, k + _AHEAD))
-                    prefetch(out[1], later)
-                    prefetch(out[2], later)
+                    prefetch(out.cols, later)
+                    prefetch(out.values, later)
                 col = offset(cols, k)
-                if is_owned(col, low, high):
+                if is_owned(col, share.low, share.high):
                     at = offset(cursor, col)
                     put_entry(out, at, row, get(values, k))
                     put(cursor, col, at + 1)
@@ -113,6 +117,7 @@ def _column_length(cursors: Array, col: int) -> int:
 
 @inline
 def _place_cursors(cursors: Array, col: int, _out: Csr, at: int, _limit: int) -> int:
+    """Replace a column's counts by each group's first position in the transpose."""
     for slot in range(col, cursors.size, cursors.shape[1]):
         count = offset(cursors, slot)
         put(cursors, slot, at)

@@ -1,8 +1,11 @@
-"""Triplets to CSR, stably and without atomics.
+"""COO to CSR by a two-level bucket sort, which is stable and needs no atomic operations.
 
-Entries are first dealt into bins of `2 ** shift` rows, few enough to be written as streams. Each
-bin is then small enough to be put in order of row and column within the cache: short rows by SIMD
-ranking, long ones by radix. A bin beyond one thread's share gets a radix sort on all threads.
+The entries are first distributed into bins of `2 ** shift` rows each: `count_bins`, `place_bins`
+and `fill_bins` are one counting sort. The bins are few enough to be written as streams, and small
+enough for `sort_bins` to order each by row and column within the cache. For a bin that holds more
+than one thread's share, the caller repeats the counting sort as a radix sort on all threads.
+
+A *payload* is what travels with an entry's indices: its value, or its original position.
 """
 
 from jitstride._kernels import Array, Pair
@@ -17,7 +20,10 @@ _AHEAD = 8  # entries: a line of values
 
 @kernel
 def count_bins(task: int, tasks: int, keys: Array, digit: tuple[int, int], counts: Array) -> None:
-    """Set `counts[task, b]` to the task's keys in bin b. `digit` is a shift and a mask."""
+    """Set `counts[task, b]` to the number of the task's keys in bin b.
+
+    A key's bin is `key >> shift & mask`, where `digit` is `(shift, mask)`.
+    """
     (shift, mask), own = digit, counts[task]
     for b in range(own.size):
         put(own, b, 0)
@@ -29,7 +35,10 @@ def count_bins(task: int, tasks: int, keys: Array, digit: tuple[int, int], count
 
 @serial
 def place_bins(counts: Array, starts: Array) -> None:
-    """Turn counts into places: bin by bin, and in a bin task by task, which keeps the order."""
+    """Replace `counts[task, b]` by the position of those entries, and set where each bin starts.
+
+    Within a bin, the tasks come in order, which makes the sort stable.
+    """
     place = 0
     for b in range(counts.shape[1]):
         put(starts, b, place)
@@ -49,7 +58,10 @@ def fill_bins(
     places: Array,
     binned: tuple[Array, Array, Array],
 ) -> None:
-    """Move the task's entries of bin b to `places[task, b]` onwards. The keys come first."""
+    """Move the task's entries of bin b to `binned`, from position `places[task, b]` on.
+
+    Both triples of arrays are the sort keys, the other indices, and the payload.
+    """
     (keys, others, payload), (shift, mask), own = triplets, digit, places[task]
     binned_keys, binned_others, binned_payload = binned
     first, stop = even_share(task, tasks, keys.size)
@@ -76,10 +88,12 @@ def sort_bins(
     scratch: Pair,
     indptr: Array,
 ) -> None:
-    """Sort the columns and payload in place, and set `indptr[1:]`.
+    """Sort each bin's columns and payload in place, and set the ends of its rows in `indptr`.
 
-    `sizes` is the shift, and the most entries of a bin that is not sorted already.
-    `shares[task]` holds the task's first bin and the start of its part of the scratch arrays.
+    Args:
+        sizes: The shift; and the size above which a bin has been sorted already.
+        shares: (tasks + 1, 2): each task's first bin, and where its part of `scratch` starts.
+        scratch: Room for columns and payload; each task's part holds its largest bin.
     """
     (rows, cols, payload), (shift, limit) = binned, sizes
     scratch_cols, scratch_payload = scratch
@@ -116,7 +130,10 @@ def sort_bins(
 def compress_sorted_rows(
     task: int, tasks: int, rows: Array, top: int, start: int, indptr: Array
 ) -> None:
-    """Set the `indptr` of ascending rows from `top` on, whose entries begin at `start`."""
+    """Set `indptr` from ascending row indices, for the rows from `top` on.
+
+    `indptr[i]` is `start` plus the number of entries before row `top + i`.
+    """
     first, stop = even_share(task, tasks, rows.size + 1)  # with one position past the end
     previous = offset(rows, first - 1) - top if 0 < first < stop else -1
     for k in range(first, stop):

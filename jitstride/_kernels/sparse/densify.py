@@ -1,17 +1,20 @@
-"""Clear the rows of a dense matrix, and add a sparse one's entries to them in input order.
+"""Sparse to dense: each task clears a range of dense rows, and adds their entries in stored order.
 
-`is_fresh` promises untouched pages of zeros and no duplicates. Then nothing is cleared, and nothing
-is read: a page that is read before it is written faults twice.
+`is_fresh` promises that the dense array is untouched pages of zeros, and that no entry is repeated.
+Then nothing is cleared, and nothing is read, since a page that is read before it is written takes
+two page faults.
 """
 
 from typing import Any
 
-import numpy as np
-
 from jitstride._kernels import Array, Csr
-from jitstride._kernels.simd.scalars import get, offset, plus, put, stack_array, zero
-from jitstride._kernels.sparse.owners import NONE, WHOLE, pick_owned, span_kind
-from jitstride._kernels.sparse.validate import SPAN
+from jitstride._kernels.simd.scalars import get, offset, plus, put, zero
+from jitstride._kernels.sparse.owners import (
+    NONE,
+    Share,
+    span_kind,
+    span_visitor,
+)
 from jitstride._kernels.split import even_share, row_share
 from jitstride._runtime.jit import inline, kernel
 
@@ -46,29 +49,30 @@ def densify_compressed(task: int, tasks: int, matrix: Csr, dense: Array, is_fres
                     _add(dense, start + get(cols, k) * depth + i, values, k * depth + i, is_fresh)
 
 
+@inline
+def _add_triplet(dense: Array, row: int, k: int, state: Any) -> None:
+    cols, values, is_fresh = state
+    _add(dense, row * dense.shape[1] + get(cols, k), values, k, is_fresh)
+
+
+_add_span = span_visitor(_add_triplet)
+
+
 @kernel
 def densify_triplets(
     task: int, tasks: int, triplets: Any, bounds: Array, dense: Array, is_fresh: bool
 ) -> None:
-    """Each task owns some rows, and skips the spans whose `bounds` lie outside them."""
+    """`bounds` has each span's least and greatest row, as in `owners.py`."""
     (rows, cols, values), (height, width) = triplets, dense.shape
     low, high = even_share(task, tasks, height)
     cleared = high if is_fresh else low
-    picked = stack_array(SPAN, np.intp)
+    share = Share(bounds, 1, 0, low, high)
     for span in range(bounds.shape[0]):
-        kind = span_kind(bounds, span, low, high, 1)
-        if kind == NONE:
+        if span_kind(share, span) == NONE:
             continue
         # Clearing rows just before their first entry leaves them in cache for it.
         needed = max(cleared, min(get(bounds, 2 * span + 1) + 1, high))
         _clear(dense, cleared * width, needed * width)
         cleared = needed
-        start, stop = span * SPAN, min((span + 1) * SPAN, rows.size)
-        if kind == WHOLE:
-            for k in range(start, stop):
-                _add(dense, get(rows, k) * width + get(cols, k), values, k, is_fresh)
-        else:
-            for i in range(pick_owned(rows, span, low, high, (cols, values), picked)):
-                k = get(picked, i)
-                _add(dense, get(rows, k) * width + get(cols, k), values, k, is_fresh)
+        _add_span(rows, span, share, dense, (cols, values), (cols, values, is_fresh))
     _clear(dense, cleared * width, high * width)

@@ -1,4 +1,4 @@
-"""Merge the duplicates of CSR rows whose columns ascend, summing them in order."""
+"""Merge the duplicate entries of CSR rows whose columns ascend, summing them in stored order."""
 
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.memory import prefetch
@@ -22,12 +22,7 @@ def count_distinct(task: int, tasks: int, indptr: Array, cols: Array, lengths: A
 
 
 @kernel
-def merge_duplicates(
-    task: int,
-    tasks: int,
-    matrix: Csr,
-    merged: tuple[Array, Array, Array],
-) -> None:
+def merge_duplicates(task: int, tasks: int, matrix: Csr, merged: Csr) -> None:
     """Fill the columns and values of `merged`, whose `indptr` is given."""
     indptr, cols, values = matrix
     merged_indptr, merged_cols, merged_values = merged
@@ -48,7 +43,7 @@ def merge_duplicates(
 
 @kernel
 def mark_duplicates(task: int, tasks: int, indptr: Array, cols: Array, order: Array) -> None:
-    """Complement `order[k]` where entry k repeats the one before it."""
+    """Replace `order[k]` by the negative `~order[k]` where entry k repeats the one before it."""
     first, stop = row_share(task, tasks, indptr, ROW_COST)
     for row in range(first, stop):
         for k in range(offset(indptr, row) + 1, offset(indptr, row + 1)):
@@ -71,7 +66,10 @@ def refill(
     merged_indptr: Array,
     merged_values: Array,
 ) -> None:
-    """Sum `values`, taken in the marked `order`, exactly as `merge_duplicates` would."""
+    """Sum new values into a known pattern, with the bits that `merge_duplicates` would give.
+
+    Sorted entry k has the value `values[order[k]]`, where `order` has passed `mark_duplicates`.
+    """
     first, stop = row_share(task, tasks, indptr, ROW_COST)
     slot, last = offset(merged_indptr, first) - 1, order.size - 1
     for k in range(offset(indptr, first), offset(indptr, stop)):

@@ -1,12 +1,13 @@
-"""The one filter: keep the entries that a rule accepts, in their order.
+"""Stream compaction: keep the entries that a *rule* accepts, in their order.
 
-A rule is `rule(settings, row, col, tested, k)`. It returns the entry's new column, or -1. The
-verdicts on 32 entries make a bit mask, and those that are set are then copied.
+A rule is an inline function `rule(settings, row, col, tested, k)` of entry k. It returns the
+entry's column in the result, or a negative number to drop it. The verdicts on 32 entries form a bit
+mask, and the entries whose bits are set are then copied, with no branch on any single verdict.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,17 +21,26 @@ Rule = Callable[..., Any]
 _BATCH = 32  # entries, each with a bit in a mask; branching on each would mispredict
 
 
+class Source(NamedTuple):
+    """The entries to filter, and what the rule needs."""
+
+    indptr: Array  # of CSR; for COO, it delimits any runs of entries
+    rows: Array  # of COO
+    cols: Array
+    tested: Array  # what a rule reads at an entry's position
+    payload: Array  # the values that are copied
+    settings: Any  # the rule's own parameters
+
+
 @functools.cache
 def filter_kernel(rule: Rule, is_compressed: bool) -> kernel:
-    """A source is `(indptr, rows, cols, tested, payload, settings)`.
-
-    If it is not compressed, `indptr` delimits any runs of entries, and `rows` has their rows.
-    """
+    """Return the builder for `count_then_fill` that applies a rule to a `Source`."""
     goes_by_rows = is_compressed and rule in (in_band, locate_diagonal, above_limits, same_label)
 
     @inline
-    def mark(source: Any, start: int, stop: int, row: int, new_cols: Array) -> int:
-        indptr, rows, cols, tested, _, settings = source
+    def mark(source: Source, start: int, stop: int, row: int, new_cols: Array) -> int:
+        """Return the mask of the entries `start:stop`, and set their new columns."""
+        indptr, cols, tested, settings = source.indptr, source.cols, source.tested, source.settings
         mask, i = 0, 0
         if goes_by_rows:
             while start + i < stop:
@@ -43,15 +53,15 @@ def filter_kernel(rule: Rule, is_compressed: bool) -> kernel:
                 row += 1
             return mask
         for i in range(stop - start):
-            own_row = 0 if is_compressed else offset(rows, start + i)
+            own_row = 0 if is_compressed else offset(source.rows, start + i)
             col = rule(settings, own_row, offset(cols, start + i), tested, start + i)
             put(new_cols, i, col)
             mask |= (col >= 0) << i
         return mask
 
     @inline
-    def walk_kept(source: Any, row: int, bottom: int, out: Csr, at: int, limit: int) -> int:
-        indptr, payload, is_filling = source[0], source[4], at < limit
+    def walk_kept(source: Source, row: int, bottom: int, out: Csr, at: int, limit: int) -> int:
+        indptr, payload, is_filling = source.indptr, source.payload, at < limit
         new_cols, last = stack_array(_BATCH, np.intp), offset(indptr, bottom)
         for start in range(offset(indptr, row), last, _BATCH):
             stop = min(start + _BATCH, last)
@@ -59,7 +69,11 @@ def filter_kernel(rule: Rule, is_compressed: bool) -> kernel:
             while (is_filling | goes_by_rows) and row < bottom and offset(indptr, row + 1) <= stop:
                 row += 1
                 if is_filling:
-                    put(out[0], row, at + count_ones(mask & ~(-1 << offset(indptr, row) - start)))
+                    put(
+                        out.indptr,
+                        row,
+                        at + count_ones(mask & ~(-1 << offset(indptr, row) - start)),
+                    )
             while is_filling & (mask != 0):
                 i = lowest_bit(mask)
                 put_entry(out, at, get(new_cols, i), get(payload, start + i))

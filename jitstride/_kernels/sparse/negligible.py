@@ -1,6 +1,7 @@
-"""How small an entry of a canonical CSR matrix must be to be negligible.
+"""The size below which an entry of a canonical CSR matrix is only rounding noise.
 
-The diagonal decides, since a row's largest entry would change with the scale of other unknowns.
+Row i's limit is `16 eps * abs(A[i, i])`. The diagonal decides, since a row's largest entry would
+change with the scale of other unknowns. Only a row whose diagonal is zero uses its largest entry.
 """
 
 from jitstride._kernels import Array, Csr
@@ -16,9 +17,9 @@ _NEGLIGIBLE = 16 * 2.0**-52  # for float32 too, which may be multiplied in doubl
 def negligible_limits(
     task: int, tasks: int, matrix: Csr, stride: int, limits: Array, counts: Array
 ) -> None:
-    """Set the limit of every `stride`th row; count its entries, and those within the limit.
+    """Set the limit of every `stride`th row.
 
-    It follows the diagonal, or where that is zero, the largest entry.
+    `counts[task]` gets the number of entries in those rows, and the number below their limit.
     """
     (indptr, cols, values), seen, small = matrix, 0, 0
     first, stop = row_share(task, tasks, indptr, ROW_COST)

@@ -1,7 +1,11 @@
-"""`A^H (A X)` in one pass over canonical CSR: each row is gathered, then scattered from cache.
+"""`Y = A^H (A X)` for a block X, in one pass over canonical CSR.
 
-Every group of rows has its own copy of the result. X and those copies have one row more than A has
-columns, which belongs to a further, dense column of A, if one is given.
+For each row a of A, the kernel gathers `t = a X`, and then scatters `Y += a^H t` while the row is
+still in cache. The rows are cut into `len(ys)` fixed groups. Each has a private copy `ys[g]` of Y,
+and the caller adds those up.
+
+X and each Y are C-ordered, with one row more than A has columns. That row belongs to an optional
+dense `column` of A, which holds the rank-one term of a centred matrix.
 """
 
 import functools
@@ -26,7 +30,7 @@ def normal_kernel(width: int) -> kernel:
 
     @inline
     def gathered(total: Any, matrix: Csr, k: int, x: Array) -> Any:
-        return vmadd(total, get(matrix[2], k), vget(x, place(matrix[1], k), width))
+        return vmadd(total, get(matrix.values, k), vget(x, place(matrix.cols, k), width))
 
     @inline
     def added(y: Array, at: int, values: Array, k: int, total: Any) -> Any:

@@ -1,4 +1,5 @@
-"""NumPy's order of numbers: complex ones by real part, then imaginary; NaN with nothing."""
+"""Comparisons as NumPy makes them: complex numbers by real and then imaginary part; NaN
+unordered."""
 
 from typing import Any
 

@@ -1,34 +1,36 @@
-"""Reductions of each row or column: `total = combine(total, mapper(value, extra, line))`.
+"""Reduce each row or each column, here called a *line*, of a sparse matrix.
 
-`extra` is an array of double precision, real or complex as the values are.
+For each stored value, `totals[line] = combine(totals[line], mapper(value, extra, line))`. Where a
+line's entries are adjacent, as in the rows of CSR, each task takes a range of lines. Otherwise the
+work is divided as `owners.py` describes, and the groups' totals are combined afterwards.
 """
 
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from jitstride._kernels import Array, Pair
-from jitstride._kernels.simd.memory import prefetch
-from jitstride._kernels.simd.scalars import as_item, get, offset, plus, put, stack_array
+from jitstride._kernels.simd.scalars import as_item, get, plus, put
 from jitstride._kernels.sparse.build import row_range
 from jitstride._kernels.sparse.owners import (
-    RUNS,
-    RUNS_WORD,
-    SCATTERED,
-    WHOLE,
-    owned_bits,
-    owned_run,
-    pick_owned,
-    span_kind,
+    Division,
+    adjacent_spans,
+    share_of,
+    span_visitor,
 )
 from jitstride._kernels.sparse.validate import SPAN
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
 
-Inputs = tuple[Array, Array, Array]  # the values, `extra`, and the total of no values
 _LEAST_SQUARE = 1e-300
+
+
+class Inputs(NamedTuple):
+    """What a reduction reads, apart from the pattern."""
+
+    values: Array
+    extra: Array  # the map's parameters, in double precision: real or complex as the values are
+    start: Array  # one item: the total of no values, in the dtype of the totals
 
 
 @inline
@@ -57,14 +59,14 @@ def magnitude(value: Any, extra: Array, _line: int) -> float:
 
 @inline
 def square(value: Any, extra: Array, _line: int) -> float:
-    """The squared absolute value, which is 0 only for a zero: an underflow must show."""
+    """The squared absolute value, raised to 1e-300 unless it is 0, so that an underflow shows."""
     wide = as_item(extra, value)
     return max(wide.real * wide.real + wide.imag * wide.imag, _LEAST_SQUARE * (wide != 0))
 
 
 @inline
 def scaled_power(value: Any, scales: Array, line: int) -> float:
-    """The absolute value over the line's scale, or the only one, to the power `scales[-1]`."""
+    """`(abs(value) / scale) ** p`. `scales` holds each line's scale, or one for all, and then p."""
     scale, exponent = get(scales, min(line, scales.size - 2)), get(scales, scales.size - 1)
     return (abs(as_item(scales, value)) / scale.real) ** exponent.real
 
@@ -88,7 +90,7 @@ def add(total: Any, item: Any) -> Any:
     return plus(total, item)
 
 
-class Reduction(NamedTuple):
+class ReducingKernels(NamedTuple):
     """The kernels of one reduction."""
 
     segments: kernel
@@ -97,7 +99,7 @@ class Reduction(NamedTuple):
 
 
 @functools.cache
-def reducing_kernels(mapper: Callable[..., Any], combine: Callable[..., Any]) -> Reduction:
+def reducing_kernels(mapper: Callable[..., Any], combine: Callable[..., Any]) -> ReducingKernels:
     """Return the kernels for a map from this module, and `add`, `larger` or `smaller`."""
 
     @kernel
@@ -118,43 +120,26 @@ def reducing_kernels(mapper: Callable[..., Any], combine: Callable[..., Any]) ->
             put(totals, line, combine(even, odd))
 
     @inline
-    def take_in(totals: Array, line: int, value: Any, extra: Array) -> None:
-        put(totals, line, combine(get(totals, line), as_item(totals, mapper(value, extra, line))))
+    def take_in(totals: Array, line: int, k: int, inputs: Inputs) -> None:
+        mapped = as_item(totals, mapper(get(inputs.values, k), inputs.extra, line))
+        put(totals, line, combine(get(totals, line), mapped))
+
+    take_in_span = span_visitor(take_in)
 
     @kernel
     def reduce_scattered(
-        task: int, tasks: int, lines: Array, inputs: Inputs, out: Pair, shares: Pair
+        task: int, tasks: int, lines: Array, inputs: Inputs, out: Pair, division: Division
     ) -> None:
-        """Groups and owners are a scattered product's, but a group's spans are adjacent."""
-        (values, extra, start), (first_totals, other_totals), (bounds, cuts) = inputs, out, shares
-        groups = other_totals.shape[0] + 1
-        group, owner = task % groups, task // groups
-        low, high = get(cuts, owner), get(cuts, owner + 1)
-        totals = other_totals[group - 1] if group else first_totals
-        for line in range(low, high):
-            put(totals, line, get(start, 0))
-        picked, (first, stop) = stack_array(SPAN, np.intp), even_share(group, groups, len(bounds))
+        """Entry k is in `lines[k]`. `out` is the first group's totals, and a row for each other."""
+        (first_totals, other_totals), share = out, share_of(task, division)
+        totals = other_totals[share.group - 1] if share.group else first_totals
+        for line in range(share.low, share.high):
+            put(totals, line, get(inputs.start, 0))
+        first, stop = adjacent_spans(share)
         for span in range(first, stop):
-            kind = span_kind(bounds, span, low, high, groups)
-            top, bottom = span * SPAN, min((span + 1) * SPAN, lines.size)
-            if kind == WHOLE:
-                for k in range(top, bottom):
-                    take_in(totals, offset(lines, k), get(values, k), extra)
-            elif kind == RUNS:
-                for at in range(top, bottom, RUNS_WORD):
-                    bits = owned_bits(lines, at, low, high) & ~(-1 << min(RUNS_WORD, bottom - at))
-                    while bits:
-                        begin, end, bits = owned_run(bits)
-                        for k in range(at + begin, at + end):
-                            take_in(totals, offset(lines, k), get(values, k), extra)
-            elif kind == SCATTERED:
-                owned = picked[: pick_owned(lines, span, low, high, (values, values), picked)]
-                for k in owned:
-                    prefetch(totals, offset(lines, k))
-                for k in owned:
-                    take_in(totals, offset(lines, k), get(values, k), extra)
+            take_in_span(lines, span, share, totals, (inputs.values, inputs.values), inputs)
 
-    return Reduction(reduce_segments, reduce_scattered, combining_kernel(combine))
+    return ReducingKernels(reduce_segments, reduce_scattered, combining_kernel(combine))
 
 
 @functools.cache

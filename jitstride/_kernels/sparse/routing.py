@@ -1,13 +1,15 @@
-"""The scattered product of `scatter.py` for many owners, who would all read every index there.
+"""The product of `scatter.py` by propagation blocking, for shuffled entries and many threads.
 
-The terms of each *parcel* of entries are worked out, and written to a workspace in order of owner.
-Each owner then adds its terms in their order, which gives the same bits.
+There, every owner would read every index. Here, `route_terms` computes the terms
+`value * x[source]` of each *parcel* of consecutive entries once, and writes them to a workspace
+sorted by owner. Then `add_routed` lets each owner add its own terms to y, in their stored order.
+The result has the same bits as that of `scatter.py`.
 """
 
 import functools
-from typing import Any
+from typing import NamedTuple
 
-from jitstride._kernels import Array
+from jitstride._kernels import Array, Pair
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import (
     free,
@@ -20,8 +22,13 @@ from jitstride._kernels.simd.scalars import (
     put,
     zero,
 )
-from jitstride._kernels.sparse.owners import WORD, owned_bits
-from jitstride._kernels.sparse.scatter import SPANS_IN_A_TURN
+from jitstride._kernels.sparse.owners import (
+    WORD,
+    Division,
+    owned_bits,
+    share_of,
+)
+from jitstride._kernels.sparse.scatter import SPANS_IN_A_TURN, Terms
 from jitstride._kernels.sparse.validate import SPAN
 from jitstride._kernels.split import even_share, row_of
 from jitstride._runtime.jit import inline, kernel
@@ -31,8 +38,17 @@ PARCEL = SPANS_IN_A_TURN * SPAN // _PARCELS_IN_A_TURN
 _AHEAD = 64
 
 
+class Routed(NamedTuple):
+    """The terms of some consecutive parcels, sorted by owner within each."""
+
+    first_parcel: int
+    starts: Array  # (parcels, owners + 1): where each owner's terms start in the next two
+    places: Array  # each term's target
+    terms: Array
+
+
 @inline
-def _terms_by_rows(entries: Any, x: Array, top: int, bottom: int, terms: Array) -> None:
+def _terms_by_rows(entries: Terms, x: Array, top: int, bottom: int, terms: Array) -> None:
     _, indptr, values = entries
     start, row = top, row_of(indptr, top)
     while start < bottom:
@@ -43,7 +59,7 @@ def _terms_by_rows(entries: Any, x: Array, top: int, bottom: int, terms: Array) 
 
 
 @inline
-def _terms_of_triplets(entries: Any, x: Array, top: int, bottom: int, terms: Array) -> None:
+def _terms_of_triplets(entries: Terms, x: Array, top: int, bottom: int, terms: Array) -> None:
     _, sources, values = entries
     for k in range(top, bottom):
         prefetch(x, get(sources, min(k + _AHEAD, sources.size - 1)))
@@ -52,15 +68,15 @@ def _terms_of_triplets(entries: Any, x: Array, top: int, bottom: int, terms: Arr
 
 @functools.cache
 def routing_kernel(is_compressed: bool) -> kernel:
-    """The sources are an `indptr` if compressed."""
+    """Return the kernel that fills `routed`. Each task takes a range of parcels."""
     work_out = _terms_by_rows if is_compressed else _terms_of_triplets
 
     @kernel
     def route_terms(
-        task: int, tasks: int, entries: Any, x: Array, cuts: Array, first_parcel: int, routed: Any
+        task: int, tasks: int, entries: Terms, x: Array, cuts: Array, routed: Routed
     ) -> None:
         """Parcel `first_parcel + i` gives owner j the terms from `starts[i, j]` to the next."""
-        targets, (starts, places, terms) = entries[0], routed
+        targets, (first_parcel, starts, places, terms) = entries.targets, routed
         in_order = heap_array(PARCEL, terms)
         first, stop = even_share(task, tasks, starts.shape[0])
         for i in range(first, stop):
@@ -83,14 +99,13 @@ def routing_kernel(is_compressed: bool) -> kernel:
 
 
 @kernel
-def add_routed(
-    task: int, tasks: int, cuts: Array, first_parcel: int, routed: Any, ys: tuple[Array, Array]
-) -> None:
-    """Groups, owners and `cuts` are those of `scatter_product`. The first parcel clears `ys`."""
-    (starts, places, terms), groups = routed, ys[1].shape[0] + 1
-    group, owner = task % groups, task // groups
-    y = ys[1][group - 1] if group else ys[0]
-    for i in range(get(cuts, owner), 0 if first_parcel else get(cuts, owner + 1)):
+def add_routed(task: int, tasks: int, division: Division, routed: Routed, ys: Pair) -> None:
+    """Add the routed terms to each group's y, as in `scatter_product`. Parcel 0 clears them
+    first."""
+    (first_parcel, starts, places, terms), (first_y, other_ys) = routed, ys
+    (_, groups, group, low, high), owner = share_of(task, division), task // division.groups
+    y = other_ys[group - 1] if group else first_y
+    for i in range(low, low if first_parcel else high):
         put(y, i, zero(y))
     for i in range(starts.shape[0]):
         if (first_parcel + i) // _PARCELS_IN_A_TURN % groups == group:

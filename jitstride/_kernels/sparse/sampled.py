@@ -1,4 +1,7 @@
-"""SDDMM: for each entry (i, j), row i of one dense matrix times row j of another."""
+"""SDDMM: `out[k] = left[i] . right[j]` for each entry k, at (i, j), of a sparse pattern.
+
+`left` and `right` are C-ordered, with rows of one length. Each task takes a range of entries.
+"""
 
 import functools
 from typing import Any
@@ -37,14 +40,16 @@ def _by_vectors(left: Array, i: int, right: Array, j: int, length: int) -> Any:
 
 @functools.cache
 def sampled_kernel(is_compressed: bool, is_inexact: bool) -> kernel:
-    """The pattern's first array is an `indptr` if it is compressed."""
+    """Return the kernel for a CSR or a COO pattern. Floats and complex numbers are summed by
+    SIMD."""
     dot = _by_vectors if is_inexact else _by_items
 
     @kernel
     def sampled_product(
         task: int, tasks: int, pattern: Pair, factors: Pair, ahead: int, out: Array
     ) -> None:
-        (major, cols), (left, right), length = pattern, factors, factors[0].shape[1]
+        (major, cols), (left, right) = pattern, factors
+        length = left.shape[1]
         first, stop = even_share(task, tasks, cols.size)
         row = row_of(major, first) if is_compressed else 0
         for k in range(first, stop):

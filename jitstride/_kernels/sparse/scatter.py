@@ -1,13 +1,13 @@
-"""y[target] += value * x[source] over entries in any order, without atomics.
+"""`y[target] += value * x[source]` over entries in any order: the COO and transposed products.
 
-Work is divided two ways. Spans of entries are dealt out to *groups*, each with its own copy of y;
-their number comes from the pattern alone, and so do the bits of the result. Within a group, each
-*owner* takes a range of targets and skips the spans that cannot touch it. Ordered entries need one
-group; for shuffled ones, groups spare the owners from all reading every index.
+x and y are vectors, or C-ordered blocks of one width. The work is divided into groups and owners,
+as `owners.py` describes. Entries that are nearly in order of target need only one group. For
+shuffled ones, more groups spare the owners from each reading every index. The caller adds up the
+groups' copies of y.
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,12 @@ from jitstride._kernels.sparse.owners import (
     RUNS_WORD,
     SCATTERED,
     WHOLE,
+    Division,
     owned_bits,
     owned_run,
     pick_owned,
+    share_of,
+    span_entries,
     span_kind,
     span_reach,
 )
@@ -36,15 +39,27 @@ _PREFETCH_DISTANCE, _PICKED_AHEAD = 96, 24
 _UNROLL = 4
 
 
+class Terms(NamedTuple):
+    """Entry k adds `values[k] * x[sources[k]]` to `y[targets[k]]`."""
+
+    targets: Array
+    sources: Array  # or, if they are compressed, the `indptr` of the entries of each source
+    values: Array
+
+
 @inline
 def _add_to_vector(y: Array, target: int, value: Any, _x: Array, item: Any) -> None:
-    """The product is rounded by itself, as `routing.py` must round it."""
+    """The product is rounded before it is added, as in `routing.py`, which must give the same
+    bits."""
     put(y, target, plus(get(y, target), madd(zero(y), value, item)))
 
 
 @inline
 def _add_to_block(y: Array, target: int, value: Any, x: Array, start: int) -> None:
-    """Vectors never overlap, since a load that spans two recent stores must wait for both."""
+    """Add `value` times the row of x at `start` to a row of y.
+
+    The SIMD pieces never overlap, since a load that spans two recent stores must wait for both.
+    """
     to, stop = target * x.shape[1], start + x.shape[1]
     while start + 8 <= stop:
         vput(y, to, vmadd(vget(y, to, 8), value, vget(x, start, 8)))
@@ -71,11 +86,11 @@ def _row_start(x: Array, source: int) -> int:
 
 @functools.cache
 def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
-    """`sources` is an `indptr` if compressed; x and y have a second axis if they are blocks."""
+    """Return the kernel for one kind of `Terms.sources`, and for vectors or blocks."""
     add, fetch = (_add_to_block, _row_start) if is_block else (_add_to_vector, _item)
 
     @inline
-    def prefetch_entry(entries: Any, k: int) -> None:
+    def prefetch_entry(entries: Terms, k: int) -> None:
         targets, sources, values = entries
         prefetch_stream(values, k, 1)
         prefetch_stream(targets, k, 1)
@@ -83,7 +98,7 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
             prefetch_stream(sources, k, 1)
 
     @inline
-    def add_run(entries: Any, x: Array, y: Array, source: int, k: int, stop: int) -> None:
+    def add_run(entries: Terms, x: Array, y: Array, source: int, k: int, stop: int) -> None:
         """Add consecutive entries. If they are compressed, `source` is their row."""
         targets, sources, values = entries
         item = fetch(x, source if is_compressed else 0)
@@ -104,8 +119,9 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
 
     @inline
     def add_spread_run(
-        entries: Any, x: Array, y: Array, source: int, start: int, stop: int
+        entries: Terms, x: Array, y: Array, source: int, start: int, stop: int
     ) -> None:
+        """Do the same for targets that lie too far apart to stay in cache, which are prefetched."""
         (targets, sources, values), width = entries, x.shape[-1] if is_block else 1
         for k in range(start, stop):
             prefetch_stream(values, k, 1)
@@ -116,9 +132,10 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
             add(y, offset(targets, k), get(values, k), x, fetch(x, source))
 
     @inline
-    def add_span(entries: Any, x: Array, y: Array, span: int, is_spread: bool) -> None:
+    def add_span(entries: Terms, x: Array, y: Array, span: int, is_spread: bool) -> None:
+        """Add all entries of a span."""
         targets, sources, _ = entries
-        start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
+        start, stop = span_entries(span, targets)
         is_spread &= stop + _PREFETCH_DISTANCE <= targets.size
         source = row_of(sources, start) if is_compressed else 0
         while is_spread & (start < stop):
@@ -131,9 +148,10 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
             start, source = end, source + 1
 
     @inline
-    def add_some(entries: Any, x: Array, y: Array, span: int, low: int, high: int) -> None:
+    def add_some(entries: Terms, x: Array, y: Array, span: int, low: int, high: int) -> None:
+        """Add the runs of a span's entries whose targets are in `low:high`."""
         targets, sources, _ = entries
-        start, stop = span * SPAN, min((span + 1) * SPAN, targets.size)
+        start, stop = span_entries(span, targets)
         source = row_of(sources, start) if is_compressed else 0
         while start < stop:
             row_end = offset(sources, source + 1) if is_compressed else stop
@@ -145,7 +163,8 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
             start, source = end, source + (end == row_end)
 
     @inline
-    def add_picked(entries: Any, x: Array, y: Array, picked: Array, count: int) -> None:
+    def add_picked(entries: Terms, x: Array, y: Array, picked: Array, count: int) -> None:
+        """Add the first `count` entries that are listed in `picked`."""
         targets, sources, values = entries
         width = x.shape[-1] if is_block else 1
         source = row_of(sources, get(picked, 0)) if is_compressed else 0
@@ -163,13 +182,11 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
 
     @kernel
     def scatter_product(
-        task: int, tasks: int, entries: Any, x: Array, ys: Pair, shares: Pair
+        task: int, tasks: int, entries: Terms, x: Array, ys: Pair, division: Division
     ) -> None:
-        """Owner i has the targets `cuts[i]:cuts[i + 1]`."""
-        (targets, sources, values), (first_y, other_ys), (bounds, cuts) = entries, ys, shares
-        groups = other_ys.shape[0] + 1
-        group, owner = task % groups, task // groups
-        low, high = get(cuts, owner), get(cuts, owner + 1)
+        """`ys` is the first group's y, and an array with the copy of each other group."""
+        (targets, sources, values), (first_y, other_ys) = entries, ys
+        share = bounds, groups, group, low, high = share_of(task, division)
         y = other_ys[group - 1] if group else first_y
         width = x.shape[-1] if is_block else 1
         for i in range(low * width, high * width):
@@ -177,14 +194,14 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
         picked = stack_array(SPAN, np.intp)
         for turn in range(group * SPANS_IN_A_TURN, bounds.shape[0], groups * SPANS_IN_A_TURN):
             for span in range(turn, min(turn + SPANS_IN_A_TURN, bounds.shape[0])):
-                kind = span_kind(bounds, span, low, high, groups)
+                kind = span_kind(share, span)
                 if kind == WHOLE:
                     add_span(entries, x, y, span, span_reach(bounds, span) * width > _CACHED_ITEMS)
                 elif kind == RUNS:
                     add_some(entries, x, y, span, low, high)
                 elif kind == SCATTERED:
                     others = values, values if is_compressed else sources
-                    count = pick_owned(targets, span, low, high, others, picked)
+                    count = pick_owned(targets, span, share, others, picked)
                     if count:
                         add_picked(entries, x, y, picked, count)
 

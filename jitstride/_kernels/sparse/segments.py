@@ -1,4 +1,4 @@
-"""Arrays made of segments, which an `indptr` delimits."""
+"""Prefix sums, and other work on arrays that an `indptr` cuts into segments."""
 
 import numpy as np
 
@@ -27,7 +27,10 @@ def _add_lengths(task: int, tasks: int, lengths: Array, totals: Array, is_runnin
 
 
 def accumulate(lengths: Array) -> int:
-    """Turn `[_, *lengths]` into an `indptr` in place; return the total, which may not have fit."""
+    """Turn `[_, *lengths]` into an `indptr` in place, by a parallel prefix sum. Return the total.
+
+    The total is exact even if it is too large for the array's dtype.
+    """
     lengths[0], totals = 0, np.zeros(tasks_for(lengths.size // 4, per_thread=1), np.intp)
     if totals.size > 1:
         _add_lengths(totals.size, lengths, totals, False)
@@ -46,7 +49,7 @@ def count_up(task: int, tasks: int, out: Array) -> None:
 
 @kernel
 def number_segments(task: int, tasks: int, indptr: Array, out: Array) -> None:
-    """Fill segment i with i."""
+    """Set `out[indptr[i]:indptr[i + 1]] = i`, which turns CSR's `indptr` into COO's rows."""
     first, stop = row_share(task, tasks, indptr, ROW_COST)
     limit = offset(indptr, stop)
     for i in range(first, stop):

@@ -1,4 +1,8 @@
-"""Stable sort of one row: non-negative integer keys, each with a payload of any type."""
+"""The stable sort of one row: non-negative integer keys, each with a payload of any type.
+
+Short rows use a rank sort in SIMD, and long ones a least-significant-digit radix sort. Distinct
+keys without a payload can also be sorted through a bitmap.
+"""
 
 import numpy as np
 
@@ -88,7 +92,11 @@ def sort_row(
 
 @subroutine
 def _sort_by_bits(keys: Array, count: int, bits: Array, out: Array) -> None:
-    """Sort distinct keys. `bits` are zeros: a word for 64 keys, behind one for 64 of those."""
+    """Sort distinct keys by setting their bits, and reading those in order.
+
+    `bits` is a two-level bitmap of zeros. Its first 65th has a bit for each word of the rest, and
+    the rest a bit for each key.
+    """
     tops = bits.size // _WORDS_A_TOP
     for i in range(count):
         key = offset(keys, i)
@@ -109,7 +117,10 @@ def _sort_by_bits(keys: Array, count: int, bits: Array, out: Array) -> None:
 
 @inline
 def sort_distinct(keys: Array, count: int, bits: Array, out: Array, to: int) -> None:
-    """Do the same for distinct keys alone. `bits` has `bit_words` zeros, and is left so."""
+    """Write `count` distinct keys in order to `out[to:]`.
+
+    `bits` is a workspace of `bit_words` zeros, and is left so.
+    """
     if count > max(_SHORT_ROW // 2, bits.size // _WORDS_A_TOP):
         _sort_by_bits(keys, count, bits, out[to:])
     else:

@@ -1,4 +1,7 @@
-"""Y = alpha A X + beta Y for a CSR matrix, with SIMD across the columns of the block."""
+"""`Y = alpha A X + beta Y` for a CSR matrix and C-ordered blocks, with SIMD across their columns.
+
+Each task writes a range of Y's rows. `_kernels/panels.py` has the loop over panels of columns.
+"""
 
 import functools
 from typing import Any
@@ -9,15 +12,12 @@ from jitstride._kernels.simd.memory import prefetch_stream
 from jitstride._kernels.simd.panels import (
     Panel,
     add_row,
-    is_streamed,
     prefetch_row,
     store_row,
-    stream_row,
 )
 from jitstride._kernels.simd.scalars import get, offset
 from jitstride._kernels.simd.vectors import vadd, vzero
 from jitstride._kernels.split import ROW_COST, row_share
-from jitstride._runtime.atomics import fence
 from jitstride._runtime.jit import inline, kernel
 
 _STREAMED = 16  # entries that each row prefetches
@@ -26,23 +26,22 @@ _OUTPUT_AHEAD = 8  # rows
 
 @functools.cache
 def csr_block_kernel(registers: Registers) -> kernel:
-    """Each row is two sums, of its even and its odd entries."""
+    """Return the kernel. It sums a row's even and odd entries apart, which hides their latency."""
     items = registers.items
 
     @inline
     def multiply(
         task: int, tasks: int, matrix: Csr, x: Array, y: Array, alpha: Any, beta: Any, panel: Panel
     ) -> None:
-        (indptr, cols, values), ahead = matrix, panel[2]
+        (indptr, cols, values), ahead = matrix, panel.ahead
         prefetch_until = cols.size - ahead - 2 if ahead else 0
-        streams = is_streamed(y, items, panel, beta)
         first, stop = row_share(task, tasks, indptr, ROW_COST)
         for row in range(first, stop):
             k, end = offset(indptr, row), offset(indptr, row + 1)
             prefetch_stream(values, k, _STREAMED)
             prefetch_stream(cols, k, _STREAMED)
             even = odd = vzero(y, items)
-            if ahead and not streams:
+            if ahead:
                 prefetch_row(even, y, row + _OUTPUT_AHEAD, panel)
             while k + 2 <= end:
                 if k < prefetch_until:
@@ -55,11 +54,6 @@ def csr_block_kernel(registers: Registers) -> kernel:
                 if k < prefetch_until:
                     prefetch_row(even, x, offset(cols, k + ahead), panel)
                 even = add_row(even, get(values, k), x, offset(cols, k), panel)
-            if streams:
-                stream_row(vadd(even, odd), y, row, panel, alpha)
-            else:
-                store_row(vadd(even, odd), y, row, panel, alpha, beta)
-        if streams:
-            fence()
+            store_row(vadd(even, odd), y, row, panel, alpha, beta)
 
     return panel_kernel(multiply, registers)

@@ -1,7 +1,9 @@
-"""y = alpha A x + beta y for a CSR matrix; y is not read if beta is 0.
+"""`y = alpha A x + beta y` for a CSR matrix. y is not read if beta is 0.
 
-Each row is summed in an order that depends on its position alone. A row that is too long for one
-thread is summed in chunks, which `sum_chunks` can work out beforehand on all of them.
+Each task writes a range of rows with about equal numbers of entries. A row's order of summation
+depends only on its position, so the result does not depend on the thread count. A *hub*, a row that
+is too long for one thread, is summed in fixed chunks of CHUNK entries, which `sum_chunks` can
+compute beforehand on all threads.
 """
 
 from typing import Any
@@ -94,7 +96,7 @@ def _long_row_product(
 def sum_chunks(
     task: int, tasks: int, chunks: Array, cols: Array, values: Array, x: Array, sums: Array
 ) -> None:
-    """Set `sums[c]` for each listed chunk of entries."""
+    """Set `sums[c]` to the sum of `values[k] * x[cols[k]]` over chunk c, for each c in `chunks`."""
     first, stop = even_share(task, tasks, chunks.size)
     for i in range(first, stop):
         start = get(chunks, i) * CHUNK

@@ -1,4 +1,10 @@
-"""Compare each entry of a canonical CSR matrix with its mirror image."""
+"""Compare each entry `A[i, j]` of a canonical CSR matrix with its mirror image, `conj(A[j, i])`.
+
+Each task takes a range of rows, finds the mirrors by binary search, and fills its own row of a
+report. WORST is the greatest `abs(A[i, j] - conj(A[j, i])) / min(scales[i], scales[j])`, and
+WORST_ENTRY that entry's position. UNMATCHED counts the entries whose mirror is not stored. BALANCE
+is the number of entries below the diagonal, less the number above.
+"""
 
 import math
 from typing import Any
@@ -64,7 +70,7 @@ def find_entry(indptr: Array, cols: Array, row: int, col: int) -> int:
 
 @inline
 def _locate_mirrors(matrix: Csr, scales: Array, batch: Array, count: int) -> None:
-    """Each step asks for the next one's memory, so that a whole batch's misses overlap."""
+    """Find a batch's mirrors. Each loop prefetches for the next, so that cache misses overlap."""
     indptr, cols, values = matrix
     for i in range(count):
         col = offset(cols, get(batch, _ENTRY + i))
@@ -84,6 +90,7 @@ def _locate_mirrors(matrix: Csr, scales: Array, batch: Array, count: int) -> Non
 
 @subroutine
 def _judge(matrix: Csr, scales: Array, batch: Array, count: int, report: Array, out: Any) -> None:
+    """Add a batch's comparisons to the report."""
     (_, cols, values), (mirrored, is_matched) = matrix, out
     _locate_mirrors(matrix, scales, batch, count)
     for i in range(count):
@@ -115,11 +122,14 @@ def compare_mirrors(
     reports: Array,
     out: Pair,
 ) -> None:
-    """Look up the mirrors of the upper triangle, or of the lower, in every `stride`th row.
+    """Check the upper triangle, or the lower, in every `stride`th row.
 
-    Without `scales`, any difference is infinite. BALANCE is the lower entries less the upper.
-    Where `out` has room, values that differ become their mirrors' conjugates, and entries without
-    a mirror are marked false.
+    Args:
+        scales: Of each row. If it is empty, any difference counts as infinite.
+        sides: `(stride, is_lower)`.
+        out: Two arrays with an item for each entry, either of which may be empty. The first gets
+            the mirror image of each value that differs from it. The second gets False for each
+            entry without a mirror.
     """
     (indptr, cols, _), (stride, is_lower) = matrix, sides
     batch, report = stack_array(_SCRATCH, np.intp), reports[task]

@@ -1,6 +1,6 @@
-"""Rows and columns in any order, with repeats; and a diagonal."""
+"""Indexing of CSR matrices: rows, columns or elements in any order and with repeats; a diagonal."""
 
-from typing import Any
+from typing import NamedTuple
 
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.memory import prefetch
@@ -13,24 +13,40 @@ from jitstride._runtime.jit import inline, kernel
 _ROWS_AHEAD = 8
 
 
-@inline
-def _picked(picks: Any, i: int) -> int:
-    """`picks` is `(listed, start, step)`: a list of rows or, if that is empty, a range."""
-    listed, start, step = picks
-    return offset(listed, min(i, listed.size - 1)) if listed.size else start + i * step
+class PickedRows(NamedTuple):
+    """Row i of the result is row `listed[i]`; or, if that list is empty, `start + i * step`."""
+
+    matrix: Csr
+    listed: Array
+    start: int = 0
+    step: int = 0
+
+
+class PickedColumns(NamedTuple):
+    """For each column of a matrix, a linked list of the result's columns that copy it."""
+
+    matrix: Csr
+    keys: Array  # the sorted columns that have a slot in `firsts`; empty if all have
+    firsts: Array  # the heads of the lists
+    links: Array  # see `link_picks`
 
 
 @inline
-def _count_row(source: Any, i: int) -> int:
-    (indptr, _, _), picks = source
-    start, stop = row_range(indptr, _picked(picks, i))
+def _picked(picks: PickedRows, i: int) -> int:
+    listed = picks.listed
+    return offset(listed, min(i, listed.size - 1)) if listed.size else picks.start + i * picks.step
+
+
+@inline
+def _count_row(picks: PickedRows, i: int) -> int:
+    start, stop = row_range(picks.matrix.indptr, _picked(picks, i))
     return stop - start
 
 
 @inline
-def _copy_row(source: Any, i: int, out: Csr, at: int, _limit: int) -> int:
-    (indptr, cols, values), picks = source
-    if picks[0].size:
+def _copy_row(picks: PickedRows, i: int, out: Csr, at: int, _limit: int) -> int:
+    indptr, cols, values = picks.matrix
+    if picks.listed.size:
         prefetch(indptr, _picked(picks, i + 2 * _ROWS_AHEAD))
         first, end = row_range(indptr, _picked(picks, i + _ROWS_AHEAD))
         for k in (first, (first + end) >> 1, end - 1):
@@ -49,10 +65,13 @@ take_rows = row_builder(_count_row, _copy_row)
 def link_picks(
     task: int, tasks: int, picks: Array, firsts: Array, links: Array, repeats: Array
 ) -> None:
-    """Set `firsts[col]` to where a column is first picked, or -1. Each task owns some columns.
+    """For each column, link the positions at which `picks` names it. Each task owns some columns.
 
-    Pair i + 1 of `links` gets where it is picked next, and how often from i on; pair 0 is zeros.
-    `repeats[task]` gets whether any is picked twice.
+    Args:
+        firsts: Gets each column's first position, or -1.
+        links: Empty, or (picks + 1, 2) zeros. Row i + 1 gets the next position after i with the
+            same column, or -1, and the number of such positions from i on.
+        repeats: Gets, for each task, whether any of its columns is picked twice.
     """
     low, high = even_share(task, tasks, firsts.size)
     for col in range(low, high):
@@ -71,10 +90,8 @@ def link_picks(
 
 
 @inline
-def _first_pick(source: Any, k: int) -> int:
-    """`keys` is empty, or the sorted columns that `firsts` has a slot for."""
-    (_, cols, _), keys, firsts, _ = source
-    col = offset(cols, k)
+def _first_pick(source: PickedColumns, k: int) -> int:
+    keys, firsts, col = source.keys, source.firsts, offset(source.matrix.cols, k)
     if not keys.size:
         return offset(firsts, col)
     slot = first_row_reaching(keys, 0, col)
@@ -82,24 +99,23 @@ def _first_pick(source: Any, k: int) -> int:
 
 
 @inline
-def _count_repeats(source: Any, row: int) -> int:
-    start, stop = row_range(source[0][0], row)
+def _count_repeats(source: PickedColumns, row: int) -> int:
+    start, stop = row_range(source.matrix.indptr, row)
     count = 0
     for k in range(start, stop):
-        count += offset(source[3], 2 * _first_pick(source, k) + 3)
+        count += offset(source.links, 2 * _first_pick(source, k) + 3)
     return count
 
 
 @inline
-def _fill_repeats(source: Any, row: int, out: Csr, at: int, _limit: int) -> int:
-    (indptr, _, values), _, _, links = source
-    start, stop = row_range(indptr, row)
+def _fill_repeats(source: PickedColumns, row: int, out: Csr, at: int, _limit: int) -> int:
+    start, stop = row_range(source.matrix.indptr, row)
     for k in range(start, stop):
         pick = _first_pick(source, k)
         while pick >= 0:
-            put_entry(out, at, pick, get(values, k))
+            put_entry(out, at, pick, get(source.matrix.values, k))
             at += 1
-            pick = offset(links, 2 * pick + 2)
+            pick = offset(source.links, 2 * pick + 2)
     return at
 
 
@@ -127,13 +143,13 @@ def put_at(task: int, tasks: int, positions: Array, items: Array, out: Array) ->
 
 
 @kernel
-def sum_diagonal(task: int, tasks: int, matrix: Csr, corner: tuple[int, int], out: Array) -> None:
-    """Set `out` to the diagonal that starts at `corner`, adding duplicates in their order."""
+def sum_diagonal(task: int, tasks: int, matrix: Csr, top: int, left: int, out: Array) -> None:
+    """Set `out[i] = A[top + i, left + i]`, adding duplicates in their stored order."""
     indptr, cols, values = matrix
     first, stop = even_share(task, tasks, out.size)
     for i in range(first, stop):
         put(out, i, 0)
-        start, end = row_range(indptr, corner[0] + i)
+        start, end = row_range(indptr, top + i)
         for k in range(start, end):
-            if offset(cols, k) == corner[1] + i:
+            if offset(cols, k) == left + i:
                 put(out, i, plus(get(out, i), get(values, k)))

@@ -1,6 +1,8 @@
-"""One pass over index arrays that finds what is needed to check them and to plan products.
+"""One pass over index arrays, which finds what is needed to check them and to plan products.
 
-A report has a row for each *span* of entries, and the columns named below.
+The entries are cut into *spans* of SPAN. The report has a row for each: its least and greatest
+column (LOW, HIGH) and row (ROW_LOW, ROW_HIGH), and how its entries are out of order (DISORDER).
+Each task fills a range of those rows.
 """
 
 from jitstride._kernels import Array
@@ -10,8 +12,8 @@ from jitstride._runtime.jit import kernel
 
 SPAN = 2048  # entries: few enough for a stack buffer, and to be skipped precisely
 LOW, HIGH, DISORDER, ROW_LOW, ROW_HIGH, REPORT_WIDTH = range(6)
-# Bits of DISORDER. Against the one ahead of it, some entry: comes first in row-major order; is the
-# same; has a lower column; has the same column and no higher row.
+# The bits of DISORDER. Each says that some entry, compared with the one before it: comes earlier in
+# row-major order; is at the same place; has a lower column; has the same column but no higher row.
 DESCENTS, REPEATS, COL_DESCENTS, DESCENTS_IN_COL = 1, 2, 4, 8
 
 
@@ -49,8 +51,8 @@ def survey_compressed(
 ) -> None:
     """Report each span's least and greatest column, trusting nothing in `indptr`.
 
-    `findings[task]` gets the number of places where `indptr` falls, and a term of the number of
-    columns that do not rise within their row.
+    `findings` is (tasks, 2). Summed over the tasks, it gives the number of places where `indptr`
+    falls, and the number of entries whose column does not exceed the one before it in the same row.
     """
     not_rising = falls = 0
     first, stop = even_share(task, tasks, report.shape[0])

@@ -1,4 +1,11 @@
-"""CopyPlan a strided copy from its layouts alone: fuse axes, pick a kernel, and cut out blocks."""
+"""Plan a strided copy from shapes and strides alone. `_kernels/copy/walk.py` describes the result.
+
+1. Axes are reversed to ascend in the target, and fused. A run that is contiguous on both sides
+becomes one large item.
+2. `_Planner._methods` lists the kernels that may suit what is left, fastest first. Each method
+tries to form the two edges of a block for its kernel, and returns None if it cannot.
+3. The axes that the block does not cover whole become the outer axes, which number the blocks.
+"""
 
 import functools
 import math
@@ -19,7 +26,7 @@ from jitstride._passes.table import Table
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.machine import LINE_BYTES, PAGE_BYTES
 
-_LONG_RUN_BYTES = 1024  # shorter runs are single items, which blocks then keep in cache
+_LONG_RUN_BYTES = 1024  # a shorter contiguous run is treated as one item
 _LONG_ROW = 16  # items that pay for starting a stepped loop
 _ROW_BLOCK_BYTES = 32 * 1024  # small enough to share out, large enough to hide a block's set-up
 _TRANSPOSED_ROW_BYTES, _FAR_ROW_BYTES = 2048, 512
@@ -29,12 +36,12 @@ _COMPACT_BYTES = 32 * 1024  # rows this close together need no buffer
 _SHARED_CACHE_BYTES = 30 << 20
 
 _FEW_ITEMS = 32  # not worth compiling another kernel for
-_SCATTERED_BYTES = 8 << 20  # rows spread this far find nothing of their pages in cache
+_SCATTERED_BYTES = 8 << 20  # target rows that are spread this far miss the TLB and the cache
 _WHOLE_SIZES = 1, 2, 4, 8, 16  # items that one instruction moves
-_PICKED_ROW_BYTES = 512, 256  # the shorter has room for more windows
+_PICKED_ROW_BYTES = 512, 256  # the shorter row leaves room in the table for more windows
 _MAX_CHANNELS = 8
 _MIN_PIXELS = 64
-_MOST_COLUMNS, _LEAST_COLUMN = 64, 8  # in a block; the items that pay for starting one
+_MOST_COLUMNS, _LEAST_COLUMN = 64, 8  # the columns in a block, and the fewest items in each
 _VECTOR_STEPS = range(-1, 5)  # wider steps gain nothing from loading whole vectors
 _MIN_TRANSPOSED_ITEMS = 512  # in a block; fewer do not pay for staging it
 _THREADED_BYTES = 768 * 1024
@@ -49,11 +56,14 @@ class CopyPlan(NamedTuple):
     run: kernel
     table: Array
     is_scattered: bool  # every task writes to every page of the target
-    detour: int | None = None  # the side in whose order a tiled pass would be quicker
+    # If set, a tiled pass that follows this side's order is faster for a large copy.
+    detour: int | None = None
 
 
 @dataclass
 class _Axis:
+    """An axis of the copy, and how much of it a block covers."""
+
     extent: int
     strides: list[int]  # in the target and in the source
     chunk: int = 0  # the extent within one block; 0 for an axis outside the block
@@ -61,15 +71,24 @@ class _Axis:
 
 @dataclass
 class _Edge:
+    """One dimension of a block, which is built up from axes until it holds about `limit` items.
+
+    It stays open while it covers its axes whole, and has room for at least a factor of 2.
+    """
+
     limit: int
-    walks: list[tuple[_Axis, range, int]] = field(default_factory=list)  # positions, and the last
+    # Each axis along the edge, with the indices that the edge takes of it, and the last of those.
+    walks: list[tuple[_Axis, range, int]] = field(default_factory=list)
     size: int = 1
     is_open: bool = True
 
     def add(self, axis: _Axis, multiple: int = 1) -> None:
-        """Take in an axis: whole, or in near-equal chunks if that would pass the limit.
+        """Extend the edge along an axis: by all of it, or by an even chunk if that would pass the
+        limit.
 
-        Of an axis that the other edge has cut, take in several of those pieces.
+        If the block's other edge has already split this axis, this one grows by whole chunks of
+        that. The first axis of an edge is split at a `multiple` where possible, to suit the
+        kernel's vectors.
         """
         piece = axis.chunk or 1
         room = self.limit // self.size * piece
@@ -83,7 +102,11 @@ class _Edge:
         self.is_open = axis.chunk == axis.extent and 2 * self.size <= self.limit
 
     def offsets(self, side: int, most: int = MAX_EDGE) -> Array:
-        """Return where the items lie; of a long row, whose kernels need only its step, a part."""
+        """Return the byte offsets of the edge's items on one side, with at most `most` along an
+        axis.
+
+        Kernels for long rows read only the first offsets, to learn the step.
+        """
         offsets = np.zeros(1, np.intp)
         for axis, positions, last in self.walks:
             steps = np.arange(min(len(positions), most)) * positions.step
@@ -92,6 +115,8 @@ class _Edge:
 
 
 class _Planner:
+    """The fused axes of one copy, whose items have `size` bytes."""
+
     def __init__(
         self, shape: Ints, target: Ints, source: Ints, itemsize: int, into_cache: bool = False
     ) -> None:
@@ -147,18 +172,21 @@ class _Planner:
         return is_worth_streaming(self.size * written, self.size * read)
 
     def _make_ascending(self, axis: _Axis, side: int) -> None:
-        """Walking an axis backwards on both sides copies the same items."""
+        """Reverse an axis on both sides, if it descends on one. That copies the same items."""
         if axis.strides[side] < 0:
             for each, stride in enumerate(axis.strides):
                 self.starts[each] += stride * (axis.extent - 1)
                 axis.strides[each] = -stride
 
     def _closest(self, side: int) -> _Axis | None:
-        """Return the axis outside the block with the least stride on a side, zero coming last."""
+        """Return the axis not yet in the block that has the least stride on a side; 0 counts as
+        greatest."""
         free = (axis for axis in self.axes if not axis.chunk)
         return min(free, key=lambda axis: abs(axis.strides[side]) or math.inf, default=None)
 
     def _filled(self, side: int, limit: int) -> _Edge:
+        """Return an edge of up to `limit` items, along the axes with the least strides on a
+        side."""
         edge = _Edge(limit, is_open=limit > 1)
         while edge.is_open and (axes := [a for a in self.axes if a.chunk < a.extent]):
             edge.add(min(axes, key=lambda a: abs(a.strides[side]) * (a.chunk or 1) or math.inf))
@@ -174,11 +202,13 @@ class _Planner:
             edge.is_open = False
 
     def _rows(self) -> tuple[_Edge, _Edge]:
+        """Return the edges of a block of long rows along the target's fastest axis."""
         inner = _Edge(_ROW_BLOCK_BYTES // self.size)
         inner.add(self.axes[0], LINE_BYTES)
         return inner, self._filled(_TARGET, min(MAX_EDGE, inner.limit // inner.size))
 
     def _packed(self) -> CopyPlan | None:
+        """Plan rows that are contiguous in the target, and have a small step in the source."""
         target_step, source_step = self.axes[0].strides
         step, remainder = divmod(source_step, self.size)
         is_long = self.axes[0].extent >= max(_LONG_ROW, REGISTER_BYTES // self.size)
@@ -187,6 +217,7 @@ class _Planner:
         return None
 
     def _stepped(self) -> CopyPlan | None:
+        """Plan rows with any constant steps."""
         is_long = self.axes[0].extent >= _LONG_ROW
         return self._finish(gather.stepped_kernel(self.size), *self._rows()) if is_long else None
 
@@ -209,9 +240,11 @@ class _Planner:
         return self._finish(transpose.merge_kernel(self.size, channels.size), channels, pixels)
 
     def _squares(self) -> CopyPlan | None:
+        """Plan a transpose by squares in registers: an edge is contiguous on each of the two
+        sides."""
         side = min(16, REGISTER_BYTES // self.size)
-        # Long rows in the target keep a block within few pages. Where no block can be, as when
-        # the source's closest axis is the target's farthest, long reads count for more.
+        # Long rows in the target keep a block within few pages. That is impossible if the source's
+        # fastest axis has a huge stride in the target, and then long reads matter more.
         closest = self._closest(_SOURCE)
         is_far = closest and abs(closest.strides[_TARGET]) * _FEW_ROWS >= _SCATTERED_BYTES
         row_bytes = _FAR_ROW_BYTES if is_far else _TRANSPOSED_ROW_BYTES
@@ -280,7 +313,8 @@ class _Planner:
         return plan
 
     def _columns(self) -> CopyPlan | None:
-        """Transpose what has gaps in the source. Out of the cache, `_items` prefetches better."""
+        """Plan a transpose item by item, for a source with gaps that is small enough for the
+        cache."""
         inner = _Edge(_MOST_COLUMNS)
         if (closest := self._closest(_SOURCE)) is None or self._is_large():
             return None
@@ -292,6 +326,7 @@ class _Planner:
         return self._finish(gather.columns_kernel(self.size), inner, across)
 
     def _items(self) -> CopyPlan:
+        """Plan the general copy through offset tables, which suits any layouts."""
         limit = 64 if self.size <= 4 else 32 if self.size <= 32 else 16
         inner = self._filled(_TARGET, limit)
         move = min(1 << (self.size.bit_length() - 1), REGISTER_BYTES)
@@ -299,10 +334,12 @@ class _Planner:
         plan = self._finish(run, inner, self._filled(_SOURCE, limit))
         if self.itemsize > 4 or self.itemsize not in _WHOLE_SIZES or self.size >= 8:
             return plan
-        # Two steps can use vectors: one closes the gaps on a side, and the other transposes.
+        # A tiled pass may beat this for small items. Its two steps can both use SIMD: one closes
+        # the gaps on one side, and the other transposes.
         return plan._replace(detour=min((_SOURCE, _TARGET), key=self._unbroken_bytes))
 
     def _unbroken_bytes(self, side: int) -> int:
+        """Return the length of the contiguous runs on one side."""
         size = self.size
         for axis in sorted(self.axes, key=lambda axis: abs(axis.strides[side])):
             if abs(axis.strides[side]) == size:
@@ -312,6 +349,7 @@ class _Planner:
     def _finish(
         self, run: kernel, inner: _Edge, across: _Edge, scattered: bool = False
     ) -> CopyPlan:
+        """Write the table for a kernel and its block."""
         outer = [
             walk.OuterAxis(
                 math.ceil(axis.extent / chunk), chunk, axis.extent - chunk, *axis.strides

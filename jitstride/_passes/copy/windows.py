@@ -1,4 +1,8 @@
-"""Cover the source bytes of each 16 bytes of a target with as few windows of 16 as will do."""
+"""Plan a copy of small items by byte shuffles.
+
+Each 16 bytes of the target are assembled from a few *windows*: loads of 16 consecutive bytes of the
+source, each with a mask that says which of its bytes goes where. A greedy cover finds the fewest.
+"""
 
 import numpy as np
 
@@ -9,9 +13,11 @@ _COUNTS = 1, 2, 3, 4, 6, 8  # each is a compilation
 
 
 def find_windows(sources: Array, most: int) -> tuple[Array, Array] | None:
-    """Given where each byte comes from, return the windows' starts and masks, a row for each 16.
+    """Return the windows' starts, (pieces, count), and their masks, (pieces, count, 16).
 
-    The last row steps back to end with the last byte. No window leaves the span of `sources`.
+    `sources[i]` is the source offset of the target's byte i. The last piece overlaps the one
+    before, so that it ends with the last byte. No window reads outside the range of `sources`. The
+    result is None if more than `most` windows would be needed for a piece.
     """
     last_start = sources.max() + 1 - WINDOW
     if last_start < sources.min():

@@ -1,4 +1,10 @@
-"""Plan a pass over several operands from their layouts alone: fuse axes, and cut out tiles."""
+"""Plan an elementwise pass from shapes and strides alone, for `_kernels/map/tiled.py`.
+
+The axes are fused, and a tile is grown by doubling until it fills the cache. Each doubling goes to
+the operand whose contiguous pieces within the tile are shortest, so that all operands use whole
+cache lines even if they are transposed against one another. Equal tiles cover as much as they can,
+and the remainder along each axis gets a smaller tiling of its own.
+"""
 
 import functools
 import math
@@ -15,7 +21,7 @@ from jitstride._runtime.machine import LINE_BYTES
 
 _TILE_ITEMS = 32 * 1024
 _TILE_BYTES = 128 * 1024  # of all staged operands together; the rest of the stage is for padding
-_DOUBLED_FROM_ITEMS = 1 << 20  # operands then come from memory, where longer pieces pay
+_DOUBLED_FROM_ITEMS = 1 << 20  # from here the tile is doubled, as longer reads pay in main memory
 _LONG_RUN = 32  # items that pay for a call of the loop
 _CHUNK_MULTIPLE = 16  # suits every kernel's vectors
 _PREFETCHED_BYTES = 4096  # the hardware follows a longer row by itself
@@ -34,7 +40,11 @@ def leading_run(axes: list[Axis], operand: int, step: int) -> int:
 
 
 def packed(extents: list[int], step: int, padded_from: int = -1) -> tuple[list[int], int]:
-    """Return the strides of a stage, fastest first, and its bytes. Rows may be padded."""
+    """Return the strides of a contiguous staging buffer, fastest axis first, and its size in bytes.
+
+    `step` is the item size. The stride of axis `padded_from` is padded if it is a multiple of 256
+    bytes.
+    """
     strides = []
     for dim, extent in enumerate(extents):
         if dim == padded_from and step % (4 * LINE_BYTES) == 0:
@@ -45,7 +55,8 @@ def packed(extents: list[int], step: int, padded_from: int = -1) -> tuple[list[i
 
 
 def row_offsets(extents: list[int], strides: Array) -> Array:
-    """Return each row's offset in each operand, given a line of `strides` for each axis."""
+    """Return the (rows, operands) offsets of all points of a grid, given (axes, operands)
+    strides."""
     offsets = np.zeros((1, strides.shape[1]), np.intp)
     for extent, steps in zip(extents, strides, strict=True):
         offsets = (np.arange(extent)[:, None, None] * steps + offsets).reshape(-1, len(steps))
@@ -55,7 +66,11 @@ def row_offsets(extents: list[int], strides: Array) -> Array:
 def _frontier(
     axes: list[Axis], chunks: list[int], order: list[int], step: int
 ) -> tuple[float, int]:
-    """Return the bytes of an operand that a tile visits in order, and the axis that ends them."""
+    """Return the length in bytes of an operand's contiguous pieces within a tile, and the axis that
+    cuts them.
+
+    `order` lists the axes by the operand's strides. The length is infinite if no axis is cut.
+    """
     for dim in order:
         step *= chunks[dim]
         if chunks[dim] < axes[dim].extent:
@@ -64,7 +79,8 @@ def _frontier(
 
 
 def evened(extent: int, limit: int) -> int:
-    """Return a chunk near the limit that leaves no remainder, or else a large one."""
+    """Return a chunk size up to `limit`: one that divides the extent, or else that splits it
+    evenly."""
     fewest = math.ceil(extent / limit)
     for pieces in range(fewest, min(fewest * 3 // 2, fewest + 64) + 1):
         if extent % pieces == 0 and (pieces == 1 or extent // pieces % (_CHUNK_MULTIPLE // 2) == 0):
@@ -74,7 +90,7 @@ def evened(extent: int, limit: int) -> int:
 
 
 def growing_chunks(axes: list[Axis], scale: int = 1) -> list[list[int]]:
-    """Return ever larger tiles, each doubled along the operand that has the shortest pieces."""
+    """Return the extents of ever larger tiles, from a single item up to the largest allowed."""
     walks = []
     for strides in zip(*(axis.strides for axis in axes), strict=True):
         steps = sorted((abs(stride), dim) for dim, stride in enumerate(strides) if stride)
@@ -94,7 +110,11 @@ def growing_chunks(axes: list[Axis], scale: int = 1) -> list[list[int]]:
 
 
 class _Tile:
-    """A box of items, as rows: its first axes make up a run, and the others count the rows."""
+    """A tile's shape, seen as rows: the first `run_rank` axes form a row, and the others count
+    rows.
+
+    `staged` lists the operands whose rows are not contiguous, and which so need a staging buffer.
+    """
 
     def __init__(self, axes: list[Axis], chunks: list[int], sizes: Ints, mode: int) -> None:
         pairs = zip(axes, chunks, strict=True)
@@ -119,7 +139,8 @@ class _Tile:
         return leading_run(self.axes, operand, step)
 
     def is_constant(self, operand: int) -> bool:
-        """Return whether an operand is the same along a run. One strip of it then serves."""
+        """Return whether an operand is constant along a row. Only one strip of it is then
+        staged."""
         return self.run_rank > 0 and self._run(operand, 0) >= self.run_rank
 
     def stage_shape(self, operand: int) -> list[int]:
@@ -189,7 +210,8 @@ def _tiling(tile: _Tile, outer: list[Axis], starts: list[int], mode: int) -> Til
 def _cover(
     axes: list[Axis], choices: list[list[int]], starts: list[int], sizes: Ints, mode: int, room: int
 ) -> list[Tiling]:
-    """Cover the items with the last tile that fits, and then what is left along each axis."""
+    """Cover the axes with the largest of the `choices` whose buffers fit `room`; recurse on the
+    rest."""
     for choice in reversed(choices):
         chunks = [evened(axis.extent, chunk) for axis, chunk in zip(axes, choice, strict=True)]
         if (tile := _Tile(axes, chunks, sizes, mode)).stage_bytes <= room:

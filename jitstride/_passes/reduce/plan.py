@@ -1,7 +1,10 @@
-"""Plan a reduction from layouts alone: cut the items into boxes, and those into slabs and rows.
+"""Plan a reduction from shapes and strides alone, for `_kernels/reduce/tiled.py`.
 
-An axis has three strides: the bytes of x and of y, and the items of the output. That of a reduced
-axis is 0; a fourth is then the step of the index that is reported.
+The index space is cut into boxes, and each shape of box is arranged as the slabs, rows and runs of
+`_kernels/reduce/box.py`.
+
+Each axis carries four strides: in x and in y, in bytes; in the output, in items; and in the index
+that `argmax` reports. The output's is 0 along a reduced axis, and the index's along a kept one.
 """
 
 import math
@@ -26,14 +29,14 @@ from jitstride._passes.table import Table
 
 _X, _Y, _OUT, _INDEX = range(4)
 _UNITS = 128  # enough to share among the threads of a large machine
-_SPLIT_ITEMS = 128  # of each output at least, so that joining the splits costs next to nothing
+_SPLIT_ITEMS = 128  # the least for each output, so that combining the splits is cheap
 _SPLIT_BYTES = 256 * 1024
-_COMBINED_ITEMS = 48  # that pay for combining a vector's lanes
+_COMBINED_ITEMS = 48  # reduced items that repay combining the lanes of a vector
 _WIDE_RUN = 64
 
 
 class Output(NamedTuple):
-    """A plane of the states, and how it is stored."""
+    """One array to fill: from which plane of the states, and through which cast."""
 
     plane: int
     cast: int  # the address of a loop, or 0
@@ -45,7 +48,11 @@ def _size(axes: list[Axis]) -> int:
 
 
 def _arranged(axes: list[Axis], step: int, has_indices: bool) -> tuple[bool, int, list[Axis]]:
-    """Return whether a box's loop is vertical, the rank of its run, and its axes in that order."""
+    """Choose the direction of a box's SIMD loop.
+
+    Return whether it is vertical, how many axes form the run, and the axes in the order run, rows,
+    slabs.
+    """
     kept, reduced = ([a for a in axes if bool(a.strides[_OUT]) == is_kept] for is_kept in (1, 0))
     is_vertical = bool(axes and axes[0].strides[_OUT])
     if has_indices and reduced and reduced[0].extent < LANES:
@@ -71,7 +78,7 @@ def _store(table: Table, kept: list[Axis], output: Output) -> tiled.Store:
 
 
 class Boxes:
-    """How a reduction's items are cut up, which fixes the order of its sums."""
+    """A reduction's grid of boxes and its splits, which fix the order of summation."""
 
     def __init__(self, axes: list[Axis], sizes: Ints, has_indices: bool) -> None:
         self._axes, self._sizes, self._has_indices = fused(axes), sizes, has_indices
@@ -95,10 +102,11 @@ class Boxes:
         self.splits = 1 << max(1, most).bit_length() - 1
 
     def _run_step(self, axes: list[Axis]) -> int:
-        """Return the step at which the loop can read x where it lies."""
+        """Return the step along a run at which the loop can read x without staging it."""
         return axes[0].strides[_X] if axes and self._sizes[_X] >= STEPPED_FROM else self._sizes[_X]
 
     def _choose_chunks(self) -> list[int]:
+        """Return a box's extent along each axis."""
         if self._axes and not self._has_indices:
             (extent, strides), size = self._axes[0], self._sizes[_X]
             is_readable = strides[_X] == self._run_step(self._axes) and not strides[_OUT]

@@ -1,4 +1,4 @@
-"""One tiled, threaded pass serves every reduction of real items, over any axes of any layout."""
+"""Plan, cache and launch a reduction of real items, over any axes of any layout."""
 
 import functools
 import math
@@ -79,15 +79,18 @@ def run_reduction(
     divisor: float = 1.0,
     is_root: bool = False,
 ) -> tuple[list[Array], Array | None, int]:
-    """Reduce one or two arrays of one shape, which is not empty, over ascending dimensions.
-
-    Return the results, contiguous, and None. Where few outputs would leave threads idle, return
-    instead each plane with a first axis of splits, for the caller to join, and the splits' lengths.
-    The last item is the floating-point flags, which lanes that were discarded may have raised too.
+    """Reduce one or two non-empty arrays of one shape over the ascending dimensions `dims`.
 
     Args:
-        option: The word that holds the family's option.
-        divisor: Divides the first result, which may then have its root taken.
+        option: The bits of the family's option, as a word.
+        divisor: Divides the first result.
+        is_root: Take the square root of that.
+
+    Returns:
+        `(results, counts, flags)`. Usually the results are final and contiguous, and `counts` is
+        None. If the reduction was split, they are instead all planes of the states, with a first
+        axis for the splits, and `counts` has each split's items. The caller then combines them.
+        `flags` are the floating-point flags, which discarded lanes may have raised too.
     """
     x, y = operands[0], operands[-1]
     table, splits, units, shape, dtypes = _plan(

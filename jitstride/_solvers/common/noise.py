@@ -1,4 +1,7 @@
-"""Seeded random vectors, made on all threads, which are the same however ranks divide them."""
+"""Seeded random vectors, generated on all threads.
+
+Each number is a hash of its global index, so a vector is the same however ranks divide it.
+"""
 
 from typing import Any
 

@@ -35,7 +35,7 @@ def row_sizes(
     for _ in range(samples):
         noise.fill(z)
         if source is not None:
-            domain.run(vector.scale_by, source, z, z)
+            domain.run(vector.scale_rows, 1.0, source, z, z)
         operator.apply(z, image, 1.0, 0.0)
         space.run(vector.keep_largest, image, sizes)
     return sizes
@@ -62,7 +62,7 @@ def inverted(space: Space, sizes: Array) -> Array:
 
 def weighted_norm(space: Space, weights: Array, x: Array) -> float:
     """Return the 2-norm of `weights * x`."""
-    space.run(vector.scale_by, weights, x, product := space.empty())
+    space.run(vector.scale_rows, 1.0, weights, x, product := space.empty())
     return space.norm(product)
 
 

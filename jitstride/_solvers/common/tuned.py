@@ -17,10 +17,17 @@ from jitstride._solvers.common.preconditioners import NAMED_PRECONDITIONERS
 
 
 class Tuned:
-    """`matrix` maps `domain` to `space`. `given` stays the caller's own, to check results with.
+    """A solver's operators, which `tune` replaces by faster forms of themselves.
 
-    A method that is always long calls `tune` before it allocates. With `is_definite`, "jacobi" is
-    positive definite even for a matrix that is not.
+    A method that always takes many steps calls `tune` before it allocates its vectors.
+    `is_definite` asks for a named preconditioner that is positive definite even if the matrix is
+    not.
+
+    Attributes:
+        given: The caller's own matrix, with which results are checked.
+        matrix: The same map in a tuned form, from `domain` to `space`.
+        order: If not None, the numbering of the unknowns in which `matrix` and `preconditioner`
+            work.
     """
 
     adjoint: Operator  # after `prepare_adjoint`, or once `tune` has heard of its products

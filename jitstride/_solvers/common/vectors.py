@@ -1,4 +1,4 @@
-"""The public dot product, norm and scaled sum."""
+"""The public `dot`, `norm` and `axpby`."""
 
 from typing import Any
 

@@ -49,7 +49,12 @@ class Filter(Operator):
         return self
 
     def start_factors(self, ritz: Ritz) -> Array:
-        """Return, in terms of the first Krylov basis, a damped form of its start."""
+        """Return the coefficients, in the first Krylov basis, of a Chebyshev polynomial times its
+        start.
+
+        That costs no products, and gives the filtered search a start with little of the unwanted
+        part.
+        """
         degree = min(3 * self._degree, ritz.values.size - 1)
         damped = np.polynomial.Chebyshev.basis(degree)((ritz.values - self._centre) / self._half)
         return ritz.vectors @ (ritz.vectors[0].conj() * damped)
@@ -71,9 +76,11 @@ class Filter(Operator):
 
 
 def fitted_filter(base: Operator, ritz: Ritz, goal: Goal, dimension: int) -> Filter | None:
-    """Return a filter from a first cycle with a random start, unless none would help.
+    """Return a filter, fitted to the Ritz pairs of a few steps from a random start; or None.
 
-    The squares of the Ritz vectors' first items, Gauss's weights, count the eigenvalues near each.
+    The squared first components of the Ritz vectors are the weights of a Gauss quadrature of the
+    spectrum. Times the dimension, they estimate how many eigenvalues lie near each Ritz value. The
+    cut is put where about `2 k + 10` lie beyond it.
     """
     values, residuals, weights = ritz.values, ritz.residuals, abs(ritz.vectors[0]) ** 2
     if goal.which == "SA" or (goal.which == "LM" and -values[0] > values[-1]):

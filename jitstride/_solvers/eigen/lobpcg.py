@@ -179,8 +179,8 @@ def lobpcg(
     """Return extreme eigenpairs of `A v = value * B v`, by a method that takes a preconditioner.
 
     Args:
-        A: A Hermitian matrix of any kind that `cg` takes, or a function. As in SciPy, a function
-            here, or as `B` or `M`, is given blocks of columns.
+        A: A Hermitian matrix, as for `cg` but not a `DistributedCSR`; or a function. As in SciPy, a
+            function here, or as `B` or `M`, is given blocks of columns.
         X: The (n, k) start. Dependent columns are replaced by random ones.
         B: A positive definite matrix; by default the identity.
         M: An approximate inverse of `A`, as for `cg`, for the smallest values.

@@ -94,6 +94,6 @@ class OwnScale:
         if (error := weighted_norm(space, weights, r) * length) <= plain_bound:
             return error, plain_bound
         terms = weighted_norm(space, weights, row_sizes(self._matrix, space, v)) * length
-        space.run(vector.scale_by, self.rows.of_empty_rows, v, sizes)
+        space.run(vector.scale_rows, 1.0, self.rows.of_empty_rows, v, sizes)
         terms += space.dot(v, sizes).real
         return error, self.accuracy.allowed(value, terms, products) + slack

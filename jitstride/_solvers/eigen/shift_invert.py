@@ -13,9 +13,10 @@ import numpy as np
 
 from jitstride._entries import values as ufuncs
 from jitstride._kernels import Array
-from jitstride._operators.composed import Composed, unit_for
+from jitstride._operators.composed import Composed
 from jitstride._operators.operator import Operator
 from jitstride._operators.shifted import Shifted
+from jitstride._operators.units import unit_for
 from jitstride._solvers.common.noise import Noise
 from jitstride._solvers.common.row_sizes import weighted_norm
 from jitstride._solvers.eigen.eigenpairs import AIM, Pairs, Pencil, Request

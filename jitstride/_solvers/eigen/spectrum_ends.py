@@ -13,11 +13,12 @@ import numpy as np
 from jitstride._formats.use import Use
 from jitstride._kernels import Array
 from jitstride._memory.fresh import new_array
-from jitstride._operators.composed import Composed, unit_for
+from jitstride._operators.composed import Composed
 from jitstride._operators.diagonal import Diagonal
 from jitstride._operators.foreign import Foreign
 from jitstride._operators.operator import Operator
 from jitstride._operators.sparse import SparseOperator
+from jitstride._operators.units import unit_for
 from jitstride._passes import gathered
 from jitstride._solvers.common.convergence import ConvergenceError
 from jitstride._solvers.common.row_sizes import diagonal_sizes, inverted

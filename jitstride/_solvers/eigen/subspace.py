@@ -11,8 +11,8 @@ import numpy as np
 from jitstride._kernels import Array, vector
 from jitstride._memory.fresh import new_array
 from jitstride._operators import tall
-from jitstride._operators.composed import unit_for
 from jitstride._operators.operator import Operator
+from jitstride._operators.units import unit_for
 from jitstride._passes import copy_into
 from jitstride._solvers.common.noise import Noise
 from jitstride._solvers.common.tuned import Tuned
@@ -23,7 +23,10 @@ _PROJECTIONS, _MOST_OVERLAP = 2, 0.01  # of W, and what may then be left of it a
 
 
 def _whitening(gram: Array, least: float) -> Array:
-    """Return combinations of some columns that are orthonormal, less those nearly dependent."""
+    """Return C such that the columns of `S C` are orthonormal, given `gram = S^H B S`.
+
+    Directions whose eigenvalue in the scaled Gram matrix is below `least` are left out.
+    """
     diagonal = gram.diagonal().real
     if not np.isfinite(gram).all():
         raise ValueError("a product with A, B or M holds NaN or infinity")
@@ -39,10 +42,14 @@ def _widened(factors: Array, width: int) -> Array:
 
 
 class Subspace:
-    """`masses` is B as given and as tuned. `sizes` are about the norms of A and B.
+    """The search space of LOBPCG, for the pencil (A, B).
 
-    For a vector of unit length with respect to B, `gain` is about that of its image under A, were
-    it random, and `weight` that under B. A is divided by `unit`, so that squares stay in range.
+    `masses` is B as given and as tuned, and `sizes` are estimates of the norms of A and B.
+
+    Attributes:
+        unit: A is divided by this, so that squares stay in range.
+        weight: About `norm(B v)`, for a v with `v^H B v = 1`.
+        gain: About `norm(A v) / unit`, for a random such v.
     """
 
     def __init__(
@@ -60,6 +67,7 @@ class Subspace:
         self._fixed: tuple[Array, Array] | None = None
 
     def _weighed(self, block: Array, out: Array) -> Array:
+        """Return B times a block: in `out`, or the block itself if B is the identity."""
         if not self._masses:
             return block
         self._masses[1].apply_block(block, out, 1.0, 0.0)
@@ -85,6 +93,7 @@ class Subspace:
         return self._s[X]
 
     def _confine(self, block: Array, is_residual: bool = False) -> None:
+        """Project the constraints out of a block of vectors, or of residuals."""
         if self._fixed:
             along, measure = self._fixed[::-1] if is_residual else self._fixed
             tall.combine(along, -tall.gram(measure, block), block, adds=True)
@@ -112,7 +121,8 @@ class Subspace:
             mass.apply_block(self._s[which], self._bs[which], 1.0, 0.0)
 
     def refresh(self) -> None:
-        """Forget all rounding errors, with products by the caller's own matrices."""
+        """Recompute the images of X and P with the caller's own matrices, which clears rounding
+        errors."""
         self._confine(self._s[X])
         for which in X, P:
             self._multiply(which, self._tuned.given, self._masses and self._masses[0])
@@ -126,7 +136,10 @@ class Subspace:
         self._combine(factors, self._small)
 
     def _ritz(self, a: Array, b: Array) -> tuple[Array, Array]:
-        """Set the values. Return the factors of their vectors, and of all other Ritz vectors."""
+        """Solve the projected pencil (a, b), and set `values`.
+
+        Return the coefficients of the wanted Ritz vectors, and those of all others.
+        """
         basis = _whitening(b, self._least)
         if basis.shape[1] < self._width or not np.isfinite(a).all():
             raise ValueError("a product with A or B holds NaN or infinity, or B is singular")

@@ -20,11 +20,12 @@ from jitstride._kernels import Array
 from jitstride._memory.fresh import new_array
 from jitstride._operators import tall
 from jitstride._operators.centred import centred
-from jitstride._operators.composed import Composed, unit_for
+from jitstride._operators.composed import Composed
 from jitstride._operators.normal import ROW_BYTES, Normal
 from jitstride._operators.operator import Operator
 from jitstride._operators.space import Space
 from jitstride._operators.sparse import SparseOperator
+from jitstride._operators.units import unit_for
 from jitstride._runtime.scratch import keeping_scratch
 from jitstride._solvers.common import inputs
 from jitstride._solvers.common.convergence import ConvergenceError, failure
@@ -214,7 +215,7 @@ def svds(  # type: ignore[misc]
     """Return `k` singular values of a matrix, repeated ones included, and their vectors.
 
     Args:
-        A: Whatever `cg` takes, of any shape. An operator needs `rmatvec`.
+        A: As for `cg`, but of any shape, and not a `DistributedCSR`. An operator needs `rmatvec`.
         k: How many, from 1 to `min(m, n)`.
         ncv: The Lanczos vectors to keep; by default `2 k + 20`, about `4 k` for long rows,
             and at least 200 for the smallest values.

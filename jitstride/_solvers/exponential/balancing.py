@@ -42,7 +42,7 @@ def balancing_scales(matrix: Operator, space: Space) -> Array | None:
         # The root damps the power method, which would swap the two halves of a wave for ever.
         factors = values.apply(np.sqrt, sizes)
         if scales is not None:
-            space.run(vector.scale_by, scales, factors, factors)
+            space.run(vector.scale_rows, 1.0, scales, factors, factors)
         centre = (space.norm(factors) / space.norm(inverted(space, factors))) ** 0.5
         space.run(vector.scale_and_add, 1 / centre, factors, 0.0, factors)
         new_sizes = FilledSizes.of(similar(matrix, space, factors), space).sizes

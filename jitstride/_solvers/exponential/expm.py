@@ -16,10 +16,11 @@ from jitstride._interop.importing import from_scipy
 from jitstride._interop.operators import as_square_operator
 from jitstride._kernels import Array
 from jitstride._memory.fresh import new_array
-from jitstride._operators.composed import Composed, unit_for
+from jitstride._operators.composed import Composed
 from jitstride._operators.diagonal import Diagonal
 from jitstride._operators.operator import Operator
 from jitstride._operators.space import Space
+from jitstride._operators.units import unit_for
 from jitstride._passes import cast_into
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.scratch import keeping_scratch, scratch
@@ -34,11 +35,10 @@ from jitstride._solvers.exponential.stepper import MOST_PRODUCTS, Stepper
 from jitstride._solvers.krylov.arnoldi import Arnoldi
 from jitstride._solvers.krylov.basis import Basis
 from jitstride._sparse.linear import LinearMap, entries_of
-from jitstride._sparse.matrices import CSRTensor, Sparse, wrap
+from jitstride._sparse.matrices import CSRTensor, Sparse, matrix_of
 
 _LEAST_STEPS, _MOST_STEPS = 2, 12  # of Arnoldi's
 _TERMS_A_STEP = 10  # that repay one more of those
-_PLAIN_RANGE = 1e-9, 1e9
 _MOST_TIMES = 10**7
 _LEAST_STEP = 1e-280  # a shorter one changes nothing, and its reciprocal may overflow
 _MOST_DRIFT = 1e-3  # `eps * abs(t) * norm(A)`, beyond which single precision steps in double
@@ -54,7 +54,7 @@ def _is_sparse(B: Any) -> bool:
 
 def _densified(B: Any) -> Array:
     if not is_scipy_sparse(B):
-        return wrap(entries_of(B, "B")).toarray()
+        return matrix_of(entries_of(B, "B")).toarray()
     return from_scipy(B.reshape(B.shape[0], -1), copy=False).toarray().reshape(B.shape)
 
 
@@ -71,7 +71,8 @@ def _spectrum(matrix: Operator, space: Space, t: complex) -> Array:
     arnoldi, norm = Arnoldi(Basis(space, _MOST_STEPS + 1)), space.norm(start)
     arnoldi.start(start, norm)
     column, unit = arnoldi.expand(matrix), 1.0
-    if not _PLAIN_RANGE[0] < (size := math.hypot(*map(abs, column))) < _PLAIN_RANGE[1]:
+    size = math.hypot(*map(abs, column))
+    if not 0 < size < math.inf or unit_for(size, space.dtype) != 1:
         size = finite_size(space.image_norm(matrix, start), "A") / norm
         arnoldi.start(start, norm)
         column = arnoldi.expand(
@@ -109,7 +110,11 @@ def _survey(matrix: Operator, space: Space, t: complex) -> tuple[Array, Array | 
 
 
 def _evolve(tuned: Tuned, B: Array, t: complex, times: Array, results: Array) -> None:
-    """Go outward from 0 on each side: going back would magnify the errors of what had decayed."""
+    """Set `results[i] = exp(times[i] t A) B`.
+
+    Positive and negative times are each reached outward from 0. Stepping back towards 0 would
+    magnify the errors of the components that have decayed.
+    """
     dtype, given = tuned.space.dtype, tuned.given
     is_real = given.dtype.kind != "c" and given.takes_any_dtype
     space = Space(len(B), np.finfo(dtype).dtype, given.partition) if is_real else tuned.space

@@ -18,7 +18,7 @@ _LEAST_RADIUS = 0.01  # times the time; a smaller one would only magnify roundin
 
 
 class Ellipse(NamedTuple):
-    """The ellipse within a box of the complex plane."""
+    """The ellipse that is inscribed in a rectangle of the complex plane."""
 
     left: float
     right: float
@@ -41,7 +41,7 @@ class Ellipse(NamedTuple):
         return turns + _TERMS_PER_ROOT * math.sqrt(abs(t) * (width + height))
 
     def including(self, point: float) -> "Ellipse":
-        """Return one that reaches a real part."""
+        """Return the ellipse, widened along the real axis to reach a point."""
         return self._replace(left=min(self.left, point), right=max(self.right, point))
 
 
@@ -77,7 +77,10 @@ class Series(NamedTuple):
 
 
 def series_for(ellipse: Ellipse, t: complex) -> Series:
-    """The factors are Bessel functions, found by Miller's backward recurrence."""
+    """Return the series of `exp(t z)` on an ellipse.
+
+    Its coefficients are Bessel functions, which Miller's backward recurrence computes.
+    """
     a, b = (ellipse.right - ellipse.left) / 2, (ellipse.top - ellipse.bottom) / 2
     radius = max((a + b) / 2, _LEAST_RADIUS / abs(t))
     ratio, tau = (a - b) / (2 * radius), t * radius

@@ -1,10 +1,14 @@
-"""Time steps by Faber's series. One whose terms far exceed their sum is taken again, shorter."""
+"""Time stepping by Faber series, with control of the step size.
+
+If a step's largest term far exceeds its sum, cancellation has cost digits, and the step is taken
+again with a shorter time.
+"""
 
 import math
 
 import numpy as np
 
-from jitstride._dtypes import DType, kernel_scalars
+from jitstride._dtypes import RESCALE, DType, kernel_scalars
 from jitstride._kernels import Array, vector
 from jitstride._memory.fresh import new_array
 from jitstride._operators import tall
@@ -64,14 +68,18 @@ class Stepper:
         return largest * math.nan
 
     def _try(self, ellipse: Ellipse, t: complex, norms: Array) -> tuple[float, Array]:
-        """Return what a step loses to cancellation, and the norms of its result."""
+        """Sum the series of one step. Return its largest term over its sum, and the result's
+        norms."""
         with np.errstate(all="ignore"):
             largest, after = self._sum(series_for(ellipse, t), norms), self.norms(self._total)
             losses = np.where(largest == 0, 1, largest / after)
         return math.inf if np.isnan(losses).any() else float(losses.max()), after
 
     def advance(self, ellipse: Ellipse, t: complex) -> Ellipse:
-        """Multiply the state by `exp(t A)`. Return the ellipse, with what that has shown."""
+        """Multiply the state by `exp(t A)`, in as many steps as needed.
+
+        Return the ellipse, widened if the state grew faster than it allows.
+        """
         left, share, exponents = 1.0, 1.0, np.zeros(self.state.shape[1:] or 1, int)
         while left > 0 and (norms := self._balance(exponents)).any():
             most = 1 / max(
@@ -115,11 +123,14 @@ class Stepper:
     def _are_tiny(self, norms: Array) -> Array:
         copy_into(self.spare, self.state)
         if self.spare.dtype.char in "dD":
-            tall.scale_columns(self.spare, np.full(self.spare.shape[1], 2.0**600))
+            tall.scale_columns(self.spare, np.full(self.spare.shape[1], RESCALE))
         return (norms == 0) & (self.norms(self.spare) > 0)
 
     def _balance(self, exponents: Array) -> Array:
-        """Bring the columns' norms near 1, add that change to their exponents, and return them."""
+        """Scale each column by a power of two to a norm near 1, and return the new norms.
+
+        The powers are added to `exponents`, so the true state stays `state * 2 ** exponents`.
+        """
         for _ in range(4):
             norms = self.norms(self.state)
             change = np.where(norms == math.inf, 512, np.frexp(norms)[1])

@@ -1,10 +1,15 @@
-"""Arnoldi's factorisation, with the thick restart of Stewart, SIAM J. Matrix Anal. Appl. 23 (2002).
+"""The Arnoldi factorisation, with the Krylov-Schur restart of Stewart, SIAM J. Matrix Anal. Appl.
+23 (2002) 601-614.
 
-The orthonormal basis Q is held as stored vectors U = Q R, which need only be well conditioned. A
-new vector loses its parts along the latest two, and the same pass measures its overlap with all.
-R takes that up if it is small; only if not does a further pass subtract it. So a step usually takes
-two passes, with one reduction each. A step's small products use `einsum`, which wakes no thread
-of BLAS's.
+Gram-Schmidt is limited by memory traffic, so the orthonormal basis Q is kept implicitly. The stored
+vectors are `U = Q R`, for a small triangular R, and need only be well conditioned. A step is:
+
+1. Compute the product w, and its inner products with the last two stored vectors.
+2. Subtract those two components. The same pass measures w's overlap with all stored vectors.
+3. If that overlap is small, record it as a new column of R. Only otherwise subtract it, and repeat.
+
+So a step usually takes two passes, each with one global reduction. The small products use `einsum`,
+which does not wake BLAS's threads.
 """
 
 import math
@@ -23,7 +28,8 @@ class Arnoldi:
     """`A Q[:, :m] = Q[:, :m + 1] H` after m steps."""
 
     width = 1  # the vectors of Q beyond the first m
-    # The overlap with the basis that R may take up, after each pass that subtracts it.
+    # For each pass in turn, the largest overlap with the basis, relative to what is left of the
+    # vector, that may be recorded in R and not subtracted.
     _slacks: tuple[float, ...] = 1.0, 1.0, 1.0
 
     def __init__(self, basis: Basis) -> None:
@@ -55,6 +61,8 @@ class Arnoldi:
         return column
 
     def _orthogonalised(self, w: Array, count: int) -> list[Any]:
+        """Make w the stored vector number `count`. Return its coefficients in Q, its own being the
+        last."""
         if count == len(self._r):
             self._r, self._inverse = (np.pad(m, (0, count)) for m in (self._r, self._inverse))
         basis, first = self.basis, max(0, count - _RECENT * self.width)

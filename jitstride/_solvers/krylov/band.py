@@ -1,5 +1,9 @@
-"""Arnoldi's factorisation as eigenvalue methods need it: with locked vectors at its head, a block
-of products at a time, and a random vector wherever the Krylov space ends."""
+"""The Arnoldi factorisation as eigensolvers need it.
+
+Converged eigenvectors can be *locked* at the head of the basis. Several start vectors can advance
+together, so that the products are with a block, which makes H banded. Where the Krylov space
+becomes invariant, a random vector continues it.
+"""
 
 import math
 
@@ -16,7 +20,8 @@ _LOCKED_OVERLAP = 8  # times eps
 
 
 class BandArnoldi(Arnoldi):
-    """Takes `width` steps at once. Only a width of 1 may fill all of the `dimension`."""
+    """Takes `width` steps at once, in a space of `dimension`. Only a width of 1 can fill that
+    space."""
 
     def __init__(self, basis: Basis, width: int, dimension: int) -> None:
         super().__init__(basis)
@@ -35,7 +40,8 @@ class BandArnoldi(Arnoldi):
         del self._columns[count:]
 
     def _takes_in(self, index: int) -> bool:
-        """Orthogonalise a stored vector that is no product, and say whether any is left."""
+        """Orthogonalise a new start vector, and return whether more than rounding errors is left of
+        it."""
         column = self._orthogonalised(self.basis[index], index)
         return bool(column[-1] > self._eps**0.75 * math.hypot(*map(abs, column)))
 

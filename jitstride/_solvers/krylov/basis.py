@@ -1,4 +1,5 @@
-"""Vectors that are combined and projected on together, in one pass with one reduction."""
+"""A set of long vectors that are combined, or projected on, in one pass with one global
+reduction."""
 
 import math
 from collections.abc import Iterator
@@ -8,11 +9,12 @@ import numpy as np
 
 from jitstride._kernels import Array, vector
 from jitstride._kernels.basis import add_and_project
+from jitstride._kernels.tall import Tall
 from jitstride._kernels.vector import BLOCK
 from jitstride._memory.fresh import new_array
 from jitstride._operators.operator import Operator
 from jitstride._operators.space import Space
-from jitstride._operators.tall import Columns, block_columns, combine_columns
+from jitstride._operators.tall import block_columns, combine_columns
 from jitstride._passes import copy_into
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
@@ -80,8 +82,8 @@ class Basis:
             self[index]
         return self._memory.reshape(-1, self._stride)[first : first + count, : self.space.size]
 
-    def _columns(self, count: int) -> Columns:
-        return self._memory, (1, count, 0, 1, self._stride)
+    def _columns(self, count: int) -> Tall:
+        return Tall(self._memory, 1, count, 0, 1, self._stride)
 
     def rotate(self, factors: Array) -> None:
         """Replace the first vectors by combinations, one for each column of `factors`."""
@@ -141,7 +143,7 @@ class WeightedBasis(Basis):
         if square < 0 and square < -_ROUNDING * space.norm(w) * space.norm(self._image):
             raise IndefiniteError("M must be positive definite, but v @ M @ v < 0 for a vector v")
         if roots is not None:
-            space.run(vector.scale_by, roots, w, self._image)
+            space.run(vector.scale_rows, 1.0, roots, w, self._image)
             if _CANCELLED**2 * square < space.dot(self._image, self._image).real:
                 raise DegenerateMetric
         return max(0.0, square)

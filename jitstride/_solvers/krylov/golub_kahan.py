@@ -1,18 +1,18 @@
 """Bidiagonalisation: Golub and Kahan, SIAM J. Numer. Anal. 2 (1965) 205-224."""
 
-import numpy as np
-
 from jitstride._kernels import Array, vector
 from jitstride._operators.operator import Operator
 from jitstride._operators.space import Space
+from jitstride._operators.units import rescale
 from jitstride._solvers.common.hermitian import finite_size
 from jitstride._solvers.common.tuned import Tuned
 
-_UNSCALED_RANGE = 2.0**-20, 2.0**20
+_LENGTH_BITS = 20  # a stored vector whose length is further from 1 is rescaled
 
 
 class Side:
-    """The latest left or right vector. Dividing by its `length` would take a pass, so it waits."""
+    """The latest left or right vector, as `stored / length`. Normalising it would cost another
+    pass."""
 
     def __init__(self, space: Space) -> None:
         self.stored, self.length = space.zeros(), 1.0
@@ -21,14 +21,11 @@ class Side:
     def settle(self, norm: float) -> float:
         """Take note of the stored vector's norm, and return that."""
         self.length = finite_size(norm, "A") or 1.0
-        if not _UNSCALED_RANGE[0] < self.length < _UNSCALED_RANGE[1]:
-            factor = 1 / max(self.length, float(np.finfo(self.stored.dtype).tiny))
-            self._space.run(vector.scale_and_add, factor, self.stored, 0.0, self.stored)
-            self.length *= factor
+        self.length /= rescale(self._space, self.stored, self.length, _LENGTH_BITS)
         return norm
 
     def advance(self, operator: Operator, other: "Side", factor: float) -> float:
-        """Become the product with the other side, less a multiple of itself; return its norm."""
+        """Set this vector to `operator @ other - factor * self`, and return the norm of that."""
         operator.apply(other.stored, self._image, 1.0, 0.0)
         terms = 1 / other.length, self._image, -factor / self.length, self.stored
         squares = self._space.reduce(vector.add_and_dot, *terms, self.stored).real

@@ -11,7 +11,8 @@ _MISJUDGED = 1.001  # the true residual, over the one that the method tracked
 
 
 class Best:
-    """`norm` is the true residual of `x`, for which None stands for 0."""
+    """The iterate with the least true residual so far, `norm`. An `x` of None stands for the zero
+    vector."""
 
     def __init__(self, space: Space, b: Array, b_norm: float, starts_at_zero: bool) -> None:
         self._space, self._b, self._b_norm, self._gain = space, b, b_norm, 0.0
@@ -19,11 +20,16 @@ class Best:
         self.norm = b_norm if starts_at_zero else math.inf
 
     def consider(self, x: Array, norm: float, believed: float, matrix: Operator) -> None:
-        """Keep a better x, unless it is huge and has gained little, and less than was believed."""
+        """Keep x if its true residual `norm` is the least so far, unless x has blown up.
+
+        On a singular system, rounding can add a huge null vector to x. The signs are a residual
+        that has hardly fallen and exceeds what the method `believed`, with `norm(A) norm(x)` far
+        above `norm(b)`.
+        """
         if not norm < self.norm:
             return
         if norm >= max(_SMALL_GAIN * self._b_norm, _MISJUDGED * believed):
-            # At most the matrix's norm.
+            # `norm(A b) / norm(b)` is a lower bound of the matrix's norm.
             self._gain = self._gain or self._space.image_norm(matrix, self._b) / self._b_norm
             if self._gain * self._space.norm(x) > _BLOWN_UP * self._b_norm:
                 return

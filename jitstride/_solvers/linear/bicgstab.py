@@ -25,7 +25,7 @@ def _steps(system: System, r: Array, unit: float) -> Iterator[float]:
     space, x, M = system.space, system.x, system.tuned.preconditioner
     shadow, p, v, t = system.carry([space.copy(r), space.copy(r), space.empty(), space.empty()])
     p_hat, s_hat = system.carry([space.empty(), space.empty()]) if M else (p, r)
-    rho = space.dot(shadow, r)
+    rho, one = space.dot(shadow, r), space.scalar(1)
     noise = float(np.finfo(space.dtype).eps) ** 2 * math.sqrt(rho.real)
     while True:
         if M := system.tuned.preconditioner:
@@ -34,21 +34,21 @@ def _steps(system: System, r: Array, unit: float) -> Iterator[float]:
         step = usable(rho, RHO_BREAKDOWN) / usable(space.dot(shadow, v), STEP_BREAKDOWN)
         squares = space.reduce(vector.step_residual, usable(step, STEP_BREAKDOWN), v, r)
         if (norm := unit * math.sqrt(squares.real)) <= system.aim:
-            space.run(vector.scale_and_add, step * unit, p_hat, space.scalar(1), x)
+            space.run(vector.scale_and_add, step * unit, p_hat, one, x)
             yield norm
             return
         if M:
             M.apply(r, s_hat, 1.0, 0.0)
         system.tuned.matrix.apply(s_hat, t, 1.0, 0.0)
         omega = usable(space.dot(t, r) / usable(space.dot(t, t), STEP_BREAKDOWN), STEP_BREAKDOWN)
-        space.run(vector.add_two, step * unit, p_hat, omega * unit, s_hat, x, x)
+        space.run(vector.three_terms, (one, step * unit, omega * unit), (x, p_hat, s_hat), x)
         norm = math.sqrt(space.reduce(vector.step_residual, omega, t, r).real)
         yield unit * norm
         previous, rho = rho, space.dot(shadow, r)
         if abs(rho) <= noise * norm:  # the residual has become orthogonal to its shadow
             raise Breakdown(RHO_BREAKDOWN)
         beta = rho / previous * (step / omega)
-        space.run(vector.add_two, beta, p, -beta * omega, v, r, p)
+        space.run(vector.three_terms, (one, beta, -beta * omega), (r, p, v), p)
 
 
 def bicgstab(

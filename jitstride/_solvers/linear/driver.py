@@ -1,4 +1,9 @@
-"""What the linear solvers share: restarts, breakdowns, tuning on the way and the final check.
+"""The outer loop of all linear solvers.
+
+A method only takes steps, and tracks its own estimate of the residual. This module computes the
+true residual when the method claims success or breaks down, and restarts it from there while that
+helps. Between steps, it moves the matrix to a tuned format once the rate of convergence shows that
+this will pay.
 
 A method is a generator, so each step returns to Python, and Ctrl-C is prompt.
 """
@@ -13,10 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitstride._formats.use import Use
-from jitstride._kernels import Array, vector
+from jitstride._kernels import Array
 from jitstride._memory.fresh import new_array
-from jitstride._operators.composed import unit_for
 from jitstride._operators.diagonal import Diagonal
+from jitstride._operators.units import rescale, unit_for
 from jitstride._passes import copy_into
 from jitstride._runtime.scratch import keeping_scratch
 from jitstride._solvers.linear.system import System
@@ -28,7 +33,7 @@ _RESTART_AIM = 0.5  # so it must try for more, even from just above the toleranc
 _FRUITLESS_BREAKDOWNS = 3  # a new shadow vector often helps, but not a singular system
 _TUNED_FROM_STEPS = 40  # with fewer to go, even choosing a format would not pay
 _TRIAL_ITERATIONS = 4
-_UNSCALED_RANGE = 2.0**-8, 2.0**8  # of the norm of a residual
+_RESIDUAL_BITS = 8  # a residual whose norm is further from 1 is rescaled
 _SAFE_POWERS = 6  # of the matrix's size, with room for the residual's, fit a dtype's range
 
 
@@ -57,16 +62,6 @@ def usable(number: Any, info: int) -> Any:
     if number == 0:
         raise Breakdown(info)
     return number
-
-
-def _normalize(system: System, r: Array, norm: float) -> float:
-    """Divide a residual by a power of two, so that squares stay in range; return that."""
-    if _UNSCALED_RANGE[0] < norm < _UNSCALED_RANGE[1]:
-        return 1.0
-    limit = np.finfo(r.dtype).maxexp - 2
-    unit = 2.0 ** max(-limit, min(limit, math.frexp(norm)[1]))
-    system.space.run(vector.scale_and_add, 1 / unit, r, 0.0, r)
-    return unit
 
 
 def _balance(system: System, r: Array) -> None:
@@ -173,7 +168,7 @@ class _Run:
     def _cycle(self, r: Array, first_norm: float) -> int:
         """Run the method until it claims success or must stop; return a breakdown's `info`."""
         system = self._system
-        unit = _normalize(system, r, first_norm)
+        unit = rescale(system.space, r, first_norm, _RESIDUAL_BITS)
         if not self._progress.steps and not system.tuned.preconditioner:
             _balance(system, r)
         shown = functools.partial(self._method.shown, system)
@@ -200,6 +195,8 @@ class _Run:
             self._is_tuned = True
 
     def _steps_left(self, first_norm: float, norm: float) -> float:
+        """Return the number of steps still to come, extrapolated from the rate of convergence so
+        far."""
         steps, tolerance = self._progress.steps, min(self._system.tolerance, self._system.aim)
         allowed = self._progress.limit - steps
         if not tolerance:

@@ -48,7 +48,11 @@ class _LeastSquares:
         return float(abs(self._target[-1]))
 
     def _solved(self, count: int) -> tuple[float, list[Any]]:
-        """Return the residual with its rounding error, and the factors, for the first columns."""
+        """Return the y that uses only the first `count` columns, after a bound on its true
+        residual.
+
+        The bound is the computed residual plus the rounding error `eps * norm(A) * norm(y, 1)`.
+        """
         y = self._target[:count]
         for j, column in reversed(list(enumerate(self._columns[:count]))):
             y[j] /= column[j]
@@ -56,7 +60,8 @@ class _LeastSquares:
         return self._residuals[count] + self._eps * self._size * sum(map(abs, y)), y
 
     def solution(self) -> list[Any]:
-        """Leave out last columns whose factors are so large, for a singular A, that they harm."""
+        """Return the y with the least such bound. For a singular A, that may leave out the last
+        columns."""
         least, y = self._solved(len(self._columns))
         for count in reversed(range(len(self._columns))):
             if self._residuals[count] >= least:
@@ -67,7 +72,7 @@ class _LeastSquares:
 
 
 class _Cycles:
-    """x is brought up to date only at the end of each cycle of so many steps."""
+    """GMRES(`length`). x is updated only at the end of a cycle, and is out of date in between."""
 
     def __init__(self, length: int) -> None:
         self.length, self._x_lags = length, False

@@ -212,7 +212,7 @@ def lsqr(
     """Minimise `norm(b - A @ x)**2 + damp**2 * norm(x - x0)**2`, for a matrix of any shape.
 
     Args:
-        A: Whatever `cg` takes, of any shape. An operator needs `rmatvec`.
+        A: As for `cg`, but of any shape, and not a `DistributedCSR`. An operator needs `rmatvec`.
         b: The right-hand side, of shape (m,) or (m, 1).
         damp: The weight of the second term.
         atol: It stops once `norm(r) <= btol * norm(b) + atol * norm(A) * norm(x)`, or once

@@ -20,7 +20,11 @@ _ROUNDING = 16  # times eps, in one step
 
 
 class _Condition:
-    """Estimates `norm(A) * norm(w)` from the factors that form each direction w."""
+    """Estimates the condition number as `norm(A) * norm(w)`, for each new search direction w.
+
+    `w = (v - near * w1 - far * w2) / gamma`, where v is a unit vector orthogonal to the two earlier
+    directions. So the Gram matrix of the last two follows from those scalars alone.
+    """
 
     def __init__(self) -> None:
         self._size = 0.0
@@ -44,7 +48,7 @@ def _length(squares: Any) -> float:
 
 
 def _steps(system: System, r: Array, unit: float) -> Iterator[float]:
-    """The Lanczos vectors `v` and `z = M v` are kept as they arise, `beta` times too long."""
+    """The Lanczos vectors `v` and `z = M v` are not normalised: each is `beta` times too long."""
     space, M = system.space, system.tuned.preconditioner
     v, z = system.carry([space.copy(r), space.empty()]) if M else (r, r)
     q, old_v, w, old_w = system.carry([space.empty(), space.zeros(), space.zeros(), space.zeros()])
@@ -64,7 +68,8 @@ def _steps(system: System, r: Array, unit: float) -> Iterator[float]:
         near, pivot = c * above + s * alpha, s * above - c * alpha
         far, far_above, above = far_above, s * new_beta, -c * new_beta
         gamma = usable(math.hypot(pivot, new_beta), STEP_BREAKDOWN)
-        # Rounding outweighs two steps' gains at a least-squares solution. Past it, x would blow up.
+        # At a least-squares solution of a singular system, rounding errors outweigh what the next
+        # two steps could gain. Going on would blow x up.
         if rounding * condition.extend(far, near, gamma) > max(abs(c), abs(pivot) / gamma):
             return
         c, s = pivot / gamma, new_beta / gamma

@@ -52,14 +52,14 @@ class SoftRows:
 
     def aim(self, r: Array, excess: float) -> float:
         """Return the plain norm to reach, so that the rows which hold an excess lose it."""
-        self._space.run(vector.scale_by, self._weights, r, scaled := self._space.empty())
+        self._space.run(vector.scale_rows, 1.0, self._weights, r, scaled := self._space.empty())
         norm = self._space.norm(scaled)
         return norm / excess * (norm / self._norm(scaled))
 
     def drop_rounding(self, x: Array, r: Array) -> None:
         """Zero the residual of each row that is solved to rounding. It could swamp the rest."""
         space = self._space
-        space.run(vector.scale_by, self._weights, r, scaled := space.empty())
+        space.run(vector.scale_rows, 1.0, self._weights, r, scaled := space.empty())
         noise = values.apply(np.multiply, values.apply(np.absolute, x), self._rounding)
         is_unsolved = values.apply(np.greater, values.apply(np.absolute, scaled), noise)
         values.apply(np.multiply, r, is_unsolved, out=r)

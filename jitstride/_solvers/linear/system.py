@@ -70,7 +70,8 @@ class System:
             copy_into(self.x, tuned.inward(self._spare, self.x))
 
     def carry(self, vectors: Vectors) -> Vectors:
-        """Return a method's own vectors, which any renumbering between its steps must now move."""
+        """Register a method's own vectors, so that they are permuted if tuning renumbers the
+        unknowns."""
         self.carried.append(vectors)
         return vectors
 

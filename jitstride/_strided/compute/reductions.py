@@ -11,7 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from jitstride._dtypes import INT64, SAFE_SQUARES, DType, inexact_dtype, is_other_float, real_dtype
+from jitstride._dtypes import (
+    INT64,
+    RESCALE,
+    SAFE_SQUARES,
+    DType,
+    inexact_dtype,
+    is_other_float,
+    real_dtype,
+)
 from jitstride._kernels import Array
 from jitstride._kernels.reduce import families
 from jitstride._passes import converted
@@ -24,7 +32,6 @@ from jitstride._strided.layout import Ints
 
 ENGINE_FROM_ITEMS = 8192
 _BOOL, _UINT8, _FLOAT32, _FLOAT64 = map(np.dtype, "?Bfd")
-_RESCALE = 2.0**600
 _EXACT_INTEGERS, _LOW_BITS = (
     2**53,
     2**11 - 1,
@@ -188,9 +195,9 @@ def variance(x: Array, dims: Ints, correction: float, is_root: bool = False) -> 
     wide = real_dtype(_wide(x.dtype))
     with np.errstate(all="ignore"):
         result = _variance(x, dims, correction, is_root, wide)
-        scaled = pointwise.apply(np.multiply, np.multiply, x, np.float64(1 / _RESCALE))
+        scaled = pointwise.apply(np.multiply, np.multiply, x, np.float64(1 / RESCALE))
         scaled = _variance(scaled, dims, correction, is_root, wide)
-    scaled = np.where(np.isfinite(result), 0, scaled) * _RESCALE * (1 if is_root else _RESCALE)
+    scaled = np.where(np.isfinite(result), 0, scaled) * RESCALE * (1 if is_root else RESCALE)
     return _result(np.where(np.isfinite(result), result, scaled), dtype)
 
 
@@ -293,7 +300,7 @@ def norm(x: Array) -> float:
 
     if SAFE_SQUARES[0] < (plain := squares(1)) < SAFE_SQUARES[1] or x.dtype.char != "d":
         return math.sqrt(plain)
-    scale = _RESCALE if plain < 1 else 1 / _RESCALE
+    scale = RESCALE if plain < 1 else 1 / RESCALE
     return math.sqrt(squares(scale)) / scale
 
 

@@ -7,8 +7,8 @@ import scipy.sparse.linalg as spla
 
 import jitstride as js
 from jitstride._entries.negligible import without_negligible
-from jitstride._operators import sparse as operators
-from jitstride._sparse.matrices import wrap
+from jitstride._formats import tuning
+from jitstride._sparse.matrices import matrix_of
 from support import assert_matches_scipy, assert_same, noise
 
 N = 20_000
@@ -29,7 +29,7 @@ def with_noise(matrix, size=1e-16):
 
 
 def kept(matrix, products=np.inf):
-    return wrap(without_negligible(js.from_scipy(matrix)._entries, products))
+    return matrix_of(without_negligible(js.from_scipy(matrix)._entries, products))
 
 
 def test_only_negligible_entries_go_at_any_scale(tasks):
@@ -61,7 +61,7 @@ def test_a_few_products_do_not_repay_the_search():
 @pytest.mark.parametrize("name", ["cg", "minres"])
 def test_solves_agree_with_scipy_and_leave_the_matrix_whole(name, monkeypatch):
     sizes, matrix, b = [], with_noise(heat() - 1.5 * sp.eye_array(N)), noise(N)
-    monkeypatch.setattr(operators, "choose_format", lambda entries, _: sizes.append(entries.nnz))
+    monkeypatch.setattr(tuning, "choose_format", lambda entries, _: sizes.append(entries.nnz))
     x, _ = getattr(js.linalg, name)(A := js.from_scipy(matrix), b, rtol=0, maxiter=150)
     assert sizes == [heat().nnz]
     np.testing.assert_allclose(x, spla.spsolve(matrix, b), rtol=0, atol=1e-11)

@@ -3,7 +3,7 @@ import pytest
 
 import jitstride as js
 from jitstride import _gallery as cases
-from jitstride._solvers.common import tuned
+from jitstride._solvers.common import preconditioners, tuned
 from support import assert_same_bits, noise, shuffled
 
 SOLVERS = js.linalg.cg, js.linalg.minres, js.linalg.gmres, js.linalg.bicgstab
@@ -12,8 +12,10 @@ SOLVERS = js.linalg.cg, js.linalg.minres, js.linalg.gmres, js.linalg.bicgstab
 @pytest.mark.parametrize("solve", SOLVERS)
 def test_each_column_is_solved_as_if_alone(solve, monkeypatch):
     A, b, built = cases.grid_operator(8, constant=True), noise((512, 3)) * [1, 0, 1e-100], []
-    original = tuned.Hierarchy
-    monkeypatch.setattr(tuned, "Hierarchy", lambda matrix: built.append(1) or original(matrix))
+    original = preconditioners.Hierarchy
+    monkeypatch.setattr(
+        preconditioners, "Hierarchy", lambda matrix: built.append(1) or original(matrix)
+    )
     x, info = solve(A, b, x0=b / 9, rtol=1e-10, M="amg")
     assert info == 0 and x.shape == b.shape and len(built) == 1
     for found, column in zip(x.T, b.T, strict=True):

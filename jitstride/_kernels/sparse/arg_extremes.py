@@ -1,4 +1,5 @@
-"""Where the maxima or minima of the rows of a canonical CSR matrix lie."""
+"""`argmax` and `argmin` along the rows of a canonical CSR matrix, whose absent entries count as
+0."""
 
 from typing import Any
 
@@ -12,7 +13,7 @@ from jitstride._runtime.jit import inline, kernel
 
 @inline
 def _beats(new: Any, old: Any, is_max: bool) -> bool:
-    """The first NaN wins, and otherwise the first of equals."""
+    """Return whether a later value displaces an earlier one. The first NaN, or of equals, wins."""
     return (is_less(old, new) if is_max else is_less(new, old)) | ((new != new) & (old == old))
 
 
@@ -20,7 +21,10 @@ def _beats(new: Any, old: Any, is_max: bool) -> bool:
 def locate_extremes(
     task: int, tasks: int, matrix: Csr, width: int, is_max: bool, places: Array, leaders: Any
 ) -> None:
-    """Set each row's first column with its extreme; and each task's best row, with that value."""
+    """Set `places[row]` to the first column that holds the row's extreme.
+
+    `leaders` is two arrays with an item for each task: its best row, and that row's extreme.
+    """
     indptr, cols, values = matrix
     first, stop = row_share(task, tasks, indptr, ROW_COST)
     leader, leading = -1, zero(values)
@@ -40,5 +44,6 @@ def locate_extremes(
         put(places, row, place)
         if (row == first) | _beats(best, leading, is_max):
             leader, leading = row, best
-    put(leaders[0], task, leader)
-    put(leaders[1], task, leading)
+    best_rows, best_values = leaders
+    put(best_rows, task, leader)
+    put(best_values, task, leading)

@@ -8,7 +8,7 @@ import scipy.sparse.linalg as spla
 
 import jitstride as js
 from jitstride import _gallery as cases
-from jitstride._operators import sparse as operators
+from jitstride._formats import tuning
 from jitstride._runtime.threads import forced_tasks
 from support import assert_same_bits, noise, shuffled
 
@@ -18,13 +18,13 @@ pytestmark = pytest.mark.parametrize("name", ["cg", "bicgstab", "gmres", "minres
 @pytest.fixture
 def chosen(monkeypatch):
     """The names of the formats that solvers have asked for."""
-    names, choose = [], operators.choose_format
+    names, choose = [], tuning.choose_format
 
     def spy(*arguments):
         names.append(getattr(built := choose(*arguments), "name", "csr"))
         return built
 
-    monkeypatch.setattr(operators, "choose_format", spy)
+    monkeypatch.setattr(tuning, "choose_format", spy)
     return names
 
 
