@@ -46,8 +46,13 @@ def sections():
             "empty_like zeros_like ones_like view_as_real view_as_complex infer_view_strides"
         ),
         "Copies and arithmetic": top(
-            "ascontiguousarray asfortranarray copyto cat stack elementwise where "
-            "permute transpose reshape"
+            "ascontiguousarray asfortranarray copyto cat stack elementwise where"
+        ),
+        "Views as functions": top(
+            "atleast_1d atleast_2d atleast_3d broadcast_tensors adjoint as_strided broadcast_to "
+            "chunk diagonal dsplit flatten flip hsplit imag moveaxis movedim narrow permute ravel "
+            "real reshape select split squeeze swapaxes swapdims t tensor_split tile transpose "
+            "unbind unflatten unsqueeze vsplit"
         ),
         "Contractions": top("matmul tensordot einsum"),
         "Tensor": top("Tensor") | members(js.Tensor, "t"),

@@ -11,7 +11,9 @@ import numpy as np
 from jitstride._kernels import Array
 from jitstride._memory.recycling import holder_of
 from jitstride._passes import converted, gathered
+from jitstride._passes.forms import Form
 
+_NUMBERS = frozenset((int, float, complex, bool))
 _DEVICES = "cpu", "cuda", "mps", "xpu", "meta"
 
 
@@ -24,6 +26,9 @@ class HoldsArray:
         raise NotImplementedError
 
 
+_OWN_MEMORY = np.ndarray, HoldsArray
+
+
 def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
     """Return any dense array-like as a plain ndarray, sharing its memory where possible.
 
@@ -32,6 +37,8 @@ def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
     if type(data) is not np.ndarray:
         if isinstance(data, HoldsArray):
             return data.numpy()
+        if type(data) in _NUMBERS and dtype is not None:
+            return np.asarray(data, fixed_size_dtype(dtype))
         if isinstance(data, np.ndarray) and isinstance(data, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, whose mask would be ignored: use .filled()")
         if hasattr(data, "tocsr") and not hasattr(data, "to_scipy"):
@@ -72,8 +79,10 @@ def check_torch_storage(tensor: Any, name: str) -> None:
 def is_dtype(value: Any) -> bool:
     """Return whether an argument that might be something else names a dtype."""
     kind = type(value)
-    is_torchs = (kind.__module__, kind.__name__) == ("torch", "dtype")
-    return is_torchs or isinstance(value, np.dtype | type | str)
+    return isinstance(value, (np.dtype, type, str)) or (kind.__module__, kind.__name__) == (
+        "torch",
+        "dtype",
+    )
 
 
 def is_device(value: Any) -> bool:
@@ -96,9 +105,10 @@ def _torch_dtype_name(dtype: Any) -> str:
 
 def fixed_size_dtype(dtype: Any) -> np.dtype[Any]:
     """Return `dtype` as NumPy's, refusing those that cannot be moved as raw bytes."""
-    if type(dtype).__module__ == "torch":
-        dtype = _torch_dtype_name(dtype)
-    result: np.dtype[Any] = np.dtype(dtype)
+    if isinstance(dtype, np.dtype):
+        result: np.dtype[Any] = dtype
+    else:
+        result = np.dtype(_torch_dtype_name(dtype) if type(dtype).__module__ == "torch" else dtype)
     if result.hasobject or result.shape:
         raise TypeError(f"dtype {result} is not supported: expected one of fixed-size scalars")
     return result
@@ -127,11 +137,7 @@ def _own_memory(out: Any, name: str) -> Array:
 
 def writable_output(out: Any, name: str = "out") -> Array:
     """Return the ndarray through which a destination is written."""
-    array = (
-        as_ndarray(out, name)
-        if isinstance(out, np.ndarray | HoldsArray)
-        else _own_memory(out, name)
-    )
+    array = as_ndarray(out, name) if isinstance(out, _OWN_MEMORY) else _own_memory(out, name)
     if not array.flags.writeable:
         raise ValueError(f"{name} is read-only")
     return array
@@ -153,8 +159,10 @@ def checked_output(
     return array
 
 
-def has_repeated_items(array: Array) -> bool:
+def has_repeated_items(array: Array | Form) -> bool:
     """Return whether a broadcast axis makes several elements one."""
+    if 0 not in array.strides:
+        return False
     dims = zip(array.shape, array.strides, strict=True)
     return array.size > 0 and any(extent > 1 and not stride for extent, stride in dims)
 
@@ -218,7 +226,7 @@ def integer(value: Any, name: str) -> int:
 def integers(values: Any, name: str) -> tuple[int, ...]:
     """Return an integer, or a sequence of them, as a tuple of Python ints."""
     try:
-        if isinstance(values, tuple | list) or np.ndim(values):
+        if isinstance(values, (tuple, list)) or (type(values) is not int and np.ndim(values)):
             return tuple(map(operator.index, values))
         return (operator.index(values),)
     except TypeError:

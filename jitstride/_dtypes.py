@@ -1,5 +1,6 @@
 """The rules for value, index, accumulator and scalar dtypes, for dense and sparse data alike."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ INDEX_LIMIT = 2**63 - 1
 RESCALE = 2.0**600  # brings float64 squares that left the next range back into it
 SAFE_SQUARES = 1e-250, 1e300  # a sum of squares in this range lost nothing to under- or overflow
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_NATIVE_VALUES = {d: d for d in (np.dtype(np.dtype(code).str) for code in "?bhiqBHIQefdFD")}
 
 
 def value_dtype(dtype: Any, name: str) -> DType:
     """Return the native form of a dtype that kernels can compute with."""
-    result = np.dtype(dtype)
+    if (result := np.dtype(dtype)) in _NATIVE_VALUES:
+        return _NATIVE_VALUES[result]
     if result.char not in "?bhilqpBHILQPefdFD" or result.kind not in "biufc":
         raise TypeError(
             f"{name} has dtype {result}: expected bool, an integer, float16/32/64 or complex64/128"
@@ -43,6 +46,7 @@ def inexact_dtype(dtype: DType) -> DType:
     return dtype if dtype.kind in "fc" else _FLOAT64
 
 
+@functools.lru_cache(maxsize=64)
 def real_dtype(dtype: DType) -> DType:
     """Return the dtype of a norm or a variance."""
     return np.finfo(inexact_dtype(dtype)).dtype

@@ -8,8 +8,10 @@ from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
 import jitstride as js
-from jitstride._passes import casting, moving
+from jitstride._passes import casting, choice, forms, moving
 from jitstride._passes.copy import plan
+from jitstride._passes.map.run import Launch
+from jitstride._passes.reduce.run import ReductionLaunch
 from jitstride._runtime.threads import forced_tasks
 
 _MATRICES = os.environ.get("JITSTRIDE_MATRICES", "")
@@ -34,6 +36,29 @@ def oracles_on_one_thread():
         yield
 
 
+def _addressing(array):
+    axes = zip(array.shape, array.strides, strict=True)
+    return array.dtype.itemsize, [axis for axis in axes if axis[0] > 1]
+
+
+def _checking_forms(run, arrays_of):
+    def checked(launch, *arguments, **options):
+        for form, array in zip(launch.forms, arrays_of(arguments), strict=False):
+            assert _addressing(form) == _addressing(array), "the plan was made for another array"
+        return run(launch, *arguments, **options)
+
+    return checked
+
+
+@pytest.fixture(scope="session", autouse=True)
+def launches_check_their_arrays():
+    """A launch trusts that its arrays have the planned forms. Under test, it makes sure."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Launch, "run", _checking_forms(Launch.run, lambda given: given[1]))
+        patch.setattr(ReductionLaunch, "run", _checking_forms(ReductionLaunch.run, tuple))
+        yield
+
+
 @pytest.fixture(params=[1, 3, 7], ids="{}-tasks".format)
 def tasks(request):
     with forced_tasks(request.param):
@@ -44,9 +69,14 @@ def tasks(request):
 def always_planned(monkeypatch):
     """Send even the smallest copy through the compiled kernels."""
     monkeypatch.setattr(moving, "_PLANNED_FROM_BYTES", 1)
-    monkeypatch.setattr(casting, "PASS_FROM_ITEMS", 1)
+    monkeypatch.setattr(casting, "SLOW_FROM_ITEMS", 1)
+    monkeypatch.setattr(choice, "SLOW_FROM_ITEMS", 1)
+    monkeypatch.setattr(choice, "SHARED_BYTES", 1)
     monkeypatch.setattr(plan, "_KERNEL_START_NS", 0)
     plan.plan_copy.cache_clear()
+    forms.forget_plans()
+    yield
+    forms.forget_plans()
 
 
 @pytest.fixture

@@ -11,12 +11,13 @@ from jitstride._kernels import Array
 from jitstride._kernels.sparse.with_dense import BLOCK, Dense, Loop, with_dense_kernel
 from jitstride._memory.addresses import address
 from jitstride._memory.fresh import new_array
-from jitstride._passes import float_errors, gathered
-from jitstride._passes.ufuncs import InnerLoop, find_loop, recipe_for, run_ufunc, ufunc_loop_address
+from jitstride._passes import copy_into, float_errors, gathered
+from jitstride._passes.choice import SLOW_FROM_ITEMS
+from jitstride._passes.ufuncs import InnerLoop, find_loop, recipe_for, ufunc_loop_address
 from jitstride._runtime.threads import tasks_for
+from jitstride._strided.compute import pointwise
 
 _PYTHON_NUMBERS = int, float, complex
-_THREADED_FROM_ITEMS = 96 * 1024
 
 
 def _loop(ufunc: np.ufunc, dtype: DType, *others: Any) -> InnerLoop:
@@ -30,14 +31,16 @@ def apply(ufunc: np.ufunc, values: Array, *other: Any, out: Array | None = None)
 
     `out` has the result's dtype, and may be `values`.
     """
-    loop = _loop(ufunc, values.dtype, *other)
-    dtype = value_dtype(loop.result_dtype, "the result")
-    if not loop.function or values.size * loop.effort < _THREADED_FROM_ITEMS:
-        return np.asarray(ufunc(values, *other, out=out), dtype, "C")
-    operands = values, *[x if np.ndim(x) else np.array(x, loop.dtypes[1]) for x in other]
-    target = new_array(values.shape, dtype) if out is None else out
-    run_ufunc(loop, target, operands, is_fresh=out is None)
-    return target
+    if out is values:
+        pointwise.update(ufunc, values, *other)
+    elif out is not None:
+        copy_into(out, apply(ufunc, values, *other))
+    elif values.size < SLOW_FROM_ITEMS:
+        out = np.asarray(ufunc(values, *other), order="C")
+    else:
+        out = pointwise.apply(ufunc, ufunc, values, *other, is_row_major=True)
+    dtype = value_dtype(out.dtype, "the result")
+    return out if out.dtype is dtype else out.view(dtype)
 
 
 def result_dtype(ufunc: np.ufunc, dtype: DType, other: Any) -> DType:
@@ -90,7 +93,7 @@ def with_dense(ufunc: np.ufunc, matrix: Entries, dense: Array) -> Entries:
             address(out),
             out.itemsize,
         ),
-        flags := float_errors.new_flags(tasks),
+        flags := float_errors.new_flags(),
     )
     float_errors.report(ufunc.__name__, float_errors.raised(flags))
     return matrix.with_values(out)

@@ -49,4 +49,4 @@ def run_products(task: int, tasks: int, batch: Batch, flags: Array) -> None:
         sizes, steps = on_stack((count, batch.m, batch.k, batch.n)), address_of(batch.loop_steps)
         call(batch.function, (address_of(pointers), sizes, steps, batch.data))
         product += count
-    note_flags(flags, task)
+    note_flags(flags)

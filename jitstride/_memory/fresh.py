@@ -13,7 +13,7 @@ from jitstride._kernels import Array
 from jitstride._kernels.pages import HUGE_PAGE_BYTES, touch_ends, touch_pages
 from jitstride._memory.addresses import address
 from jitstride._memory.recycling import free_spares, recycled
-from jitstride._runtime.machine import LINE_BYTES, memory_bytes
+from jitstride._runtime.machine import LINE_BYTES, memory_bytes, require_memory
 from jitstride._runtime.threads import BYTES_PER_WORK, tasks_for
 
 LARGE_BYTES = 8 << 20
@@ -64,6 +64,14 @@ def new_array(shape: tuple[int, ...], dtype: np.dtype[Any], *, recycles: bool = 
         free_spares()
         memory = np.empty(nbytes + unit, np.uint8)
     return _with_ends_touched(_within(memory, shape, dtype, unit))
+
+
+def new_result_array(shape: tuple[int, ...], dtype: np.dtype[Any], recycles: bool = False) -> Array:
+    """Return `new_array`, or refuse one that could not fit in memory."""
+    if (nbytes := math.prod(shape) * dtype.itemsize) < LARGE_BYTES:
+        return np.empty(shape, dtype)
+    require_memory(nbytes, f"a result of shape {shape}")
+    return new_array(shape, dtype, recycles=recycles)
 
 
 def touched(fresh: Array) -> Array:

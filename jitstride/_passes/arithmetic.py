@@ -10,7 +10,9 @@ from jitstride._kernels.copy.accumulate import BAND, CHUNK, EXTENT, accumulate_b
 from jitstride._kernels.map import loops
 from jitstride._memory.fresh import new_array
 from jitstride._passes.axes import ascending, fused
-from jitstride._passes.casting import PASS_FROM_ITEMS, DType, chain, is_number
+from jitstride._passes.casting import chain
+from jitstride._passes.choice import PASS_FROM_ITEMS, is_number
+from jitstride._passes.forms import DType
 from jitstride._passes.map.plan import evened
 from jitstride._passes.map.run import run_pass
 from jitstride._passes.moving import apart

@@ -1,7 +1,8 @@
 """The axes that several strided operands share, reversed and fused into as few as possible."""
 
+import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 Ints = tuple[int, ...]
@@ -14,7 +15,8 @@ class Axis(NamedTuple):
     strides: Ints  # in each operand
 
 
-def broadcast_strides(shape: Sequence[int], strides: Sequence[int], rank: int) -> Ints:
+@functools.lru_cache(maxsize=1024)
+def broadcast_strides(shape: Ints, strides: Ints, rank: int) -> Ints:
     """Return an array's strides when it is broadcast to a rank: 0 along each axis of extent 1."""
     dims = zip(shape, strides, strict=True)
     return (0,) * (rank - len(shape)) + tuple([step * (n > 1) for n, step in dims])

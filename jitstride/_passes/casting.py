@@ -9,22 +9,13 @@ from jitstride._kernels import Array
 from jitstride._kernels.map import loops
 from jitstride._memory.fresh import new_array
 from jitstride._passes import float_errors
+from jitstride._passes.choice import SLOW_FROM_ITEMS, is_number, suits_a_pass
 from jitstride._passes.copy.plan import may_overlap_itself
+from jitstride._passes.forms import DType, Form, form_of, planner
 from jitstride._passes.map.run import run_pass
-from jitstride._passes.moving import apart, copy_into, detached, gathered, overlaps
+from jitstride._passes.moving import apart, copy_into, detached, gathered, is_numpys_move, overlaps
 
-DType = np.dtype[Any]
-
-PASS_FROM_ITEMS = 32 * 1024  # NumPy finishes fewer before a pass has started
-# For contiguous operands, NumPy's loop is vectorised unless they are float16. A pass then needs so
-# many times more items to pay.
-_FLAT_FACTOR = 8
 _BUFFERED_ITEMS = 8192
-
-
-def is_number(dtype: DType) -> bool:
-    """Return whether kernels can cast a dtype."""
-    return dtype.kind in "biufc" and dtype.char in "?bhilqpBHILQPefdFD"
 
 
 @functools.lru_cache(maxsize=256)
@@ -33,30 +24,25 @@ def chain(*dtypes: DType) -> str:
     return " ".join(dtype.str for dtype in dtypes)
 
 
-def _is_worth_a_pass(size: int, is_flat: bool, *dtypes: DType) -> bool:
-    if size < PASS_FROM_ITEMS or not all(map(is_number, dtypes)):
+@planner
+def suits_a_cast(target: Form, source: Form) -> bool:
+    """Return whether a pass should cast one array into another."""
+    overlaps_itself = may_overlap_itself(target.shape, target.strides, target.dtype.itemsize)
+    return suits_a_pass(target, source) and not overlaps_itself
+
+
+def _is_cast_by_pass(target: Array, source: Array) -> bool:
+    return target.size >= SLOW_FROM_ITEMS and suits_a_cast(form_of(target), form_of(source))
+
+
+def is_numpys_copy(target: Form, source: Form) -> bool:
+    """Return whether NumPy's plain assignment is the best way to copy or cast numbers."""
+    if not (is_number(target.dtype) and is_number(source.dtype)):
         return False
-    if size < _FLAT_FACTOR * PASS_FROM_ITEMS and is_flat and all(d.char != "e" for d in dtypes):
-        return False
-    return not float_errors.may_raise()
-
-
-def suits_a_pass(target: Array, *operands: Array, effort: int = 1) -> bool:
-    """Return whether a pass can, and should, take the place of a NumPy call that fills `target`.
-
-    `effort` is how many times longer the call takes than a copy.
-    """
-    is_dense = target.flags.forc
-    is_flat = effort == 1 and all(
-        (is_dense and (operand.strides == target.strides or not any(operand.strides)))
-        or (
-            target.flags.c_contiguous and operand.flags.c_contiguous and operand.size == target.size
-        )
-        for operand in operands
-    )
-    dtypes = [array.dtype for array in (target, *operands)]
-    return _is_worth_a_pass(target.size, is_flat, *dtypes) and (
-        is_dense or not may_overlap_itself(target.shape, target.strides, target.itemsize)
+    return (
+        is_numpys_move(target, source)
+        if target.dtype == source.dtype
+        else not suits_a_cast(target, source)
     )
 
 
@@ -91,14 +77,15 @@ def _cast_by_pass(target: Array, source: Array, where: Array | None, is_fresh: b
 
 
 def cast_into(target: Array, source: Array, where: Array | None = None) -> None:
-    """Cast an array of the target's shape. Nothing is written unless all of it can be."""
+    """Cast an array that broadcasts to the target. Nothing is written unless all of it can be."""
     if where is None and source.dtype == target.dtype:
         copy_into(target, source)
-    elif suits_a_pass(target, source):
+    elif _is_cast_by_pass(target, source) and not float_errors.may_raise():
         _cast_by_pass(target, source, where, is_fresh=False)
     else:
         if source.dtype != target.dtype and _may_fail(source.dtype, target.dtype):
-            _try_cast(source if where is None else source[where], target.dtype)
+            chosen = source if where is None else np.broadcast_to(source, where.shape)[where]
+            _try_cast(chosen, target.dtype)
         source = detached(source) if overlaps(target, source) else source
         if where is not None and overlaps(target, where):
             where = detached(where)
@@ -109,8 +96,10 @@ def converted(source: Array, dtype: DType, *, recycles: bool = False) -> Array:
     """Return a C-contiguous copy in a dtype."""
     if source.dtype == dtype:
         return gathered(source, recycles=recycles)
-    if not _is_worth_a_pass(source.size, source.flags.c_contiguous, source.dtype, dtype):
+    if source.size < SLOW_FROM_ITEMS or not is_number(dtype):
         return source.astype(dtype, order="C")
-    target = new_array(source.shape, dtype, recycles=recycles)
-    _cast_by_pass(target, source, None, is_fresh=True)
+    if _is_cast_by_pass(target := new_array(source.shape, dtype, recycles=recycles), source):
+        _cast_by_pass(target, source, None, is_fresh=True)
+    else:
+        np.copyto(target, source, "unsafe")
     return target

@@ -1,16 +1,14 @@
 """Floating-point flags that kernels raise, reported through NumPy's C API as NumPy's own are."""
 
 import ctypes
-import functools
 import importlib
-import operator
 
 import numpy as np
 
 from jitstride._kernels import Array
+from jitstride._kernels.float_flags import RAISED
 
 DIVIDE, OVERFLOW, UNDERFLOW, INVALID = 1, 2, 4, 8
-ALL = DIVIDE | OVERFLOW | UNDERFLOW | INVALID
 
 UMATH = importlib.import_module("numpy._core._multiarray_umath")
 _pointer_of = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_ssize_t), ctypes.py_object, ctypes.c_char_p)
@@ -19,14 +17,18 @@ READ_AND_CLEAR: int = _API[28]  # PyUFunc_getfperr
 _give = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)(_API[46])
 
 
-def new_flags(tasks: int) -> Array:
-    """Return the array for the flags of a kernel's tasks: see `_kernels/float_flags.py`."""
-    return np.array([READ_AND_CLEAR] + [0] * tasks)
+WATCHED, UNWATCHED = (READ_AND_CLEAR, 0), (0, 0)  # a kernel's words: see `_kernels/float_flags.py`
 
 
-def raised(flags: Array) -> int:
+def new_flags() -> Array:
+    """Return the array in which a kernel's tasks leave their flags."""
+    return np.array(WATCHED)
+
+
+def raised(words: Array) -> int:
     """Return the flags that any task has left there."""
-    return int(functools.reduce(operator.or_, flags[1:].tolist())) & ALL
+    flags: int = words.item(RAISED)
+    return flags
 
 
 def report(operation: str, flags: int) -> None:

@@ -1,4 +1,4 @@
-"""The strided copy between ndarrays of one shape and dtype, which may overlap in memory."""
+"""The strided copy between ndarrays of one dtype, which may broadcast and overlap."""
 
 import functools
 from typing import Any
@@ -9,7 +9,9 @@ from jitstride._kernels import Array
 from jitstride._kernels.map import loops
 from jitstride._memory.addresses import DATA_FIELD, address
 from jitstride._memory.fresh import LARGE_BYTES, new_array, touched
+from jitstride._passes.axes import broadcast_strides
 from jitstride._passes.copy.plan import CopyPlan, plan_copy
+from jitstride._passes.forms import Form
 from jitstride._passes.map.run import run_pass
 from jitstride._runtime.machine import PAGE_BYTES
 from jitstride._runtime.threads import BYTES_PER_WORK, tasks_for
@@ -17,6 +19,7 @@ from jitstride._runtime.threads import BYTES_PER_WORK, tasks_for
 _PLANNED_FROM_BYTES = 8 * 1024  # NumPy finishes a smaller copy before a plan could be found
 # On AMD, memcpy slows tenfold if the target lies just further into its page than the source.
 _ALIASED_BYTES, _ALIASED_FROM_BYTES = 32, 16 * 1024
+_MAPPED_BYTES = 128 * 1024
 _OVERLAP_SEARCH_STEPS: Any = 100
 _TWO_STEPS_FROM_BYTES = 1 << 20
 
@@ -35,12 +38,28 @@ def _as_raw(array: Array) -> Array:
     return array.view((np.void, array.itemsize))
 
 
+def is_numpys_move(target: Form, source: Form) -> bool:
+    """Return whether `_move` would leave a copy to NumPy, wherever the two arrays may lie."""
+    if (nbytes := target.nbytes) < _PLANNED_FROM_BYTES:
+        return True
+    strides = broadcast_strides(source.shape, source.strides, len(target.shape))
+    if plan_copy(target.shape, target.strides, strides, target.dtype.itemsize):
+        return False
+    # Blocks of whole pages that are allocated in turn lie just a header apart in their pages.
+    may_alias = nbytes >= _MAPPED_BYTES or not -nbytes % PAGE_BYTES > _ALIASED_BYTES
+    return nbytes < _ALIASED_FROM_BYTES or source.size < target.size or not may_alias
+
+
 def _move(target: Array, source: Array) -> None:
-    layouts, plan = (target.shape, target.strides, source.strides, target.itemsize), None
-    if (nbytes := target.nbytes) >= _PLANNED_FROM_BYTES and not (plan := plan_copy(*layouts)):
-        distance = (address(target) - address(source)) % PAGE_BYTES
-        if nbytes >= _ALIASED_FROM_BYTES and 0 < distance < _ALIASED_BYTES:
-            plan = plan_copy(*layouts, is_forced=True)
+    plan = None
+    if (nbytes := target.nbytes) >= _PLANNED_FROM_BYTES:
+        shape, strides = target.shape, source.strides
+        if source.shape != shape:
+            strides = broadcast_strides(source.shape, strides, len(shape))
+        layouts = shape, target.strides, strides, target.itemsize
+        if not (plan := plan_copy(*layouts)) and nbytes >= _ALIASED_FROM_BYTES:
+            distance = (address(target) - address(source)) % PAGE_BYTES
+            plan = plan_copy(*layouts, is_forced=True) if 0 < distance < _ALIASED_BYTES else None
     if plan:
         _run(plan, target, source)
     elif target.dtype.names:
@@ -90,7 +109,11 @@ def apart(target: Array, *operands: Array) -> list[Array]:
     """
     ready = [*operands]
     for i, operand in enumerate(operands):
-        if overlaps(target, operand):
+        if (
+            operand is not target
+            and np.may_share_memory(target, operand)
+            and overlaps(target, operand)
+        ):
             ready[i] = target if _is_same_view(target, operand) else detached(operand)
     return ready
 

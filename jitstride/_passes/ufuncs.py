@@ -10,10 +10,13 @@ import numpy as np
 from jitstride._kernels import Array
 from jitstride._kernels.map import loops
 from jitstride._kernels.map import ufunc as recipes
+from jitstride._kernels.map.tiled import DIRECT
 from jitstride._kernels.records import record_bytes
 from jitstride._passes import float_errors
-from jitstride._passes.casting import DType, chain, is_number
-from jitstride._passes.map.run import run_pass
+from jitstride._passes.casting import chain
+from jitstride._passes.choice import is_number
+from jitstride._passes.forms import DType, Form
+from jitstride._passes.map.run import Launch
 from jitstride._passes.table import Table
 from jitstride._runtime.calls import WORD_BYTES
 from jitstride._runtime.loader import address_of
@@ -22,7 +25,8 @@ _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 # NumPy works these out in float32 too, but converts one float16 at a time.
 _ROUNDED_ONCE = np.add, np.subtract, np.multiply, np.divide, np.square, np.sqrt
 _COMPARISONS = np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal
-_COSTLY = np.exp, np.log, np.tanh, np.sqrt, np.power, np.floor_divide, np.remainder
+_COSTLY = np.exp, np.log, np.log1p, np.tanh, np.sqrt, np.power, np.floor_divide, np.remainder
+_COSTLY_IF_COMPLEX = np.divide, np.absolute, np.equal, np.not_equal
 _COSTLY_EFFORT = 8
 _NUMBER_BYTES = 16  # room for a complex128
 
@@ -49,7 +53,10 @@ class InnerLoop(NamedTuple):
     @property
     def effort(self) -> int:
         """About how many times longer it takes than a copy."""
-        return _COSTLY_EFFORT if self.ufunc in _COSTLY else 1
+        is_complex = self.dtypes[0].kind == "c"
+        if self.ufunc in _COSTLY:
+            return _COSTLY_EFFORT * (4 if is_complex else 1)
+        return 4 if is_complex and self.ufunc in _COSTLY_IF_COMPLEX else 1
 
 
 @functools.lru_cache(maxsize=256, typed=True)
@@ -114,14 +121,27 @@ def ufunc_loop_address() -> int:
     return address_of(recipes.ufunc_loop)
 
 
-def run_ufunc(loop: InnerLoop, target: Array, operands: Sequence[Array], is_fresh: bool) -> None:
-    """Set `target = ufunc(*operands)`. Each operand is the target, or shares no memory with it."""
-    held = [(x.dtype, x.flags.aligned) if x.size > 1 else None for x in operands]
-    recipe, numbers = _recipe(loop, *held, (target.dtype, target.flags.aligned))
-    recipe = recipe.copy()
-    for k, dtype, at in numbers:
-        np.ndarray(1, dtype, recipe, at)[:] = operands[k].astype(loop.dtypes[k]).ravel()
-    arrays = [operand for operand in operands if operand.size > 1]
-    options: Any = {"is_fresh": is_fresh, "recipe": recipe, "effort": loop.effort}
-    flags = run_pass(ufunc_loop_address(), target, arrays, is_watched=True, **options)
-    float_errors.report(loop.ufunc.__name__, flags)
+class UfuncLaunch:
+    """A pass that sets `target = ufunc(*operands)`. An operand of one item is taken as a number."""
+
+    def __init__(
+        self, loop: InnerLoop, target: Form, operands: Sequence[Form], is_in_place: bool
+    ) -> None:
+        held = [(x.dtype, x.is_aligned) if x.size > 1 else None for x in (*operands, target)]
+        self._loop, self._address, self._recipe = loop, ufunc_loop_address(), _recipe(loop, *held)
+        self._arrays = [k for k, operand in enumerate(operands) if operand.size > 1]
+        forms = target, *(operands[k] for k in self._arrays)
+        self._launch = Launch(forms, DIRECT if is_in_place else None, effort=loop.effort)
+
+    def run(self, target: Array, operands: Sequence[Array], is_fresh: bool) -> None:
+        """Each operand is the target, or shares no memory with it."""
+        (recipe, numbers), arrays = self._recipe, [target]
+        if numbers:
+            recipe = recipe.copy()
+            for k, dtype, at in numbers:
+                number = operands[k].astype(self._loop.dtypes[k], copy=False)
+                np.ndarray(number.shape, dtype, recipe, at)[...] = number
+        for k in self._arrays:
+            arrays.append(operands[k])
+        if flags := self._launch.run(self._address, arrays, is_fresh, recipe):
+            float_errors.report(self._loop.ufunc.__name__, flags)

@@ -27,7 +27,13 @@ from jitstride._passes import converted, gathered
 from jitstride._sparse import arithmetic, indexing, updates
 from jitstride._sparse.linear import LinearMap, entries_of, is_sparse
 from jitstride._sparse.optimized import OptimizedOperator, optimize
-from jitstride._sparse.reductions import Axis, one_axis, optional_dtype, reduced
+from jitstride._sparse.reductions import (
+    Axis,
+    one_axis,
+    optional_dtype,
+    reduced,
+    sums_with_dense_dims,
+)
 from jitstride._strided.copying import Out, assign
 from jitstride._strided.tensor import Tensor, tensor_over
 
@@ -641,20 +647,16 @@ class SparseMatrix(LinearMap):
             out: Where to write the result.
 
         Raises:
-            ValueError: The axis is out of range, or the tensor has dense dimensions.
+            ValueError: The axis is out of range, or names only dense dimensions.
 
         >>> A = js.CSRTensor.from_dense([[1, 0], [-2, 3]])
         >>> A.sum(0), A.sum(1, keepdims=False), int(A.sum())
         (array([[-1,  3]]), array([1, 1]), 2)
         """
-        return reduced(
-            reduce.sums,
-            self._matrix("sum"),
-            one_axis(axis, dim),
-            keepdims,
-            out,
-            optional_dtype(dtype),
-        )
+        arguments = one_axis(axis, dim), keepdims, out, optional_dtype(dtype)
+        if len(self._shape) > 2:
+            return sums_with_dense_dims(self._entries, *arguments)
+        return reduced(reduce.sums, self._matrix("sum"), *arguments)
 
     def mean(
         self,

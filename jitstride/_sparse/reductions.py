@@ -11,7 +11,10 @@ from jitstride._dtypes import real_dtype, value_dtype
 from jitstride._entries import reduce
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
+from jitstride._memory.fresh import new_array
+from jitstride._passes import gathered
 from jitstride._strided.copying import copyto
+from jitstride._strided.creation import as_tensor
 
 Axis = int | tuple[int, ...] | None
 
@@ -51,6 +54,31 @@ def reduced(
     else:
         result = reduction(matrix, axes[0], *options)
         result = np.expand_dims(result, axes) if keepdims or keepdims is None else result
+    return _delivered(result, out)
+
+
+def sums_with_dense_dims(
+    matrix: Entries, axis: Axis, keepdims: bool | None, out: Any, dtype: Any
+) -> Any:
+    """Return `sum` for values of shape (nnz, ...): that of one matrix for each trailing index."""
+    dense = matrix.values.shape[1:]
+    shape = (*matrix.shape, *dense)
+    axes = normalize_axis_tuple(range(len(shape)) if axis is None else axis, len(shape))
+    if not (sparse := [a for a in axes if a < 2]):
+        raise ValueError(f"axis is {axis}: a sum over dense dimensions must include axis 0 or 1")
+    kept = [1 if a in sparse else shape[a] for a in (0, 1)]
+    result = new_array((*kept, math.prod(dense)), dtype or np.zeros(0, matrix.dtype).sum().dtype)
+    line = sparse[0] if len(sparse) == 1 else None
+    for k, values in enumerate(gathered(matrix.values.reshape(matrix.nnz, math.prod(dense)).T)):
+        copyto(result[..., k], reduce.sums(matrix.with_values(values), line, dtype).reshape(kept))
+    result = result.reshape(*kept, *dense)
+    if others := tuple(a for a in axes if a > 1):
+        result = as_tensor(result).sum(others, keepdim=True, dtype=result.dtype).numpy()
+    is_kept = len(axes) == 1 if keepdims is None else keepdims
+    return _delivered(result if is_kept else result.squeeze(axes)[()], out)
+
+
+def _delivered(result: Any, out: Any) -> Any:
     if out is None:
         return result
     if np.shape(out) != result.shape:

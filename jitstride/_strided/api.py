@@ -1,6 +1,5 @@
 """Functions of tensors. They take any array-likes, and return tensors."""
 
-from collections.abc import Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -9,11 +8,11 @@ from numpy.typing import ArrayLike
 from jitstride._arrays import as_ndarray, checked_output
 from jitstride._kernels import Array
 from jitstride._passes import cast_into, converted
+from jitstride._strided.base import number_or_operand, operand
 from jitstride._strided.compute import contraction, pointwise, subscripts
 from jitstride._strided.copying import Out
 from jitstride._strided.creation import as_tensor
-from jitstride._strided.methods.pointwise import as_operand
-from jitstride._strided.tensor import Extents, Tensor
+from jitstride._strided.tensor import Tensor
 
 
 def _delivered(result: Array, out: Any) -> Any:
@@ -67,10 +66,10 @@ def tensordot(
     """
     if dims is not None and axes is not None:
         raise TypeError("tensordot takes either dims or axes")
-    first, second = as_ndarray(a, "a"), as_ndarray(b, "b")
+    (first, one), (second, two) = operand(a, "a"), operand(b, "b")
     dims = dims if dims is not None else 2 if axes is None else axes
-    equation = subscripts.paired(first.shape, second.shape, dims)
-    return _delivered(contraction.contract(equation, (first, second)), out)
+    call = contraction.plan_tensordot(one, two, subscripts.checked_pairing(dims))
+    return _delivered(call.run(first, second), out)
 
 
 @overload
@@ -93,9 +92,12 @@ def einsum(equation: Any, /, *operands: Any, out: Out | None = None) -> Out | Te
     [[11, 17]]
     """
     text, given = subscripts.subscripts_and_operands(equation, operands)
-    arrays = [as_ndarray(operand, f"operand {k}") for k, operand in enumerate(given)]
-    parsed = subscripts.parse(text, tuple([array.shape for array in arrays]))
-    return _delivered(contraction.contract(parsed, arrays), out)
+    arrays, forms = [], []
+    for k, data in enumerate(given):
+        array, form = operand(data, f"operand {k}")
+        arrays.append(array)
+        forms.append(form)
+    return _delivered(contraction.plan_einsum(text, *forms).run(*arrays), out)
 
 
 def where(condition: ArrayLike, input: ArrayLike, other: ArrayLike) -> Tensor:
@@ -104,29 +106,12 @@ def where(condition: ArrayLike, input: ArrayLike, other: ArrayLike) -> Tensor:
     >>> js.where([True, False], [1, 2], 0.5).tolist()
     [1.0, 0.5]
     """
-    chosen = as_ndarray(condition, "condition")
-    chosen = chosen if chosen.dtype == bool else converted(chosen, np.dtype(bool))
-    return Tensor._adopt(
-        pointwise.where(chosen, as_operand(input, "input"), as_operand(other, "other"))
+    chosen, form = operand(condition, "condition")
+    if chosen.dtype.kind != "b":
+        chosen, form = operand(converted(chosen, np.dtype(bool)), "condition")
+    (first, one), (second, two) = (
+        number_or_operand(input, "input"),
+        number_or_operand(other, "other"),
     )
-
-
-def permute(input: ArrayLike, dims: Sequence[int]) -> Tensor:
-    """Return `input.permute(dims)`."""
-    return as_tensor(input).permute(dims)
-
-
-def transpose(
-    input: ArrayLike, dim0: int | Sequence[int] | None = None, dim1: int | None = None
-) -> Tensor:
-    """Return `input.transpose(dim0, dim1)`; given one sequence, permute as NumPy does."""
-    if isinstance(dim0, Sequence):
-        if dim1 is not None:
-            raise TypeError("transpose takes two dimensions, or one order of all")
-        return permute(input, dim0)
-    return as_tensor(input).transpose(dim0, dim1)
-
-
-def reshape(input: ArrayLike, shape: Extents) -> Tensor:
-    """Return `input.reshape(shape)`."""
-    return as_tensor(input).reshape(shape)
+    call = pointwise.plan_where(False, form, one, two)
+    return Tensor._adopt(call.run(chosen, first, second), call)

@@ -1,14 +1,24 @@
 """Copies between plain arrays, with NumPy's rules for broadcasting and casting."""
 
+import functools
+import operator
 from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from jitstride._arrays import as_ndarray, checked_output, fixed_size_dtype, writable_output
+from jitstride._arrays import (
+    as_ndarray,
+    checked_output,
+    fixed_size_dtype,
+    writable_output,
+)
 from jitstride._kernels import Array
 from jitstride._passes import cast_into, converted, gathered
-from jitstride._strided.layout import MismatchError
+from jitstride._passes.casting import is_numpys_copy
+from jitstride._passes.forms import Call, DType, Form, new_form, planner
+from jitstride._strided.layout import Ints, MismatchError, copy_order
+from jitstride._strided.storage import in_bytes, in_items
 
 Out = TypeVar("Out", bound=ArrayLike)
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
@@ -16,15 +26,19 @@ _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 _CAST_FIRST_ITEMS = 8192  # so that a broadcast does not cast each of them again and again
 
 
-def _broadcast(array: Array, shape: tuple[int, ...], name: str) -> Array:
-    if array.shape == shape:
+@functools.lru_cache(maxsize=1024)
+def _extra_dims(own: Ints, shape: Ints, name: str) -> int:
+    """Return how many leading extents of 1 an array must lose, to broadcast to a shape."""
+    extra, pairs = max(0, len(own) - len(shape)), zip(own[::-1], shape[::-1], strict=False)
+    if any(n != 1 for n in own[:extra]) or any(n not in (1, m) for n, m in pairs):
+        raise MismatchError(f"cannot broadcast {name} of shape {own} to shape {shape}")
+    return extra
+
+
+def _broadcastable(array: Array, shape: Ints, name: str) -> Array:
+    if array.shape == shape or not (extra := _extra_dims(array.shape, shape, name)):
         return array
-    extra = max(0, array.ndim - len(shape))
-    try:
-        return np.broadcast_to(array.reshape(array.shape[extra:]), shape)
-    except ValueError:
-        message = f"cannot broadcast {name} of shape {array.shape} to shape {shape}"
-        raise MismatchError(message) from None
+    return array.reshape(array.shape[extra:])
 
 
 def assign(
@@ -36,7 +50,45 @@ def assign(
             source = source.astype(target.dtype, casting=casting)
         elif not np.can_cast(source.dtype, target.dtype, casting):
             raise TypeError(f"cannot cast {source.dtype} to {target.dtype} by the rule {casting!r}")
-    cast_into(target, _broadcast(source, target.shape, "a source"), where)
+    cast_into(target, _broadcastable(source, target.shape, "a source"), where)
+
+
+def set_all(target: Array, source: Any) -> None:
+    """Assign as NumPy does."""
+    target[...] = source
+
+
+@planner
+def plan_assign(target: Form, source: Form) -> Call:
+    """Plan `assign` for a tensor, which must be writable."""
+    if not target.is_writable:
+        raise ValueError("the tensor is read-only")
+    is_fit = not _extra_dims(source.shape, target.shape, "a source")
+    # NumPy copies an overlapping source first, except between vectors with different steps.
+    is_safe = len(target.shape) != 1 or source.size == 1 or source.strides == target.strides
+    if is_fit and is_safe and source.dtype == target.dtype and is_numpys_copy(target, source):
+        return Call(set_all)
+    return Call(assign)
+
+
+@planner
+def plan_fill(target: Form) -> Call:
+    """Plan the same for a scalar of the tensor's dtype."""
+    return plan_assign(target, new_form(target.dtype, ()))
+
+
+@planner
+def plan_copy_in_order(source: Form, dtype: DType, memory_format: Any) -> Call | None:
+    """Plan a dense copy that NumPy makes best, with PyTorch's strides; None for any other."""
+    size = source.dtype.itemsize
+    if not source.size or 1 in source.shape or not size or not dtype.itemsize:
+        return None
+    strides, order = copy_order(source.shape, in_items(source.strides, size), memory_format)
+    is_reversed = order == tuple(range(len(source.shape)))[::-1]
+    target = new_form(dtype, source.shape, in_bytes(strides, dtype.itemsize))
+    if (order is None or is_reversed) and is_numpys_copy(target, source):
+        return Call(operator.methodcaller("astype", dtype, "F" if is_reversed else "C"))
+    return None
 
 
 def copyto(
@@ -71,7 +123,9 @@ def copyto(
         return assign(target, source, casting)
     if (mask := as_ndarray(where, "where", bool)).dtype != bool:
         raise TypeError(f"where has dtype {mask.dtype}, expected bool")
-    return assign(target, source, casting, _broadcast(mask, target.shape, "where"))
+    if (mask := _broadcastable(mask, target.shape, "where")).shape != target.shape:
+        mask = np.broadcast_to(mask, target.shape)
+    return assign(target, source, casting, mask)
 
 
 @overload

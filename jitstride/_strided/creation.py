@@ -10,9 +10,9 @@ from jitstride._arrays import as_ndarray, check_torch_storage, fixed_size_dtype,
 from jitstride._strided import reshaping
 from jitstride._strided.copying import Out
 from jitstride._strided.joining import concatenated, stacked
-from jitstride._strided.layout import MemoryFormat, check_shape, copy_strides
-from jitstride._strided.storage import has_whole_strides
-from jitstride._strided.tensor import Extents, Tensor, from_parts, row_major, tensor_over
+from jitstride._strided.layout import MemoryFormat, check_shape, copy_order
+from jitstride._strided.storage import has_whole_strides, part_dtype
+from jitstride._strided.tensor import Extents, Tensor, copied, tensor_over
 
 _OVERLAP_SEARCH_STEPS: Any = 10**6  # the exact question is NP-complete
 
@@ -30,7 +30,7 @@ def tensor(data: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     >>> js.tensor([[1, 2]], "f4")
     tensor([[1., 2.]], dtype=float32)
     """
-    return Tensor(data, dtype)
+    return copied(data, dtype)
 
 
 def from_numpy(array: np.ndarray[Any, Any]) -> Tensor:
@@ -76,7 +76,7 @@ def arange(
         raise ValueError("the step of arange must not be 0")
     dtype = None if dtype is None else fixed_size_dtype(dtype)
     values = as_ndarray(np.arange(start, stop, step, dtype=dtype), "the range")
-    return row_major(values, values.shape)
+    return Tensor._adopt(values)
 
 
 def _allocate(allocator: Any, extents: Sequence[Any], dtype: Any) -> Tensor:
@@ -84,7 +84,7 @@ def _allocate(allocator: Any, extents: Sequence[Any], dtype: Any) -> Tensor:
         extents, dtype = extents[:1], extents[1]  # NumPy's way: `zeros((2, 3), np.float32)`
     shape = integers(extents[0] if len(extents) == 1 else extents, "the extents of a shape")
     check_shape(shape)
-    return row_major(allocator(shape, fixed_size_dtype(dtype)), shape)
+    return Tensor._adopt(allocator(shape, fixed_size_dtype(dtype)))
 
 
 def empty(*shape: Extents | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
@@ -118,9 +118,11 @@ def full(
 
 def _allocate_like(allocator: Any, data: Any, dtype: Any, memory_format: Any) -> Tensor:
     model = as_tensor(data)
-    strides = copy_strides(model._layout, memory_format)
-    storage = allocator(model.shape, model.dtype if dtype is None else fixed_size_dtype(dtype))
-    return from_parts(storage, storage.dtype, (model.shape, strides, 0))
+    shape, strides, _ = model._layout
+    strides, order = copy_order(shape, strides, memory_format)
+    storage = allocator(shape, model._dtype if dtype is None else fixed_size_dtype(dtype))
+    array = storage if order is None else None
+    return Tensor._from_parts(storage, storage.dtype, (shape, strides, 0), array)
 
 
 def empty_like(
@@ -159,7 +161,9 @@ def view_as_real(input: ArrayLike) -> Tensor:
     """
     if (source := as_tensor(input)).dtype.kind != "c":
         raise RuntimeError(f"view_as_real needs a complex dtype, got {source.dtype}")
-    return from_parts(source._storage, source.real.dtype, reshaping.as_pairs(source._layout))
+    return Tensor._from_parts(
+        source._storage, part_dtype(source.dtype), reshaping.as_pairs(source._layout)
+    )
 
 
 def view_as_complex(input: ArrayLike) -> Tensor:
@@ -170,8 +174,8 @@ def view_as_complex(input: ArrayLike) -> Tensor:
     """
     if (source := as_tensor(input)).dtype.char not in "fdg":
         raise RuntimeError(f"view_as_complex needs float32 or float64, got {source.dtype}")
-    dtype = np.dtype(source.dtype.char.upper()).newbyteorder(source.dtype.byteorder)
-    return from_parts(source._storage, dtype, reshaping.from_pairs(source._layout))
+    dtype = np.dtype(source.dtype.byteorder + source.dtype.char.upper())
+    return Tensor._from_parts(source._storage, dtype, reshaping.from_pairs(source._layout))
 
 
 @overload
@@ -188,7 +192,7 @@ def cat(tensors: Any, dim: int = 0, *, out: Out | None = None) -> Out | Tensor:
     [1.0, 2.0, 3.5]
     """
     result = concatenated(tensors, dim, out)
-    return row_major(result, result.shape) if out is None else out
+    return Tensor._adopt(result) if out is None else out
 
 
 @overload
@@ -205,7 +209,7 @@ def stack(tensors: Any, dim: int = 0, *, out: Out | None = None) -> Out | Tensor
     [[1, 3], [2, 4]]
     """
     result = stacked(tensors, dim, out)
-    return row_major(result, result.shape) if out is None else out
+    return Tensor._adopt(result) if out is None else out
 
 
 def shares_memory(a: ArrayLike, b: ArrayLike) -> bool:

@@ -6,17 +6,19 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from jitstride._arrays import as_ndarray, checked_output, fixed_size_dtype
+from jitstride._arrays import checked_output, fixed_size_dtype
 from jitstride._dtypes import DType
 from jitstride._kernels import Array
 from jitstride._kernels.map.tiled import MAX_OPERANDS
 from jitstride._passes import cast_into, converted
-from jitstride._passes.casting import is_number
+from jitstride._passes.choice import is_number
 from jitstride._passes.copy.plan import may_overlap_itself
+from jitstride._passes.forms import Call, Form, form_of, planner
 from jitstride._passes.map.run import run_pass
 from jitstride._passes.moving import apart
 from jitstride._strided import functions
-from jitstride._strided.compute.pointwise import new_result
+from jitstride._strided.base import operand
+from jitstride._strided.compute.pointwise import plan_loop
 from jitstride._strided.copying import Out
 from jitstride._strided.layout import broadcast_shape
 from jitstride._strided.tensor import Tensor
@@ -24,9 +26,8 @@ from jitstride._strided.tensor import Tensor
 _UINT8 = np.dtype(np.uint8)
 
 
-def _operand(data: Any, name: str) -> Array:
-    array = as_ndarray(data, name)
-    if is_number(array.dtype) or array.dtype.kind in "mM":
+def _operand(array: Array, name: str) -> Array:
+    if array.dtype.kind in "mM":
         return array
     if np.can_cast(array.dtype, np.float32, "safe"):  # such as bfloat16
         return converted(array, np.dtype(np.float32))
@@ -40,11 +41,13 @@ def _can_store(result: DType, *casts: DType) -> bool:
     return all(dtype == result or (is_number(result) and is_number(dtype)) for dtype in casts)
 
 
-def _run(loop: functions.Loop, target: Array, operands: list[Array], is_fresh: bool) -> None:
-    address, may_fail, calls_python, _ = loop
-    run_pass(
-        address, target, operands, is_fresh=is_fresh, may_fail=may_fail, is_serial=calls_python
-    )
+@planner
+def _plan_result(function: functions.Function, dtype: DType, is_tensor: bool, *forms: Form) -> Call:
+    """Plan a new result. The cache keeps the function, and so its compiled loop, alive."""
+    stored = dtype if _can_store(function.dtype, dtype) else function.dtype
+    loop = function.loop(stored, stored)
+    call = plan_loop(loop.address, stored, not is_tensor, *forms, is_serial=loop.calls_python)
+    return call if stored == dtype else Call(lambda *arrays: converted(call.run(*arrays), dtype))
 
 
 @overload
@@ -88,23 +91,30 @@ def elementwise(
         raise TypeError(f"f must be a function, got {type(f).__name__}")
     if not 0 < len(operands) < MAX_OPERANDS:
         raise TypeError(f"expected 1 to {MAX_OPERANDS - 1} operands, got {len(operands)}")
-    arrays = [_operand(operand, f"operand {i}") for i, operand in enumerate(operands)]
-    shape = broadcast_shape([array.shape for array in arrays])
-    function = functions.compiled(f, tuple([array.dtype for array in arrays]))
+    arrays, forms, dtypes, is_tensor = [], [], [], False
+    for number, data in enumerate(operands):
+        array, form = operand(data, f"operand {number}")
+        if not is_number(form.dtype):
+            form = form_of(array := _operand(array, f"operand {number}"))
+        is_tensor = is_tensor or isinstance(data, Tensor)
+        arrays.append(array)
+        forms.append(form)
+        dtypes.append(form.dtype)
+    function = functions.compiled(f, tuple(dtypes))
     dtype = function.dtype if dtype is None else fixed_size_dtype(dtype)
     if out is not None:
+        shape = broadcast_shape([array.shape for array in arrays])
         # Unsigned operands are signed inside `f`, but may go back to where they came from.
         is_signed_here = dtype.kind == "i" and any(array.dtype.kind == "u" for array in arrays)
         target = checked_output(out, shape, _UINT8 if is_signed_here else dtype)
         is_distinct = not may_overlap_itself(shape, target.strides, target.itemsize)
         if is_distinct and _can_store(function.dtype, dtype, target.dtype):
-            _run(function.loop(dtype, target.dtype), target, apart(target, *arrays), False)
+            loop, arrays = function.loop(dtype, target.dtype), apart(target, *arrays)
+            run_pass(
+                loop.address, target, arrays, may_fail=loop.may_fail, is_serial=loop.calls_python
+            )
             return out
-    stored = dtype if _can_store(function.dtype, dtype) else function.dtype
-    is_tensor = any(isinstance(operand, Tensor) for operand in operands)
-    result = new_result(arrays, stored, is_row_major=not is_tensor)
-    _run(function.loop(stored, stored), result, arrays, True)
-    result = result if stored == dtype else converted(result, dtype)
+    result: Array = _plan_result(function, dtype, is_tensor, *forms).run(*arrays)
     if out is None:
         return Tensor._adopt(result) if is_tensor else result
     cast_into(target, result)

@@ -1,5 +1,6 @@
 """The scalar that `full`, `fill_` and `masked_fill` write. As in PyTorch, it must fit the dtype."""
 
+import functools
 import math
 from typing import Any
 
@@ -32,7 +33,16 @@ def _fits(number: Any, dtype: DType) -> bool:
 
 
 def fill_value(value: Any, dtype: DType) -> Array:
-    """Return a scalar as a 0-d array of a dtype. A fraction may be rounded, but nothing else."""
+    """Return a scalar as a 0-d array of a dtype, which must not be written to.
+
+    A fraction may be rounded, but nothing else.
+    """
+    # 0.0 equals -0.0, so a float that is zero cannot be a key.
+    is_key = type(value) in (int, bool) or (type(value) is float and value != 0)
+    return _remembered_value(value, dtype) if is_key else _checked_value(value, dtype)
+
+
+def _checked_value(value: Any, dtype: DType) -> Array:
     is_python_number = type(value) in (int, float, complex)
     scalar = np.asarray(value) if is_python_number else as_ndarray(value, "value", dtype)
     if scalar.ndim:
@@ -45,3 +55,6 @@ def fill_value(value: Any, dtype: DType) -> Array:
             )
         return np.array(number if dtype.kind == "c" else number.real, dtype)
     return as_ndarray(value, "value", dtype).astype(dtype)
+
+
+_remembered_value = functools.lru_cache(maxsize=256, typed=True)(_checked_value)

@@ -60,6 +60,8 @@ def _fingerprint(value: Any, names: tuple[str, ...] = (), within: tuple[Any, ...
 
     `names` are the attributes that the code may read, and `within` the modules that led here.
     """
+    if value is None or type(value) is np.ufunc:
+        return value
     if isinstance(value, _VALUES):
         return type(value), value.tobytes() if isinstance(value, np.generic) else repr(value)
     if isinstance(value, tuple):
@@ -82,11 +84,17 @@ def _read_by(f: types.FunctionType, names: tuple[str, ...]) -> tuple[Any, ...]:
     return *captured, *map(f.__globals__.get, names), *(f.__defaults__ or ())
 
 
+@functools.lru_cache(maxsize=_FUNCTIONS_KEPT)
+def _names(code: types.CodeType) -> tuple[str, ...]:
+    return tuple(names_in(code))
+
+
 def _state(f: Any) -> Hashable:
     if not isinstance(f, types.FunctionType):
         return _fingerprint(f)
-    names = tuple(names_in(f.__code__))
-    return f.__code__, _fingerprint(_read_by(f, names), names)
+    if not ((names := _names(code := f.__code__)) or f.__closure__ or f.__defaults__):
+        return code
+    return code, *[_fingerprint(value, names) for value in _read_by(f, names)]
 
 
 def _widens_integers(f: Any) -> bool:
@@ -98,10 +106,10 @@ def _widens_integers(f: Any) -> bool:
     )
 
 
-@dataclasses.dataclass(frozen=True)
-class _Request:
-    state: Hashable
-    f: Any = dataclasses.field(compare=False)
+class _Request(tuple[Hashable]):
+    """A key that compares a function's state, and carries the function itself."""
+
+    f: Any
 
 
 class Function:
@@ -149,4 +157,5 @@ def _compiled(request: _Request, dtypes: tuple[DType, ...]) -> Function:
 
 def compiled(f: Any, dtypes: tuple[DType, ...]) -> Function:
     """Return `f` compiled for operands of these dtypes."""
-    return _compiled(_Request(_state(f), f), dtypes)
+    (request := _Request([_state(f)])).f = f
+    return _compiled(request, dtypes)

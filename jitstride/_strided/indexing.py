@@ -7,8 +7,10 @@ import numpy as np
 
 from jitstride._arrays import as_ndarray
 from jitstride._kernels import Array
-from jitstride._passes import gathered
-from jitstride._passes.casting import PASS_FROM_ITEMS
+from jitstride._passes import cast_into, converted, gathered
+from jitstride._passes.choice import SLOW_FROM_ITEMS
+from jitstride._passes.forms import form_of
+from jitstride._strided.base import TensorBase
 from jitstride._strided.compute import picking
 from jitstride._strided.compute.picking import BadIndexError
 from jitstride._strided.layout import MAX_RANK, Ints, Layout, check_shape
@@ -16,6 +18,7 @@ from jitstride._strided.views import position
 
 _MAX_STRIDE = 2**56  # beyond any real memory, and small enough to scale by an item size
 _KEEPING = slice, type(None), type(...)
+_BASIC = frozenset((int, slice, type(...)))
 
 
 def _is_byte_tensor(item: Any) -> bool:
@@ -72,6 +75,47 @@ def numpy_key(key: Any) -> Any:
     return as_ndarray(key, "an index") if is_foreign and is_array else key
 
 
+def basic_view(array: Array, key: Any) -> Array | None:
+    """Return NumPy's view for a key of integers and slices, if it also has PyTorch's strides.
+
+    For any other key or result, and for an error, return None: `index_layout` then decides.
+    """
+    kind = type(key)
+    if not (kind in _BASIC or (kind is tuple and _BASIC.issuperset(map(type, key)))):
+        return None
+    try:
+        if type(view := array[key]) is not np.ndarray:
+            view = array[(*key, ...) if kind is tuple else (key, ...)]
+    except (IndexError, TypeError, ValueError):
+        return None
+    return view if view.size and 1 not in view.shape else None
+
+
+def simple_arrays(key: Any) -> Any:
+    """Return a key of whole slices and of index arrays or masks as NumPy takes it; or else None."""
+    parts, has_arrays = [], False
+    for part in key if type(key) is tuple else (key,):
+        if type(part) is not slice:
+            part = part._ndarray() if isinstance(part, TensorBase) else part
+            if type(part) is not np.ndarray or not part.ndim or part.dtype.char not in "?hilq":
+                return None
+            has_arrays = True
+        parts.append(part)
+    return tuple(parts) if has_arrays else None
+
+
+def put(target: Array, key: Any, source: Array) -> None:
+    """Do `target[key] = source` for an advanced index, as if the source were read first."""
+    mask = key[0] if type(key) is tuple and len(key) == 1 else key
+    is_mask = type(mask) is np.ndarray and mask.dtype == bool and mask.shape == target.shape
+    if is_mask and not source.ndim and target.size >= SLOW_FROM_ITEMS:
+        cast_into(target, converted(source, target.dtype), mask)
+    elif source.dtype != target.dtype or np.may_share_memory(target, source):
+        target[key] = converted(source, target.dtype)
+    else:
+        target[key] = source
+
+
 def index_layout(layout: Layout, key: Any) -> Layout | None:
     """Return the layout that `key` selects, or None if it takes advanced indexing."""
     shape, strides, offset = layout
@@ -120,19 +164,29 @@ def index_layout(layout: Layout, key: Any) -> Layout | None:
 def picked(x: Array, key: Any) -> Any:
     """Return `x[key]` for an advanced index. One array among slices runs on all threads."""
     parts = key if type(key) is tuple else (key,)
+    if (
+        len(parts) == 1
+        and type(only := parts[0]) is np.ndarray
+        and x.ndim
+        and only.dtype.kind == "i"
+    ):
+        return picking.plan_take(form_of(x), 0, form_of(only), True).run(x, only)
+    if x.size < SLOW_FROM_ITEMS and getattr(parts[0], "size", 0) < SLOW_FROM_ITEMS:
+        return x[key]
     others = [k for k, part in enumerate(parts) if type(part) not in _KEEPING]
     if len(others) != 1 or type(parts[at := others[0]]) not in (np.ndarray, list):
         return x[key]
     indices = np.asarray(parts[at])
     is_mask = indices.dtype.kind == "b"
     if (
-        max(x.size, indices.size) < PASS_FROM_ITEMS
+        max(x.size, indices.size) < SLOW_FROM_ITEMS
         or indices.dtype.kind not in "biu"
         or not indices.ndim
     ):
         return x[key]
     rank, before, after = indices.ndim if is_mask else 1, parts[:at], parts[at + 1 :]
-    x = x[(*before, *[slice(None)] * rank, *after)]
+    if len(parts) > 1 or x.ndim < rank:
+        x = x[(*before, *[slice(None)] * rank, *after)]
     dim = x.ndim - rank - len(after) if ... in before else at
     if is_mask:
         if x.shape[dim : dim + rank] != indices.shape:
@@ -143,4 +197,4 @@ def picked(x: Array, key: Any) -> Any:
         shape = *x.shape[:dim], indices.size, *x.shape[dim + rank :]
         x = (x if rank == 1 or x.flags.c_contiguous else gathered(x)).reshape(shape)
         indices = picking.true_positions(indices)
-    return picking.take(x, dim, indices, may_wrap=True)
+    return picking.plan_take(form_of(x), dim, form_of(indices), True).run(x, indices)

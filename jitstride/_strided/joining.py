@@ -1,6 +1,7 @@
 """Join ndarrays of any layouts along an axis."""
 
 import math
+import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,26 +9,58 @@ import numpy as np
 
 from jitstride._arrays import as_ndarray, checked_output
 from jitstride._kernels import Array
-from jitstride._memory.fresh import new_array
-from jitstride._passes import cast_into
+from jitstride._memory.fresh import new_result_array
+from jitstride._passes import cast_into, gathered
+from jitstride._passes.choice import SHORT_ROW, SLOW_FROM_ITEMS
 from jitstride._passes.moving import detached, overlaps
-from jitstride._runtime.machine import require_memory
+from jitstride._runtime.machine import memory_bytes
+from jitstride._strided.base import TensorBase
 from jitstride._strided.layout import MismatchError, wrap_dim
+
+# NumPy is faster for pieces with fewer bytes on average, or fewer items if their rows are short.
+_THREADED_FROM_BYTES = 256 * 1024
+_NBYTES, _DTYPE = operator.attrgetter("nbytes"), operator.attrgetter("dtype")
 
 
 def _pieces(tensors: Iterable[Any]) -> list[Array]:
-    pieces = [as_ndarray(tensor, f"tensor {i}") for i, tensor in enumerate(tensors)]
+    pieces = [
+        tensor._ndarray() if isinstance(tensor, TensorBase) else as_ndarray(tensor, f"tensor {i}")
+        for i, tensor in enumerate(tensors)
+    ]
     if not pieces:
         raise MismatchError("there are no tensors to join")
     return pieces
+
+
+def _by_numpy(pieces: list[Array], dim: int, is_stacked: bool) -> Array | None:
+    """Return small numeric pieces joined by NumPy; or None, also if they have a fault to report."""
+    first = pieces[0]
+    if type(dim) is not int or first.dtype.kind not in "biufc" or not first.dtype.isnative:
+        return None
+    nbytes, run = sum(map(_NBYTES, pieces)), math.prod(first.shape[dim:]) if dim else first.size
+    limit = _THREADED_FROM_BYTES if run >= SHORT_ROW else SLOW_FROM_ITEMS * first.itemsize
+    if nbytes >= limit * len(pieces) or (nbytes > limit and nbytes > memory_bytes() // 16):
+        return None
+    try:
+        if not is_stacked:
+            result = np.concatenate(pieces, dim)
+        elif dim == 0 and len(set(map(_DTYPE, pieces))) == 1:
+            result = np.array(pieces)
+        elif 0 <= dim <= first.ndim:
+            new_axis = (*(slice(None),) * dim, None, ...)
+            result = np.concatenate([piece[new_axis] for piece in pieces], dim)
+        else:
+            return None
+    except (ValueError, IndexError):
+        return None
+    return result if result.flags.c_contiguous else gathered(result)
 
 
 def _joined(pieces: list[Array], dim: int, dtype: np.dtype[Any], out: Any) -> Array:
     first = pieces[0].shape
     shape = (*first[:dim], sum(piece.shape[dim] for piece in pieces), *first[dim + 1 :])
     if out is None:
-        require_memory(math.prod(shape) * dtype.itemsize, f"a result of shape {shape}")
-        target = new_array(shape, dtype)
+        target = new_result_array(shape, dtype)
     else:
         target = checked_output(out, shape, dtype)
         pieces = [detached(piece) if overlaps(target, piece) else piece for piece in pieces]
@@ -45,6 +78,8 @@ def _common_dtype(pieces: list[Array]) -> np.dtype[Any]:
 def concatenated(tensors: Iterable[Any], dim: int, out: Any = None) -> Array:
     """Return the array that holds the pieces one after another along an axis."""
     pieces = _pieces(tensors)
+    if out is None and (result := _by_numpy(pieces, dim, False)) is not None:
+        return result
     # As in PyTorch, an empty vector joins anything: loops start from one.
     kept = {i: piece for i, piece in enumerate(pieces) if piece.shape != (0,)} or {0: pieces[0]}
     first = next(iter(kept.values())).shape
@@ -63,6 +98,8 @@ def concatenated(tensors: Iterable[Any], dim: int, out: Any = None) -> Array:
 def stacked(tensors: Iterable[Any], dim: int, out: Any = None) -> Array:
     """Return the array that holds the pieces along a new axis."""
     pieces = _pieces(tensors)
+    if out is None and (result := _by_numpy(pieces, dim, True)) is not None:
+        return result
     for i, piece in enumerate(pieces):
         if piece.shape != pieces[0].shape:
             raise MismatchError(f"tensor {i} has shape {piece.shape}, expected {pieces[0].shape}")

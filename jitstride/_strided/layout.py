@@ -31,6 +31,8 @@ class MemoryFormat(enum.Enum):
     channels_last = (1, 3, 2, 0)  # dimensions, fastest first
     channels_last_3d = (1, 4, 3, 2, 0)
 
+    __hash__ = object.__hash__  # Enum's own is Python code, and formats are keys of caches
+
     def __repr__(self) -> str:
         return f"jitstride.{self.name}"
 
@@ -46,12 +48,15 @@ channels_last_3d = MemoryFormat.channels_last_3d
 
 def wrap_dim(dim: int, rank: int) -> int:
     """Return a dimension counted from the front. A 0-d tensor takes 0 and -1."""
+    if type(dim) is int and 0 <= dim < rank:
+        return dim
     dim, bound = operator.index(dim), rank or 1
     if not -bound <= dim < bound:
         raise IndexError(f"dimension {dim} is out of range: expected {-bound} to {bound - 1}")
     return dim % bound
 
 
+@functools.lru_cache(maxsize=1024)
 def check_shape(shape: Ints) -> None:
     """Refuse negative extents, and shapes whose arithmetic would overflow."""
     for dim, extent in enumerate(shape):
@@ -120,6 +125,20 @@ def format_strides(shape: Ints, memory_format: Any) -> Ints:
     return dense_strides(shape, order)
 
 
+@functools.lru_cache(maxsize=1024)
+def is_row_major(shape: Ints, strides: Ints) -> bool:
+    """Return whether the elements lie without gaps, the last dimension being the fastest."""
+    return _is_packed(shape, strides, range(len(shape) - 1, -1, -1)) or 0 in shape
+
+
+@functools.lru_cache(maxsize=1024)
+def copy_order(shape: Ints, strides: Ints, memory_format: Any) -> tuple[Ints, Ints | None]:
+    """Return a copy's strides, and its dimensions from the slowest on unless those ascend."""
+    strides = copy_strides((shape, strides, 0), memory_format)
+    order = tuple(sorted(range(len(shape)), key=lambda dim: -strides[dim]))
+    return strides, None if is_row_major(shape, strides) else order
+
+
 def _is_packed(shape: Ints, strides: Ints, order: Iterable[int]) -> bool:
     step = 1
     for dim in order:
@@ -134,7 +153,7 @@ def is_contiguous(layout: Layout, memory_format: MemoryFormat = contiguous_forma
     """Return whether the elements lie without gaps in the order of a memory format."""
     shape, strides, _ = layout
     if memory_format is contiguous_format or (order := _order(memory_format)) is None:
-        return _is_packed(shape, strides, range(len(shape) - 1, -1, -1)) or 0 in shape
+        return is_row_major(shape, strides)
     return len(order) == len(shape) and _is_packed(shape, strides, order)
 
 

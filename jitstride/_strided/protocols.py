@@ -2,14 +2,16 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from jitstride._arrays import HoldsArray, has_repeated_items, writable_output
+from jitstride._arrays import has_repeated_items, writable_output
 from jitstride._dtypes import USER_DEFINED
 from jitstride._kernels import Array
 from jitstride._passes import gathered
+from jitstride._passes.forms import Form
+from jitstride._strided.base import TensorBase
 from jitstride._strided.layout import MismatchError
 
 _DLPACK_CPU = (1, 0)
@@ -24,7 +26,7 @@ def unwrap(value: Any) -> Any:
     return value
 
 
-def refuse_repeated_items(target: Array) -> None:
+def refuse_repeated_items(target: Array | Form) -> None:
     """Refuse to write distinct values to elements that are one."""
     if has_repeated_items(target):
         raise MismatchError(
@@ -45,19 +47,10 @@ def _checked_destination(out: Any) -> None:
         refuse_repeated_items(out.numpy())
 
 
-class ArrayProtocols(HoldsArray):
+class ArrayProtocols(TensorBase):
     """NumPy's functions run on the ndarray view, and return what NumPy does."""
 
     __slots__ = ()
-
-    def _ndarray(self) -> Array:
-        """Return a view that is made only once, so it must never reach a user."""
-        raise NotImplementedError
-
-    @classmethod
-    def _adopt(cls, result: Array) -> Self:
-        """Return a tensor over a new array that has no gaps."""
-        raise NotImplementedError
 
     def _wrapped(self, result: Any) -> Any:
         """Return what NumPy gave as a tensor, if one can hold it."""
@@ -75,7 +68,7 @@ class ArrayProtocols(HoldsArray):
 
     def tolist(self) -> Any:
         """Return the values as nested Python lists."""
-        return self.numpy().tolist()
+        return self._ndarray().tolist()
 
     def item(self) -> Any:
         """Return the only element as a Python scalar."""

@@ -1,5 +1,6 @@
 """Reading a layout in a new shape or item size, and saying why that fails when it does."""
 
+import functools
 import math
 import struct
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from jitstride._strided.layout import (
     check_shape,
     contiguous_strides,
     reach,
+    wrap_dim,
 )
 
 NO_VIEW = "view size is not compatible with input tensor's size and stride"
@@ -46,6 +48,40 @@ def try_view(layout: Layout, new_shape: Sequence[Any]) -> tuple[Layout, int]:
     result = _WORDS[2 * new_rank].unpack_from(buffer, 16 * rank)
     _spare_buffers.append(spare)
     return (result[:new_rank], result[new_rank:], offset), verdict
+
+
+def viewed(layout: Layout, *new_shape: Any) -> Layout:
+    """Return the layout in a new shape, or raise the error that says why there is none."""
+    result, verdict = try_view(layout, new_shape)
+    if verdict != VIEWABLE:
+        raise no_view_error(layout, verdict)
+    return result
+
+
+def reshaped(layout: Layout, *new_shape: Any) -> Layout:
+    """Return the layout in a new shape. If there is none, its strides are `()` for any rank."""
+    result, verdict = try_view(layout, new_shape)
+    return result if verdict == VIEWABLE else (result[0], (), 0)
+
+
+def flattened(layout: Layout, start_dim: int, end_dim: int) -> Layout:
+    """Return `reshaped` for the shape in which a range of dimensions is merged."""
+    shape = layout[0]
+    first, last = (wrap_dim(dim, len(shape)) for dim in (start_dim, end_dim))
+    if first > last:
+        raise RuntimeError(f"start_dim {start_dim} comes after end_dim {end_dim}")
+    return reshaped(layout, *shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
+
+
+def unflattened(layout: Layout, dim: int, *given: Any) -> Layout:
+    """Return the layout in which one dimension is split into several; one extent may be -1."""
+    shape, sizes = layout[0], integers(given, "sizes")
+    if sizes:
+        dim = wrap_dim(dim, len(shape))
+    if not shape or not sizes:
+        raise RuntimeError(f"cannot unflatten a dimension of shape {shape} into {sizes}")
+    (parts, _, _), _ = try_view(((shape[dim],), (1,), 0), sizes)
+    return viewed(layout, *shape[:dim], *parts, *shape[dim + 1 :])
 
 
 def _shape_error(shape: Ints, requested: Sequence[Any]) -> Exception:
@@ -114,6 +150,7 @@ def check_layout(shape: Ints, strides: Ints) -> None:
         raise MismatchError(f"shape {shape} with strides {strides} overflows 64 bits")
 
 
+@functools.lru_cache(maxsize=256)
 def with_itemsize(layout: Layout, old: int, new: int) -> Layout:
     """Return the layout of the same bytes as items of another size."""
     shape, strides, offset = layout
@@ -133,6 +170,7 @@ def with_itemsize(layout: Layout, old: int, new: int) -> Layout:
     return (*shape[:-1], shape[-1] * old // new), (*outer, 1), offset * old // new
 
 
+@functools.lru_cache(maxsize=256)
 def check_within(layout: Layout, capacity: int) -> None:
     """Refuse a layout that reaches outside a storage of `capacity` elements."""
     shape, strides, offset = layout
@@ -145,6 +183,7 @@ def check_within(layout: Layout, capacity: int) -> None:
         )
 
 
+@functools.lru_cache(maxsize=256)
 def as_pairs(layout: Layout) -> Layout:
     """Return the layout of the parts of complex items, along a new last dimension."""
     shape, strides, offset = layout
@@ -152,6 +191,7 @@ def as_pairs(layout: Layout) -> Layout:
     return (*shape, 2), (*(2 * stride for stride in strides), 1), 2 * offset
 
 
+@functools.lru_cache(maxsize=256)
 def from_pairs(layout: Layout) -> Layout:
     """Return the layout of the complex items whose parts lie along the last dimension."""
     shape, strides, _ = layout

@@ -15,6 +15,8 @@ from jitstride._strided.layout import Ints, Layout, reach
 
 def has_whole_strides(array: Array) -> bool:
     """Return whether every stride that is used is a whole number of elements."""
+    if array.flags.c_contiguous:
+        return True
     dims = zip(array.shape, array.strides, strict=True)
     return not array.size or not any(n > 1 and stride % array.itemsize for n, stride in dims)
 
@@ -23,6 +25,12 @@ def has_whole_strides(array: Array) -> bool:
 def in_items(strides: Ints, itemsize: int) -> Ints:
     """Return an ndarray's strides as a tensor's."""
     return tuple([stride // itemsize for stride in strides])
+
+
+@functools.lru_cache(maxsize=1024)
+def in_bytes(strides: Ints, itemsize: int) -> Ints:
+    """Return a tensor's strides as an ndarray's."""
+    return tuple([stride * itemsize for stride in strides])
 
 
 def storage_and_layout(array: Array) -> tuple[Array, Layout]:
@@ -52,7 +60,13 @@ def ndarray_of(storage: Array, dtype: np.dtype[Any], layout: Layout) -> Array:
         return np.ndarray(shape, dtype, storage)
     size = dtype.itemsize
     try:
-        return np.ndarray(shape, dtype, storage, offset * size, [s * size for s in strides])
+        return np.ndarray(shape, dtype, storage, offset * size, in_bytes(strides, size))
     except (OverflowError, ValueError):  # the stride of an extent of 1 may be any size
         steps = [s * size * (extent > 1) for extent, s in zip(shape, strides, strict=True)]
         return np.ndarray(shape, dtype, storage, offset * size, steps)
+
+
+@functools.lru_cache(maxsize=16)
+def part_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return the dtype of a complex number's two parts, in the same byte order."""
+    return np.empty(0, dtype).real.dtype

@@ -1,5 +1,6 @@
 """The Tensor class: a storage, a dtype and a layout."""
 
+import functools
 import math
 import operator
 from collections.abc import Iterator, Sequence
@@ -17,111 +18,94 @@ from jitstride._arrays import (
     is_dtype,
     writable_output,
 )
+from jitstride._dtypes import INT64
 from jitstride._kernels import Array
-from jitstride._kernels.strides import VIEWABLE
 from jitstride._memory.addresses import address
 from jitstride._passes import converted, gathered
 from jitstride._passes.arithmetic import conjugated
+from jitstride._passes.forms import form_of
 from jitstride._strided import layout as layouts
 from jitstride._strided import reshaping, views
-from jitstride._strided.copying import assign
+from jitstride._strided.base import TensorBase, operand
+from jitstride._strided.copying import plan_assign, plan_copy_in_order, plan_fill, set_all
 from jitstride._strided.filling import fill_value
 from jitstride._strided.indexing import (
+    basic_view,
     index_layout,
     is_field_key,
     numpy_key,
     picked,
+    put,
     refuse_byte_masks,
+    simple_arrays,
 )
-from jitstride._strided.layout import Ints, Layout, MemoryFormat, contiguous_format
+from jitstride._strided.layout import Ints, MemoryFormat, contiguous_format, is_row_major
+from jitstride._strided.methods.arranging import Arranging
 from jitstride._strided.methods.pointwise import Pointwise
 from jitstride._strided.methods.reductions import Reductions
 from jitstride._strided.namespace import Namespace
 from jitstride._strided.protocols import refuse_repeated_items
-from jitstride._strided.reshaping import try_view
-from jitstride._strided.storage import has_whole_strides, in_items, ndarray_of, storage_and_layout
+from jitstride._strided.storage import (
+    has_whole_strides,
+    in_bytes,
+    part_dtype,
+    storage_and_layout,
+)
 
 if TYPE_CHECKING:
     from jitstride._sparse.matrices import COOTensor, CSRTensor
 
 Key = ArrayLike | slice | EllipsisType | None
 Extents = SupportsIndex | Sequence[SupportsIndex]
+_FLOAT16, _FLOAT32, _FLOAT64 = map(np.dtype, "efd")
+_FEW_PIECES = 16
+_few_pieces = functools.lru_cache(maxsize=256)(operator.call)
 _new = object.__new__
 
 
-def _extents(arguments: tuple[Any, ...]) -> Sequence[Any]:
+def _extents(arguments: tuple[Any, ...], name: str = "the extents of a shape") -> Sequence[Any]:
     """Accept `f(2, 3)` and `f((2, 3))` alike."""
-    if len(arguments) == 1 and type(arguments[0]) is not int:
-        first = arguments[0]
-        return first if type(first) is tuple else integers(first, "the extents of a shape")
+    if len(arguments) == 1 and (type(first := arguments[0]) is not int):
+        return first if type(first) is tuple else integers(first, name)
     return arguments
 
 
-def _given(arguments: tuple[Any, ...], keyword: Any, name: str) -> tuple[int, ...]:
+def _given(arguments: tuple[Any, ...], keyword: Any, name: str) -> Sequence[Any]:
     """Return integers that came as arguments or by PyTorch's keyword."""
     if arguments and keyword is not None:
         raise TypeError(f"{name} was given twice: as {arguments} and as {name}={keyword}")
-    return integers(_extents(arguments) if keyword is None else keyword, name)
+    return _extents(arguments, name) if keyword is None else integers(keyword, name)
 
 
-class Tensor(Pointwise, Reductions):
+class Tensor(Pointwise, Reductions, Arranging):
     """A strided view of memory, with PyTorch's rules for shapes, strides and sharing.
 
     `Tensor(data)` copies, as `jitstride.tensor` does. Strides are counted in elements.
     """
 
     __module__ = "jitstride"
-    __slots__ = ("__weakref__", "_array", "_dtype", "_layout", "_storage")
-    _storage: Array
-    _dtype: np.dtype[Any]
-    _layout: Layout
-    _array: Array | None
+    __slots__ = ()
 
     def __init__(self, data: ArrayLike, dtype: DTypeLike | None = None) -> None:
-        array = as_ndarray(data, "data", dtype)
-        dtype = array.dtype if dtype is None else fixed_size_dtype(dtype)
-        if has_whole_strides(array) and not isinstance(data, list | tuple | range):
-            copy = tensor_over(array)._copy(None, dtype)
-        else:
-            copy = row_major(converted(array, dtype), array.shape)
-        self._storage, self._dtype, self._layout = copy._storage, copy._dtype, copy._layout
-        self._array = None
-
-    def _ndarray(self) -> Array:
-        if (array := self._array) is None:
-            array = self._array = self.numpy()
-        return array
-
-    @classmethod
-    def _adopt(cls, result: Array) -> "Tensor":
-        if result.flags.c_contiguous:
-            tensor = row_major(result, result.shape)
-        else:
-            strides = in_items(result.strides, result.itemsize)
-            tensor = from_parts(result.ravel("K"), result.dtype, (result.shape, strides, 0))
-        tensor._array = result
-        return tensor
-
-    def _view(self, layout: Layout) -> "Tensor":
-        view = _new(Tensor)
-        view._storage = self._storage
-        view._dtype = self._dtype
-        view._layout = layout
-        view._array = None
-        return view
+        self._become(copied(data, dtype))
 
     def _copy(
         self, memory_format: MemoryFormat | None, dtype: np.dtype[Any], make: Any = converted
     ) -> "Tensor":
-        strides = layouts.copy_strides(self._layout, memory_format)
-        order = sorted(range(self.ndim), key=lambda dim: -strides[dim])
-        storage = make(self.numpy().transpose(order), dtype)
-        return from_parts(storage, storage.dtype, (self.shape, strides, 0))
+        form = self._form or self._find_form()
+        if make is converted and (call := plan_copy_in_order(form, dtype, memory_format)):
+            return self._adopt(call.run(self._array), call)
+        shape, strides, _ = self._known_layout or self._find_layout()
+        strides, order = layouts.copy_order(shape, strides, memory_format)
+        items = self._ndarray()
+        storage = make(items if order is None else items.transpose(order), dtype)
+        array = storage if order is None else None
+        return self._from_parts(storage, storage.dtype, (shape, strides, 0), array)
 
     @property
     def shape(self) -> Ints:
         """The extent of each dimension."""
-        return self._layout[0]
+        return (self._known_layout or self._find_layout())[0]
 
     @property
     def ndim(self) -> int:
@@ -133,10 +117,10 @@ class Tensor(Pointwise, Reductions):
         """The NumPy dtype of the elements."""
         return self._dtype
 
-    def _per_dimension(self, values: Ints, dim: int | None) -> Ints | int:
-        if dim is not None and not values:
+    def _per_dimension(self, values: Ints, dim: int) -> int:
+        if not values:
             raise IndexError(f"dimension {dim} was asked of a tensor with no dimensions")
-        return values if dim is None else values[layouts.wrap_dim(dim, len(values))]
+        return values[layouts.wrap_dim(dim, len(values))]
 
     @overload
     def size(self, dim: None = None) -> Ints: ...
@@ -144,7 +128,8 @@ class Tensor(Pointwise, Reductions):
     def size(self, dim: int) -> int: ...
     def size(self, dim: int | None = None) -> Ints | int:
         """Return the shape, or the extent of one dimension."""
-        return self._per_dimension(self._layout[0], dim)
+        shape = (self._known_layout or self._find_layout())[0]
+        return shape if dim is None else self._per_dimension(shape, dim)
 
     @overload
     def stride(self, dim: None = None) -> Ints: ...
@@ -152,7 +137,8 @@ class Tensor(Pointwise, Reductions):
     def stride(self, dim: int) -> int: ...
     def stride(self, dim: int | None = None) -> Ints | int:
         """Return the strides in elements, or that of one dimension."""
-        return self._per_dimension(self._layout[1], dim)
+        strides = (self._known_layout or self._find_layout())[1]
+        return strides if dim is None else self._per_dimension(strides, dim)
 
     def storage_offset(self) -> int:
         """Return where the first element lies in the storage, in elements."""
@@ -160,7 +146,7 @@ class Tensor(Pointwise, Reductions):
 
     def numel(self) -> int:
         """Return the number of elements."""
-        return math.prod(self._layout[0])
+        return math.prod((self._known_layout or self._find_layout())[0])
 
     def dim(self) -> int:
         """Return the number of dimensions."""
@@ -181,7 +167,10 @@ class Tensor(Pointwise, Reductions):
 
     def is_contiguous(self, memory_format: MemoryFormat = contiguous_format) -> bool:
         """Return whether the elements lie without gaps in the order of a memory format."""
-        return layouts.is_contiguous(self._layout, memory_format)
+        layout = self._known_layout or self._find_layout()
+        if memory_format is contiguous_format:
+            return is_row_major(layout[0], layout[1])
+        return layouts.is_contiguous(layout, memory_format)
 
     def view(self, *shape: Any, size: Extents | None = None, dtype: Any = None) -> "Tensor":
         """Return the same memory in a new shape, or as another dtype. Never copy.
@@ -203,13 +192,16 @@ class Tensor(Pointwise, Reductions):
             if type(shape[0]) is not tuple and is_dtype(shape[0]):
                 dtype = fixed_size_dtype(shape[0])
                 layout = reshaping.with_itemsize(self._layout, self._dtype.itemsize, dtype.itemsize)
-                return from_parts(self._storage, dtype, layout)
-            layout, verdict = try_view(self._layout, _extents(shape))
-        else:
-            layout, verdict = try_view(self._layout, shape)
-        if verdict != VIEWABLE:
-            raise reshaping.no_view_error(self._layout, verdict)
-        return self._view(layout)
+                return self._from_parts(self._storage, dtype, layout)
+            return self._viewed(reshaping.viewed, *_extents(shape))
+        return self._viewed(reshaping.viewed, *shape)
+
+    def _view_or_copy(self, view: Any, copy: bool | None = None) -> "Tensor":
+        """Return a result of `reshaping.reshaped`, or a copy in its shape if it has no strides."""
+        shape, strides, _ = view._known_layout
+        if not copy and len(strides) == len(shape):
+            return view
+        return self._adopt(gathered(self._ndarray()).reshape(shape))
 
     def reshape(
         self, *extents: Extents, shape: Extents | None = None, copy: bool | None = None
@@ -223,20 +215,16 @@ class Tensor(Pointwise, Reductions):
         [0, 3, 1, 4, 2, 5]
         """
         new_shape = _extents(extents) if shape is None else _given(extents, shape, "shape")
-        layout, verdict = try_view(self._layout, new_shape)
-        if verdict == VIEWABLE and not copy:
-            return self._view(layout)
-        if not copy and copy is not None:
-            raise reshaping.no_view_error(self._layout, verdict)
-        return row_major(gathered(self.numpy()), layout[0])
+        rule = reshaping.reshaped if copy or copy is None else reshaping.viewed
+        return self._view_or_copy(self._viewed(rule, *new_shape), copy)
 
     def view_as(self, other: Any) -> "Tensor":
         """Return `view(other.shape)`."""
-        return self.view(tuple(other.shape))
+        return self._viewed(reshaping.viewed, *other.shape)
 
     def reshape_as(self, other: Any) -> "Tensor":
         """Return `reshape(other.shape)`."""
-        return self.reshape(tuple(other.shape))
+        return self._view_or_copy(self._viewed(reshaping.reshaped, *other.shape))
 
     def explain_view(self, *shape: Extents) -> str:
         """Say whether `reshape(*shape)` shares or copies, its strides, and what blocks a view.
@@ -252,27 +240,16 @@ class Tensor(Pointwise, Reductions):
         >>> js.zeros(2, 3, 4).flatten(1).shape
         (2, 12)
         """
-        shape = self.shape
-        first, last = (layouts.wrap_dim(dim, len(shape)) for dim in (start_dim, end_dim))
-        if first > last:
-            raise RuntimeError(f"start_dim {start_dim} comes after end_dim {end_dim}")
-        if first == last and shape:
-            return self
-        return self.reshape(*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
+        view = self._viewed(reshaping.flattened, start_dim, end_dim)
+        return self if view.shape == self.shape else self._view_or_copy(view)
 
     def ravel(self) -> "Tensor":
         """Return the elements as a contiguous vector, copying only if that is needed."""
-        return self.contiguous().view(-1)
+        return self.contiguous()._viewed(reshaping.viewed, -1)
 
     def unflatten(self, dim: int, sizes: Sequence[int]) -> "Tensor":
         """Split one dimension into several; one of `sizes` may be -1."""
-        shape, sizes = self.shape, integers(sizes, "sizes")
-        if sizes:
-            dim = layouts.wrap_dim(dim, self.ndim)
-        if not shape or not sizes:
-            raise RuntimeError(f"cannot unflatten a dimension of shape {shape} into {sizes}")
-        (parts, _, _), _ = try_view(((shape[dim],), (1,), 0), sizes)
-        return self.view(*shape[:dim], *parts, *shape[dim + 1 :])
+        return self._viewed(reshaping.unflattened, dim, *_extents((sizes,), "sizes"))
 
     def contiguous(self, memory_format: MemoryFormat = contiguous_format) -> "Tensor":
         """Return `self` if it is contiguous in the memory format, else a copy that is.
@@ -286,9 +263,11 @@ class Tensor(Pointwise, Reductions):
         >>> js.zeros(2, 3).T.contiguous().stride()
         (2, 1)
         """
-        if layouts.is_contiguous(self._layout, memory_format):
-            return self
-        return self.clone(memory_format)
+        layout = self._known_layout or self._find_layout()
+        if memory_format is contiguous_format:
+            is_ready = is_row_major(layout[0], layout[1])
+            return self if is_ready else self._adopt(gathered(self._ndarray()))
+        return self if layouts.is_contiguous(layout, memory_format) else self.clone(memory_format)
 
     def clone(self, memory_format: MemoryFormat | None = None) -> "Tensor":
         """Return a dense copy, by default with its dimensions in the same order in memory.
@@ -296,8 +275,6 @@ class Tensor(Pointwise, Reductions):
         >>> js.zeros(2, 3).T.clone().stride()
         (1, 3)
         """
-        if memory_format is contiguous_format:
-            return row_major(gathered(self.numpy()), self._layout[0])
         return self._copy(memory_format, self._dtype)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Tensor":
@@ -305,21 +282,24 @@ class Tensor(Pointwise, Reductions):
         dtype = fixed_size_dtype(dtype)
         return self._copy(None, dtype) if copy or dtype != self._dtype else self
 
+    def _cast(self, dtype: np.dtype[Any]) -> "Tensor":
+        return self if dtype == self._dtype else self._copy(None, dtype)
+
     def half(self) -> "Tensor":
         """Return `to(float16)`."""
-        return self.astype(np.float16, copy=False)
+        return self._cast(_FLOAT16)
 
     def float(self) -> "Tensor":
         """Return `to(float32)`."""
-        return self.astype(np.float32, copy=False)
+        return self._cast(_FLOAT32)
 
     def double(self) -> "Tensor":
         """Return `to(float64)`."""
-        return self.astype(np.float64, copy=False)
+        return self._cast(_FLOAT64)
 
     def long(self) -> "Tensor":
         """Return `to(int64)`."""
-        return self.astype(np.int64, copy=False)
+        return self._cast(INT64)
 
     def to(
         self,
@@ -343,14 +323,17 @@ class Tensor(Pointwise, Reductions):
         (12, 1, 6, 3)
         """
         for target in targets:
-            if is_device(target):
+            if isinstance(target, np.dtype):
+                dtype = target
+            elif is_device(target):
                 device = target
             else:
                 dtype = target if is_dtype(target) else target.dtype
-        if device is not None and str(device).partition(":")[0] != "cpu":
+        if device not in ("cpu", None) and str(device).partition(":")[0] != "cpu":
             raise ValueError(f"the device is {device}, but a Tensor is always on the CPU")
         dtype = self._dtype if dtype is None else fixed_size_dtype(dtype)
-        is_ordered = layouts.is_preserving(memory_format) or self.is_contiguous(memory_format)
+        is_ordered = memory_format is None or layouts.is_preserving(memory_format)
+        is_ordered = is_ordered or self.is_contiguous(memory_format)
         is_ready = is_ordered and dtype == self._dtype and not copy
         return self if is_ready else self._copy(memory_format, dtype)
 
@@ -360,7 +343,7 @@ class Tensor(Pointwise, Reductions):
         >>> js.arange(4).view(2, 2).flip(1).tolist()
         [[1, 0], [3, 2]]
         """
-        return self._view(views.flip(self._layout, _given(axes, dims, "dims"))).clone()
+        return self._viewed(views.flip, *_given(axes, dims, "dims")).clone()
 
     def conj(self) -> "Tensor":
         """Return a copy with the complex conjugates; `self` unless the dtype is complex."""
@@ -378,10 +361,14 @@ class Tensor(Pointwise, Reductions):
         """The conjugate of `mT`: a copy if it is complex, else a view."""
         return self.mT.conj()
 
+    def adjoint(self) -> "Tensor":
+        """Return `mH`."""
+        return self.mH
+
     @property
     def T(self) -> "Tensor":
         """The view with all dimensions reversed."""
-        shape, strides, offset = self._layout
+        shape, strides, offset = self._known_layout or self._find_layout()
         return self._view((shape[::-1], strides[::-1], offset))
 
     @T.setter
@@ -391,9 +378,9 @@ class Tensor(Pointwise, Reductions):
     @property
     def mT(self) -> "Tensor":
         """The view with the last two dimensions swapped."""
-        if self.ndim == 1:
+        if (rank := self.ndim) == 1:
             raise RuntimeError(f"mT needs a matrix or a batch of them, got shape {self.shape}")
-        return self.transpose(-2, -1) if self.ndim else self
+        return self._viewed(views.transpose, -2, -1) if rank else self
 
     @mT.setter
     def mT(self, value: Any) -> None:
@@ -405,8 +392,12 @@ class Tensor(Pointwise, Reductions):
             raise RuntimeError(f"t() needs at most 2 dimensions, got shape {self.shape}")
         return self.T
 
-    def transpose(self, dim0: int | None = None, dim1: int | None = None) -> "Tensor":
+    def transpose(
+        self, dim0: Extents | None = None, dim1: int | None = None, *more: int
+    ) -> "Tensor":
         """Return the view with two dimensions swapped; with no arguments, all are reversed.
+
+        Three or more dimensions, or one sequence of them, are an order for `permute`, as in NumPy.
 
         Raises:
             IndexError: A dimension is out of range.
@@ -414,19 +405,23 @@ class Tensor(Pointwise, Reductions):
         >>> js.zeros(2, 3, 4).transpose(0, -1).shape
         (4, 3, 2)
         """
+        if more:
+            return self._viewed(views.permute, dim0, dim1, *more)
         if dim0 is not None and dim1 is not None:
-            return self._view(views.transpose(self._layout, dim0, dim1))
+            return self._viewed(views.transpose, dim0, dim1)
         if dim0 is None and dim1 is None:
             return self.T
-        raise TypeError("transpose takes two dimensions or none: use permute for a whole order")
+        if not isinstance(dim0, tuple | list | range):
+            raise TypeError("transpose takes two dimensions, an order of all of them, or none")
+        return self.permute(dim0)
 
     def swapdims(self, dim0: int, dim1: int) -> "Tensor":
         """Return `transpose(dim0, dim1)`."""
-        return self.transpose(dim0, dim1)
+        return self._viewed(views.transpose, dim0, dim1)
 
     def swapaxes(self, axis0: int, axis1: int) -> "Tensor":
         """Return `transpose(axis0, axis1)`."""
-        return self.transpose(axis0, axis1)
+        return self._viewed(views.transpose, axis0, axis1)
 
     def permute(self, *axes: Extents, dims: Extents | None = None) -> "Tensor":
         """Return the view with its dimensions in the given order.
@@ -440,11 +435,11 @@ class Tensor(Pointwise, Reductions):
         order: Sequence[Any] = _extents(axes) if len(axes) == 1 else axes
         if dims is not None:
             order = _given(axes, dims, "dims")
-        return self._view(views.permute(self._layout, order))
+        return self._viewed(views.permute, *order)
 
     def movedim(self, source: int | Sequence[int], destination: int | Sequence[int]) -> "Tensor":
         """Return the view with some dimensions moved and the rest in their order."""
-        return self._view(views.movedim(self._layout, source, destination))
+        return self._viewed(views.movedim, source, destination)
 
     def moveaxis(self, source: int | Sequence[int], destination: int | Sequence[int]) -> "Tensor":
         """Return `movedim(source, destination)`."""
@@ -452,11 +447,11 @@ class Tensor(Pointwise, Reductions):
 
     def squeeze(self, dim: int | Sequence[int] | None = None, *more: int) -> "Tensor":
         """Return the view without the dimensions of extent 1, or without those among `dim`."""
-        return self._view(views.squeeze(self._layout, (dim, *more) if more else dim))
+        return self._viewed(views.squeeze, (dim, *more) if more else dim)
 
     def unsqueeze(self, dim: int) -> "Tensor":
         """Return the view with a new dimension of extent 1."""
-        return self._view(views.unsqueeze(self._layout, dim))
+        return self._viewed(views.unsqueeze, dim)
 
     def expand(self, *sizes: Extents, size: Extents | None = None) -> "Tensor":
         """Return the view broadcast to a shape, in which -1 keeps an extent.
@@ -467,7 +462,7 @@ class Tensor(Pointwise, Reductions):
         >>> js.arange(3).expand(2, -1).stride()
         (0, 1)
         """
-        return self._view(views.expand(self._layout, _given(sizes, size, "size")))
+        return self._viewed(views.expand, *_given(sizes, size, "size"))
 
     def broadcast_to(self, *sizes: Extents, size: Extents | None = None) -> "Tensor":
         """Return `expand(size)`."""
@@ -475,31 +470,38 @@ class Tensor(Pointwise, Reductions):
 
     def expand_as(self, other: Any) -> "Tensor":
         """Return `expand(other.shape)`."""
-        return self.expand(tuple(other.shape))
+        return self._viewed(views.expand, *other.shape)
 
     def narrow(self, dim: int, start: int, length: int) -> "Tensor":
         """Return the view of `length` positions of a dimension, from `start`."""
-        return self._view(views.narrow(self._layout, dim, start, length))
+        return self._viewed(views.narrow, dim, start, length)
 
     def select(self, dim: int, index: int) -> "Tensor":
         """Return the view at one index of a dimension."""
-        return self._view(views.select(self._layout, dim, index))
+        return self._viewed(views.select, dim, index)
 
     def diagonal(self, offset: int = 0, dim1: int = 0, dim2: int = 1) -> "Tensor":
         """Return the view whose last dimension walks a diagonal of `dim1` and `dim2`."""
-        return self._view(views.diagonal(self._layout, offset, dim1, dim2))
+        return self._viewed(views.diagonal, offset, dim1, dim2)
 
     def unfold(self, dimension: int, size: int, step: int) -> "Tensor":
         """Return the view of all windows of `size` elements, `step` apart, along a dimension."""
-        return self._view(views.unfold(self._layout, dimension, size, step))
+        return self._viewed(views.unfold, dimension, size, step)
+
+    def _pieces(self, rule: Any, cuts: Any, dim: int) -> tuple["Tensor", ...]:
+        layout = self._layout
+        is_few = rule is not views.split and type(cuts) is type(dim) is int and cuts <= _FEW_PIECES
+        return tuple(
+            map(self._view, (_few_pieces if is_few else operator.call)(rule, layout, cuts, dim))
+        )
 
     def split(self, split_size: int | Sequence[int], dim: int = 0) -> tuple["Tensor", ...]:
         """Return views of pieces of one size, the last maybe shorter, or of the listed sizes."""
-        return tuple(map(self._view, views.split(self._layout, split_size, dim)))
+        return self._pieces(views.split, split_size, dim)
 
     def chunk(self, chunks: int, dim: int = 0) -> tuple["Tensor", ...]:
         """Return views of at most `chunks` pieces of one size, the last maybe shorter."""
-        return tuple(map(self._view, views.chunk(self._layout, chunks, dim)))
+        return self._pieces(views.chunk, chunks, dim)
 
     def tensor_split(self, indices_or_sections: ArrayLike, dim: int = 0) -> tuple["Tensor", ...]:
         """Return views of a number of near-equal pieces, or of those between listed positions.
@@ -507,7 +509,7 @@ class Tensor(Pointwise, Reductions):
         >>> [piece.tolist() for piece in js.arange(5).tensor_split(3)]
         [[0, 1], [2, 3], [4]]
         """
-        return tuple(map(self._view, views.tensor_split(self._layout, indices_or_sections, dim)))
+        return self._pieces(views.tensor_split, indices_or_sections, dim)
 
     def unbind(self, dim: int = 0) -> tuple["Tensor", ...]:
         """Return the view at each index of a dimension."""
@@ -524,9 +526,8 @@ class Tensor(Pointwise, Reductions):
 
     def _complex_part(self, part: int) -> "Tensor":
         shape, strides, offset = self._layout
-        dtype = np.empty(0, self._dtype).real.dtype
-        doubled = tuple(2 * stride for stride in strides)
-        return from_parts(self._storage, dtype, (shape, doubled, 2 * offset + part))
+        layout = shape, in_bytes(strides, 2), 2 * offset + part
+        return self._from_parts(self._storage, part_dtype(self._dtype), layout)
 
     @property
     def real(self) -> "Tensor":
@@ -549,6 +550,14 @@ class Tensor(Pointwise, Reductions):
         self.imag[...] = value
 
     def __getitem__(self, key: Key | tuple[Key, ...]) -> "Tensor":
+        items = self._array
+        if (array := basic_view(self._ndarray() if items is None else items, key)) is not None:
+            view = _new(Tensor)
+            view._storage, view._dtype, view._array = self._storage, self._dtype, array
+            view._known_layout = view._form = None
+            return view
+        if (simple := simple_arrays(key)) is not None:
+            return self._wrapped(picked(self._ndarray(), simple))
         if (layout := index_layout(self._layout, key)) is not None:
             return self._view(layout)
         refuse_byte_masks(self.shape, key)
@@ -558,20 +567,32 @@ class Tensor(Pointwise, Reductions):
         return self._wrapped(picked(self._ndarray(), numpy_key(key)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        layout = index_layout(self._layout, key)
-        target = self.numpy() if layout is None else self._view(layout).numpy()
-        is_advanced = layout is None and not is_field_key(key)
-        if layout is None and not is_advanced:
-            target = target[key]
-        writable_output(target, "the tensor")
+        target, advanced = basic_view(self._ndarray(), key), None
+        if (
+            target is not None
+            and type(value) in (int, float)
+            and plan_fill(form_of(target)).run is set_all
+        ):
+            target[...] = value
+            return
+        if target is None and (advanced := simple_arrays(key)) is None:
+            if (layout := index_layout(self._layout, key)) is not None:
+                target = self._view(layout).numpy()
+            elif is_field_key(key):
+                target = self._ndarray()[key]
+            else:
+                refuse_byte_masks(self.shape, key)
+                advanced = numpy_key(key)
+        target = self._ndarray() if target is None else target
+        if not target.flags.writeable:
+            writable_output(target, "the tensor")
         source = as_ndarray(value, "the value", target.dtype)
         if source.ndim:
             refuse_repeated_items(target)
-        if is_advanced:
-            refuse_byte_masks(self.shape, key)
-            target[numpy_key(key)] = converted(source, self._dtype)  # a copy: they may overlap
+        if advanced is None:
+            plan_assign(form_of(target), form_of(source)).run(target, source)
         else:
-            assign(target, source)
+            put(target, advanced, source)
 
     def copy_(self, src: ArrayLike) -> "Tensor":
         """Write `src`, broadcast and cast, to this tensor, and return it. The two may overlap.
@@ -582,21 +603,18 @@ class Tensor(Pointwise, Reductions):
         >>> js.zeros(2, 2).copy_([1, 2]).tolist()
         [[1.0, 2.0], [1.0, 2.0]]
         """
-        target = self.numpy()
-        refuse_repeated_items(target)
-        assign(writable_output(target, "the tensor"), as_ndarray(src, "src", self._dtype))
+        refuse_repeated_items(own := self._form or self._find_form())
+        source, form = operand(
+            src if isinstance(src, Tensor) else as_ndarray(src, "src", self._dtype), "src"
+        )
+        plan_assign(own, form).run(self._array, source)
         return self
 
     def fill_(self, value: ArrayLike) -> "Tensor":
         """Set every element to a scalar, and return this tensor."""
-        self[...] = fill_value(value, self._dtype)
+        scalar = fill_value(value, self._dtype)
+        plan_fill(self._form or self._find_form()).run(self._array, scalar)
         return self
-
-    def numpy(self) -> Array:
-        """Return an ndarray that shares this tensor's memory."""
-        if self._array is not None:
-            return self._array.view()
-        return ndarray_of(self._storage, self._dtype, self._layout)
 
     def to_sparse_csr(self) -> "CSRTensor":
         """Return the non-zero elements as a `CSRTensor`."""
@@ -610,13 +628,19 @@ class Tensor(Pointwise, Reductions):
 
         return COOTensor.from_dense(self)
 
+    to_csr, to_coo = to_sparse_csr, to_sparse_coo  # MindSpore's names
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a 0-d tensor has no length")
         return self.shape[0]
 
     def __iter__(self) -> Iterator["Tensor"]:
-        return (self.select(0, index) for index in range(len(self)))
+        if not (layout := self._layout)[0]:
+            raise TypeError("a 0-d tensor cannot be iterated over")
+        (extent, *shape), (step, *strides), offset = layout
+        kept, steps = tuple(shape), tuple(strides)
+        return (self._view((kept, steps, offset + index * step)) for index in range(extent))
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         return _NAMESPACE
@@ -625,25 +649,28 @@ class Tensor(Pointwise, Reductions):
         return Tensor, (self.numpy(),)
 
 
-def from_parts(storage: Array, dtype: np.dtype[Any], layout: Layout) -> Tensor:
-    """Return a tensor, trusting that the layout lies within the storage."""
-    result = _new(Tensor)
-    result._storage = storage
-    result._dtype = dtype
-    result._layout = layout
-    result._array = None
-    return result
-
-
-def row_major(storage: Array, shape: Ints) -> Tensor:
-    """Return a tensor over a new array. NumPy gives an empty one strides of 0; PyTorch does not."""
-    return from_parts(storage, storage.dtype, (shape, layouts.contiguous_strides(shape), 0))
+TensorBase._result_class = Tensor
 
 
 def tensor_over(array: Array) -> Tensor:
     """Return a tensor that shares the memory of a plain ndarray."""
+    if array.flags.c_contiguous and array.size and array.itemsize and 1 not in array.shape:
+        return Tensor._adopt(array.view())
     storage, layout = storage_and_layout(array)
-    return from_parts(storage, array.dtype, layout)
+    return Tensor._from_parts(storage, array.dtype, layout)
+
+
+def copied(data: ArrayLike, dtype: DTypeLike | None) -> Tensor:
+    """Return a tensor that holds a copy of any array-like, in the same order in memory."""
+    array = as_ndarray(data, "data", dtype)
+    dtype = array.dtype if dtype is None else fixed_size_dtype(dtype)
+    if isinstance(data, (list, tuple, range)):
+        return Tensor._adopt(array if array.flags.c_contiguous else gathered(array))
+    if has_whole_strides(array):
+        if call := plan_copy_in_order(form_of(array), dtype, None):
+            return Tensor._adopt(call.run(array), call)
+        return tensor_over(array)._copy(None, dtype)
+    return Tensor._adopt(converted(array, dtype))
 
 
 _NAMESPACE = Namespace(lambda x: x if isinstance(x, Tensor) else tensor_over(as_ndarray(x, "x")))

@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,11 +32,15 @@ def _real_dim(layout: Layout, dim: int, operation: str, error: type[Exception]) 
     return wrap_dim(dim, len(layout[0]))
 
 
+def _is_scalar(value: Any) -> bool:
+    return type(value) is int or np.ndim(value) == 0
+
+
 def _replace(values: Ints, dim: int, *new: int) -> Ints:
     return values[:dim] + new + values[dim + 1 :]
 
 
-def permute(layout: Layout, dims: Sequence[int]) -> Layout:
+def permute(layout: Layout, *dims: int) -> Layout:
     """Reorder the dimensions."""
     shape, strides, offset = layout
     rank = len(shape)
@@ -44,8 +48,8 @@ def permute(layout: Layout, dims: Sequence[int]) -> Layout:
         pick = operator.itemgetter(*dims)
         return pick(shape), pick(strides), offset
     if len(dims) != rank:
-        raise RuntimeError(f"permute needs {rank} dimensions for shape {shape}, got {tuple(dims)}")
-    return _pick(layout, _distinct_dims(tuple(dims), rank, "the order"))
+        raise RuntimeError(f"permute needs {rank} dimensions for shape {shape}, got {dims}")
+    return _pick(layout, _distinct_dims(dims, rank, "the order"))
 
 
 def transpose(layout: Layout, first: int, second: int) -> Layout:
@@ -93,10 +97,10 @@ def unsqueeze(layout: Layout, dim: int) -> Layout:
     return shape, (*strides[:dim], stride, *strides[dim:]), offset
 
 
-def expand(layout: Layout, sizes: Ints) -> Layout:
+def expand(layout: Layout, *given: Any) -> Layout:
     """Repeat dimensions of extent 1, and new leading ones, by giving them stride 0."""
     shape, strides, offset = layout
-    added = len(sizes) - len(shape)
+    added = len(sizes := integers(given, "size")) - len(shape)
     if added < 0:
         raise RuntimeError(f"cannot expand shape {shape} to the fewer dimensions of {sizes}")
     new_shape, new_strides = list(sizes), [0] * len(sizes)
@@ -177,9 +181,16 @@ def unfold(layout: Layout, dim: int, size: int, step: int) -> Layout:
     return shape, strides, offset
 
 
+def _cut(layout: Layout, dim: int, ranges: Iterable[tuple[int, int]]) -> list[Layout]:
+    """Return the layouts of some valid ranges of a dimension."""
+    shape, strides, offset = layout
+    before, after, step = shape[:dim], shape[dim:][1:], strides[dim]
+    return [((*before, stop - at, *after), strides, offset + at * step) for at, stop in ranges]
+
+
 def split(layout: Layout, sizes: int | Sequence[int], dim: int) -> list[Layout]:
     """Cut a dimension into pieces of one size, the last maybe shorter, or of the listed sizes."""
-    lengths, is_one_size = integers(sizes, "the split sizes"), np.ndim(sizes) == 0
+    lengths, is_one_size = integers(sizes, "the split sizes"), _is_scalar(sizes)
     if is_one_size and lengths[0] < 0:
         raise RuntimeError(f"the split size must not be negative, got {sizes}")
     extent = layout[0][_real_dim(layout, dim, "split", RuntimeError)]
@@ -190,11 +201,7 @@ def split(layout: Layout, sizes: int | Sequence[int], dim: int) -> list[Layout]:
         lengths = tuple(min(size, extent - start) for start in range(0, extent or 1, size or 1))
     if sum(lengths) != extent or min(lengths, default=0) < 0:
         raise RuntimeError(f"the split sizes {lengths} must be >= 0 and sum to the extent {extent}")
-    pieces, start = [], 0
-    for length in lengths:
-        pieces.append(narrow(layout, dim, start, length))
-        start += length
-    return pieces
+    return _cut(layout, dim, itertools.pairwise(itertools.accumulate(lengths, initial=0)))
 
 
 def chunk(layout: Layout, chunks: int, dim: int) -> list[Layout]:
@@ -209,16 +216,16 @@ def tensor_split(layout: Layout, cuts: Any, dim: int) -> list[Layout]:
     """Cut a dimension into a number of near-equal pieces, or at the listed positions."""
     dim = _real_dim(layout, dim, "tensor_split", RuntimeError)
     extent, positions = layout[0][dim], integers(cuts, "indices_or_sections")
-    if np.ndim(cuts) == 0:
+    if _is_scalar(cuts):
         if (count := positions[0]) < 1:
             raise RuntimeError(f"the number of sections must be positive, got {count}")
         size, longer = divmod(extent, count)
         positions = tuple(i * size + min(i, longer) for i in range(1, count))
     spans = (range(extent)[start:stop] for start, stop in itertools.pairwise((0, *positions, None)))
-    return [narrow(layout, dim, span.start, len(span)) for span in spans]
+    return _cut(layout, dim, [(span.start, span.start + len(span)) for span in spans])
 
 
-def flip(layout: Layout, dims: Any) -> Layout:
+def flip(layout: Layout, *dims: Any) -> Layout:
     """Reverse some dimensions."""
     shape, strides, offset = layout
     for dim in _distinct_dims(dims, len(shape), "dims"):
@@ -230,5 +237,6 @@ def flip(layout: Layout, dims: Any) -> Layout:
 
 def unbind(layout: Layout, dim: int) -> list[Layout]:
     """Return the layout at each index of a dimension."""
-    extent = layout[0][_real_dim(layout, dim, "unbind", IndexError)]
-    return [select(layout, dim, index) for index in range(extent)]
+    (shape, strides, offset), dim = layout, _real_dim(layout, dim, "unbind", IndexError)
+    kept, steps = _replace(shape, dim), _replace(strides, dim)
+    return [(kept, steps, offset + index * strides[dim]) for index in range(shape[dim])]

@@ -66,9 +66,9 @@ def test_a_function_that_may_raise_runs_once_over_reused_memory(monkeypatch):
             raise ValueError
         return v
 
-    def plan_pass(*arguments):
+    def plan_pass(*arguments, **options):
         modes.append(arguments[3])
-        return tiling.plan_pass(*arguments)
+        return tiling.plan_pass(*arguments, **options)
 
     ones, modes = np.ones(ITEMS), []
     monkeypatch.setattr(passes, "plan_pass", plan_pass)

@@ -210,6 +210,13 @@ def test_trailing_dense_dimensions(tasks):
     assert_same(abs(matrix).toarray(), abs(dense))
     assert_same((matrix * [1, 2, 3]).toarray(), dense * [1, 2, 3])
     assert_same(matrix[0, 1], dense[0, 1])
+    for axis in (0, 1, -3):
+        assert_same(matrix.sum(axis), dense.sum(axis, keepdims=True))
+    for axis in (None, 1, (0, 1), (1, 3)):
+        assert_same(matrix.sum(axis, keepdims=False), dense.sum(axis))
+    assert_same(matrix[1:].sum(1, dtype="f4"), np.zeros((1, 1, 2, 3), "f4"))
+    with pytest.raises(ValueError, match="must include axis 0 or 1"):
+        matrix.sum(2)
     for refused in (lambda: matrix @ np.ones(2), matrix.to_coo, matrix.optimize, lambda: matrix.T):
         with pytest.raises(ValueError, match="dense dimensions"):
             refused()

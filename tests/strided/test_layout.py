@@ -18,12 +18,12 @@ CUBE = (2, 3, 4), (12, 4, 1), 5
 @pytest.mark.parametrize(
     ("result", "expected"),
     [
-        (lambda: views.permute(CUBE, (2, 0, -2)), ((4, 2, 3), (1, 12, 4), 5)),
+        (lambda: views.permute(CUBE, 2, 0, -2), ((4, 2, 3), (1, 12, 4), 5)),
         (lambda: views.transpose(CUBE, 0, -1), ((4, 3, 2), (1, 4, 12), 5)),
         (lambda: views.movedim(CUBE, 0, 2), ((3, 4, 2), (4, 1, 12), 5)),
         (lambda: views.unsqueeze(CUBE, 1), ((2, 1, 3, 4), (12, 12, 4, 1), 5)),
         (lambda: views.squeeze(((1, 3, 1), (7, 2, 9), 0), None), ((3,), (2,), 0)),
-        (lambda: views.expand(((3, 1), (1, 1), 0), (2, -1, 4)), ((2, 3, 4), (0, 1, 0), 0)),
+        (lambda: views.expand(((3, 1), (1, 1), 0), 2, -1, 4), ((2, 3, 4), (0, 1, 0), 0)),
         (lambda: views.narrow(CUBE, 1, -2, 2), ((2, 2, 4), (12, 4, 1), 9)),
         (lambda: views.select(CUBE, 0, -1), ((3, 4), (4, 1), 17)),
         (lambda: views.diagonal(CUBE, 2, 1, 2), ((2, 2), (12, 5), 7)),

@@ -14,16 +14,14 @@ from jitstride._kernels.simd.scalars import get, put, stack_array
 from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel
 
+TARGET, SOURCE, INDICES, FAILED = range(4)
 _MAX_AXES = 64
 _AHEAD = 8
 
 
 class Job(NamedTuple):
-    """Three arrays, by address, and the axis of the source that the indices choose along."""
+    """The size of the work, and the axis of the source that the indices choose along."""
 
-    target: int
-    source: int
-    indices: int
     items: int  # in the target
     size: int  # bytes in each
     step: int  # bytes along that axis
@@ -75,15 +73,17 @@ def _pick_row(
 
 
 @kernel
-def pick(task: int, tasks: int, job: Job, axes: Array, failed: Array) -> None:
-    """Fill a range of the contiguous target. A bad index sets `failed[0]`.
+def pick(task: int, tasks: int, job: Job, axes: Array, words: Array) -> None:
+    """Fill a range of the contiguous target.
 
-    `axes` has a `TargetAxis` in each row, fastest first.
+    `axes` has a `TargetAxis` in each row, fastest first. `words` has the places of the data
+    pointers of the target, the source and the indices; and then FAILED, which a bad index sets.
     """
     size, records, rank = job.size, address_of(axes), len(axes)
     item, stop = even_share(task, tasks, job.items)
     positions, fastest = stack_array(_MAX_AXES, np.intp), record_at(TargetAxis, records, 0)
-    target, source, indices, rest = job.target + item * size, job.source, job.indices, item
+    target, rest = word_at(get(words, TARGET)) + item * size, item
+    source, indices = word_at(get(words, SOURCE)), word_at(get(words, INDICES))
     for dim in range(rank):
         axis = record_at(TargetAxis, records, dim)
         put(positions, dim, rest % axis.extent)
@@ -97,10 +97,14 @@ def pick(task: int, tasks: int, job: Job, axes: Array, failed: Array) -> None:
             is_good = _pick_row(job, fastest, places, count, 4)
         elif size == 8:
             is_good = _pick_row(job, fastest, places, count, 8)
+        elif size == 1:
+            is_good = _pick_row(job, fastest, places, count, 1)
+        elif size == 2:
+            is_good = _pick_row(job, fastest, places, count, 2)
         else:
             is_good = _pick_row(job, fastest, places, count, size)
         if not is_good:
-            put(failed, 0, True)
+            put(words, FAILED, 1)
             return
         item, target = item + count, target + count * size
         for dim in range(rank):  # an odometer, whose first axis always starts again

@@ -16,6 +16,7 @@ import numpy as np
 from jitstride._kernels import Array
 from jitstride._kernels.copy.mover import call_mover
 from jitstride._kernels.copy.writing import write_streamed
+from jitstride._kernels.float_flags import FLAG_WORDS, clear_flags, note_flags
 from jitstride._kernels.records import record_at
 from jitstride._kernels.simd.memory import address_of, memcpy, nth_word, prefetch_address, word_at
 from jitstride._kernels.simd.scalars import free, get, heap_array, put, stack_array
@@ -76,7 +77,7 @@ def _locate(table: int, tile: int, places: Array, corners: Array) -> None:
     """Set `corners[k]` to the address of a tile's first item in operand k."""
     plan = record_at(Header, table, 0)
     for k in range(plan.operands):
-        put(corners, k, word_at(get(places, k)) + _operand(table, k).start)
+        put(corners, k, word_at(get(places, FLAG_WORDS + k)) + _operand(table, k).start)
     for axis in range(plan.outer_axes):
         count = nth_word(table + plan.outer_counts_at, axis)
         rest = tile // count
@@ -156,25 +157,19 @@ def _run_share(
 
 
 @kernel
-def run_tiles(
-    task: int, tasks: int, table: Array, places: Array, loop: int, recipe: Array, watch: int
-) -> None:
+def run_tiles(task: int, tasks: int, table: Array, places: Array, loop: int, recipe: Array) -> None:
     """Run a table's tiles.
 
     Args:
-        places: For each operand, the address at which its data pointer is kept. Then a slot for
-            each task's floating-point flags.
+        places: The words of `float_flags.py`; and then, for each operand, the address at which
+            its data pointer is kept.
         loop: The address of the inner loop, negated if it calls a user's function.
         recipe: Words whose address is passed on to the loop.
-        watch: The address of the function that reads and clears those flags; 0 to ignore them.
     """
     stage, plan = heap_array(STAGE_BYTES, np.uint8), address_of(table)
-    flags_at = record_at(Header, plan, 0).operands + task
-    if watch:
-        call(watch, ())
+    clear_flags(places)
     exception = _run_share(task, tasks, plan, places, loop, address_of(recipe), address_of(stage))
     fence()
-    if watch:
-        put(places, flags_at, get(places, flags_at) | call(watch, ()))
+    note_flags(places)
     free(stage)
     raise_again(exception)

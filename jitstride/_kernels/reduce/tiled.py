@@ -18,13 +18,13 @@ import numpy as np
 
 from jitstride._kernels import Array
 from jitstride._kernels.copy.mover import call_mover
-from jitstride._kernels.float_flags import clear_flags, note_flags
+from jitstride._kernels.float_flags import FLAG_WORDS, clear_flags, note_flags
 from jitstride._kernels.records import record_at, record_bytes
 from jitstride._kernels.simd.lanes import PLANE_BYTES
 from jitstride._kernels.simd.memory import address_of, nth_word, word_at
 from jitstride._kernels.simd.scalars import free, get, heap_array, put
 from jitstride._kernels.split import even_share
-from jitstride._runtime.calls import call, on_stack
+from jitstride._runtime.calls import WORD_BYTES, call, on_stack
 from jitstride._runtime.jit import inline, kernel, rare
 
 MAX_SLOTS = 1024  # outputs of one box
@@ -94,7 +94,7 @@ class Call(NamedTuple):
     split_items: int  # of an output array, from one split to the next
 
 
-_OUTPUT_PLACES_AT = record_bytes(Call)
+_CALL_AT, _OUTPUT_PLACES_AT = FLAG_WORDS * WORD_BYTES, record_bytes(Call)
 
 
 @rare
@@ -143,19 +143,22 @@ def reduce_boxes(
     divisor: float,
     is_root: bool,
     counts: Array,
-    flags: Array,
 ) -> None:
     """Run the reduction whose table is `words`, on the arrays that `call_words` leads to.
 
     Args:
         divisor: Divides the first plane before it is stored, unless it is 1.
         is_root: Take that plane's square root as well.
-        counts: Gets, for each split, the number of items that went into each of its outputs.
-        flags: See `float_flags.py`.
+        call_words: The words of `float_flags.py`, and then a `Call`.
+        counts: Gets, if there are several splits, the number of items in each output of each.
     """
-    clear_flags(flags)
+    clear_flags(call_words)
     workspace = heap_array(_WORKSPACE_ITEMS, np.float64)
-    table, option, states = address_of(words), address_of(call_words), address_of(workspace)
+    table, option, states = (
+        address_of(words),
+        address_of(call_words) + _CALL_AT,
+        address_of(workspace),
+    )
     plan, given = record_at(Header, table, 0), record_at(Call, option, 0)
     axes, shapes, previous = table + plan.axes_at, table + plan.shapes_at, 0
     first, stop = even_share(task, tasks, plan.kept_boxes * plan.splits)
@@ -188,7 +191,7 @@ def reduce_boxes(
             at = (split * given.split_items + out) * store.itemsize
             target = word_at(nth_word(option + _OUTPUT_PLACES_AT, k)) + at
             _store(table, store, states, shape.slots, target)
-        if kept_box == 0:
+        if (kept_box == 0) & (plan.splits > 1):
             put(counts, split, seen)
     free(workspace)
-    note_flags(flags, task)
+    note_flags(call_words)

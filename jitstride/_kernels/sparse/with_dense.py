@@ -77,6 +77,6 @@ def with_dense_kernel(is_compressed: bool) -> kernel:
             out, values = loop.out + start * loop.out_size, loop.values + start * loop.value_size
             addresses = on_stack((out, values, address_of(gathered)))
             call(loop.function, (stop - start, addresses, address_of(loop.recipe)))
-        note_flags(flags, task)
+        note_flags(flags)
 
     return with_dense

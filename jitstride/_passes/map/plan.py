@@ -6,7 +6,6 @@ cache lines even if they are transposed against one another. Equal tiles cover a
 and the remainder along each axis gets a smaller tiling of its own.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -27,7 +26,6 @@ _CHUNK_MULTIPLE = 16  # suits every kernel's vectors
 _PREFETCHED_BYTES = 4096  # the hardware follows a longer row by itself
 _BROADCAST_WEIGHT = 8  # a broadcast operand is read again and again, so mostly from cache
 _STREAMED_RUN_BYTES = 256
-_PASSES_KEPT = 64
 
 
 def leading_run(axes: list[Axis], operand: int, step: int) -> int:
@@ -155,7 +153,7 @@ class _Tile:
         """Return the strides of a staged operand, and the bytes that it takes."""
         shape = self.stage_shape(operand)
         strides, nbytes = packed(shape, self.sizes[operand], self.run_rank)
-        return broadcast_strides(shape, strides, len(shape)), nbytes + -nbytes % LINE_BYTES
+        return broadcast_strides((*shape,), (*strides,), len(shape)), nbytes + -nbytes % LINE_BYTES
 
 
 class Tiling(NamedTuple):
@@ -231,7 +229,6 @@ def _cover(
     return tilings
 
 
-@functools.lru_cache(maxsize=_PASSES_KEPT)
 def plan_pass(
     shape: Ints, layouts: tuple[Ints, ...], sizes: Ints, mode: int, lead: int
 ) -> list[Tiling]:

@@ -1,26 +1,25 @@
 """Plan, cache and launch a reduction of real items, over any axes of any layout."""
 
-import functools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jitstride._kernels import Array
+from jitstride._kernels.float_flags import RAISED
 from jitstride._kernels.map import loops
 from jitstride._kernels.reduce.box import box_loop_address
 from jitstride._kernels.reduce.families import Family
-from jitstride._kernels.reduce.tiled import Call, reduce_boxes
+from jitstride._kernels.reduce.tiled import reduce_boxes
 from jitstride._memory.addresses import DATA_FIELD
-from jitstride._memory.fresh import new_array
-from jitstride._passes import float_errors
+from jitstride._memory.fresh import new_result_array
 from jitstride._passes.axes import Axis, Ints
-from jitstride._passes.casting import DType, chain
+from jitstride._passes.casting import chain
+from jitstride._passes.float_errors import WATCHED
+from jitstride._passes.forms import DType, Form
 from jitstride._passes.reduce.plan import Boxes, Output
-from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import BYTES_PER_WORK, tasks_for
-
-_PLANS_KEPT = 64
 
 
 class Reduction(NamedTuple):
@@ -32,14 +31,6 @@ class Reduction(NamedTuple):
     results: tuple[DType | None, ...]  # what the first planes are stored as, if at all
 
 
-class _ReductionPlan(NamedTuple):
-    table: Array
-    splits: int
-    units: int
-    shape: Ints  # of the result
-    dtypes: list[DType]  # of the arrays that the kernel fills
-
-
 def _output(plane: int, held: DType, stored: DType) -> Output:
     cast = (
         0 if held == stored else loops.loop_address(loops.same, chain(held, stored), chain(stored))
@@ -47,64 +38,68 @@ def _output(plane: int, held: DType, stored: DType) -> Output:
     return Output(plane, cast, stored.itemsize)
 
 
-@functools.lru_cache(maxsize=_PLANS_KEPT)
-def _plan(
-    reduction: Reduction, shape: Ints, dims: Ints, *operands: tuple[DType, Ints]
-) -> _ReductionPlan:
-    family, casts, planes, results = reduction
+def _boxes(family: Family, dims: Ints, operands: Sequence[Form]) -> Boxes:
+    shape = operands[0].shape
     kept = [dim for dim in range(len(shape)) if dim not in dims]
     steps = [[0] * len(shape) for _ in range(2)]  # of the output, and of the index
     for own, some in zip(steps, (kept, dims * family.has_indices), strict=True):
         for position, dim in enumerate(some):
             own[dim] = math.prod(shape[later] for later in some[position + 1 :])
-    dtypes, layouts = zip(*operands, strict=True)
-    strides = zip(layouts[0], layouts[-1], *steps, strict=True)
-    sizes = tuple(dtype.itemsize for dtype in dtypes)
-    boxes = Boxes([*map(Axis, shape, strides)], sizes, family.has_indices)
-    stored = {k: d for k, d in enumerate(planes if boxes.splits > 1 else results) if d is not None}
-    chains = [chain(dtype, *casts) for dtype in dtypes]
-    loop = box_loop_address(family, chains[0], "".join(chains[1:]), chain(*planes))
-    table = boxes.table(loop, [_output(k, planes[k], dtype) for k, dtype in stored.items()])
-    units = boxes.splits * boxes.kept_boxes
-    return _ReductionPlan(
-        table, boxes.splits, units, tuple(shape[dim] for dim in kept), [*stored.values()]
-    )
+    strides = zip(operands[0].strides, operands[-1].strides, *steps, strict=True)
+    sizes = tuple(operand.dtype.itemsize for operand in operands)
+    return Boxes([*map(Axis, shape, strides)], sizes, family.has_indices)
 
 
-def run_reduction(
-    reduction: Reduction,
-    operands: tuple[Array, ...],
-    dims: Ints,
-    option: int = 0,
-    divisor: float = 1.0,
-    is_root: bool = False,
-) -> tuple[list[Array], Array | None, int]:
-    """Reduce one or two non-empty arrays of one shape over the ascending dimensions `dims`.
+class ReductionLaunch:
+    """Reduces one or two non-empty arrays of one shape, over the ascending dimensions `dims`.
 
     Args:
         option: The bits of the family's option, as a word.
         divisor: Divides the first result.
         is_root: Take the square root of that.
 
-    Returns:
-        `(results, counts, flags)`. Usually the results are final and contiguous, and `counts` is
-        None. If the reduction was split, they are instead all planes of the states, with a first
-        axis for the splits, and `counts` has each split's items. The caller then combines them.
-        `flags` are the floating-point flags, which discarded lanes may have raised too.
+    Attributes:
+        counts: None if the results are final. If the reduction is split, they are instead all
+            planes of the states, with a first axis for the splits, which the caller must combine.
+            This then has the number of items in each split, once the launch has run.
     """
-    x, y = operands[0], operands[-1]
-    table, splits, units, shape, dtypes = _plan(
-        reduction, x.shape, dims, *[(array.dtype, array.strides) for array in operands]
-    )
-    size, counts = math.prod(shape), np.empty(splits, np.intp)
-    if splits > 1:
-        shape, divisor, is_root = (splits, *shape), 1.0, False
-    require_memory(size * sum([dtype.itemsize for dtype in dtypes]), f"a result of shape {shape}")
-    outputs = [new_array(shape, dtype) for dtype in dtypes]
-    x_place, y_place, *places = [id(array) + DATA_FIELD for array in (x, y, *outputs)]
-    tasks = min(units, tasks_for(x.nbytes * len(operands) // BYTES_PER_WORK))
-    words = np.array([*Call(option, x_place, y_place, size), *places])
-    reduce_boxes(
-        tasks, table, words, divisor, is_root, counts, flags := float_errors.new_flags(tasks)
-    )
-    return outputs, counts if splits > 1 else None, float_errors.raised(flags)
+
+    def __init__(
+        self,
+        reduction: Reduction,
+        dims: Ints,
+        *operands: Form,
+        option: int = 0,
+        divisor: float = 1.0,
+        is_root: bool = False,
+    ) -> None:
+        (family, casts, planes, results), x = reduction, operands[0]
+        self.forms, boxes = operands, _boxes(family, dims, operands)
+        is_split = boxes.splits > 1
+        stored = {k: d for k, d in enumerate(planes if is_split else results) if d is not None}
+        chains = [chain(operand.dtype, *casts) for operand in operands]
+        loop = box_loop_address(family, chains[0], "".join(chains[1:]), chain(*planes))
+        self._table = boxes.table(loop, [_output(k, planes[k], d) for k, d in stored.items()])
+        shape = tuple(extent for dim, extent in enumerate(x.shape) if dim not in dims)
+        self._shape, self._dtypes = (boxes.splits,) * is_split + shape, [*stored.values()]
+        self._option, self._split_items = option, math.prod(shape)
+        self._units = boxes.splits * boxes.kept_boxes
+        self._work = sum(operand.nbytes for operand in operands) // BYTES_PER_WORK
+        counts = np.empty(boxes.splits, np.intp)  # every run writes the same numbers
+        self.counts = counts if is_split else None
+        self._last_arguments = (1.0, False, counts) if is_split else (divisor, is_root, counts)
+
+    def run(self, x: Array, y: Array) -> tuple[list[Array], int]:
+        """Return the contiguous results, and the floating-point flags. For one operand, y is x.
+
+        Lanes that were discarded may have raised flags too.
+        """
+        # The fields of a `tiled.Call`, which would take a tenth of a small reduction to build.
+        words = [*WATCHED, self._option, id(x) + DATA_FIELD, id(y) + DATA_FIELD, self._split_items]
+        outputs = []
+        for dtype in self._dtypes:
+            outputs.append(output := new_result_array(self._shape, dtype))
+            words.append(id(output) + DATA_FIELD)
+        tasks, call_words = min(self._units, tasks_for(self._work)), np.array(words, np.intp)
+        reduce_boxes(tasks, self._table, call_words, *self._last_arguments)
+        return outputs, call_words.item(RAISED)

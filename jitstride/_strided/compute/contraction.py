@@ -2,7 +2,9 @@
 
 import functools
 import math
-from collections.abc import Sequence
+import operator
+import string
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,11 @@ import numpy as np
 from jitstride._dtypes import DType, accumulator_dtype, is_other_float
 from jitstride._kernels import Array
 from jitstride._passes import converted, gathered
-from jitstride._passes.casting import is_number
+from jitstride._passes.choice import SLOW_FROM_ITEMS, is_number
+from jitstride._passes.forms import Call, Form, by_numpy, form_of, planner
 from jitstride._strided.compute import gemm, pointwise, reductions
 from jitstride._strided.compute.gemm import Term
-from jitstride._strided.compute.subscripts import Equation, Label, Labels, parse
+from jitstride._strided.compute.subscripts import Equation, Label, Labels, paired, parse
 from jitstride._strided.layout import Ints, MismatchError
 
 _PLANNED_FROM_TERMS = 32 * 1024  # NumPy's own loop ends fewer before a plan has been found
@@ -102,13 +105,62 @@ def _by_pairs(terms: list[Term], output: Labels, dtype: DType) -> Array:
     return _summed(terms[0], output, dtype).array
 
 
-def contract(equation: Equation, operands: Sequence[Array]) -> Array:
-    """Return the value of an equation. That of one operand is a view, if nothing is summed.
+def _row_major(values: Any) -> Array:
+    return np.asarray(values, order="C")
 
-    Like `np.einsum`, it never warns of overflow.
+
+def _as_one_product(equation: Equation, a: Form, b: Form) -> Callable[..., Array] | None:
+    """Return a contraction of two arrays as a single small product of matrices, if it is one."""
+    (left, right), output, extents = equation
+    inner = [label for label in left if label in right]
+    rows, columns = ([c for c in own if c not in inner] for own in (left, right))
+    is_plain = len({*left}) + len({*right}) == len(left) + len(right)  # and no diagonal is taken
+    has_extents = a.shape + b.shape == tuple(extents[label] for label in left + right)
+    if not (is_plain and has_extents and inner and (*rows, *columns) == output):
+        return None
+    a_order, b_order = [*map(left.index, rows + inner)], [*map(right.index, inner + columns)]
+    m, k, n = (math.prod([extents[label] for label in side]) for side in (rows, inner, columns))
+    shape = [extents[label] for label in output]
+
+    def product(x: Array, y: Array) -> Array:
+        x, y = x.transpose(a_order).reshape(m, k), y.transpose(b_order).reshape(k, n)
+        return x.dot(y).reshape(shape)
+
+    return product
+
+
+def _plan(equation: Equation, forms: Sequence[Form]) -> Call:
+    """Plan an equation. Like `np.einsum`, it never warns of overflow.
+
+    The value for one operand is a view, if nothing is summed.
     """
-    with np.errstate(all="ignore"):
-        return _contracted(equation, operands)
+    inputs, output, extents = equation
+    count, quietly = math.prod(extents.values()), np.errstate(all="ignore")
+    is_summed, dtypes = len(forms) > 1 or len(extents) > len(output), {x.dtype for x in forms}
+    is_plain = all(is_number(d) and d.isnative and d.char != "e" for d in dtypes)
+    if is_plain and is_summed and count and 1 not in extents.values():
+        is_inexact = len(forms) == 2 and len(dtypes) == 1 and forms[0].dtype.kind in "fc"
+        is_blas = is_inexact and SLOW_FROM_ITEMS <= count <= gemm.SERIAL_TERMS
+        if is_blas and (product := _as_one_product(equation, *forms)):
+            return Call(quietly(product))
+        is_small = count < _PLANNED_FROM_TERMS and len(forms) <= _MAX_NUMPY_OPERANDS
+        if is_small and len(extents) <= _MAX_LABELS:
+            letters = dict(zip(extents, string.ascii_letters, strict=False))
+            *terms, last = ("".join(map(letters.__getitem__, own)) for own in (*inputs, output))
+            return by_numpy(functools.partial(np.einsum, f"{','.join(terms)}->{last}"), _row_major)
+    return Call(quietly(lambda *arrays: _contracted(equation, arrays)))
+
+
+@planner
+def plan_einsum(subscripts: str, *forms: Form) -> Call:
+    """Plan `einsum`."""
+    return _plan(parse(subscripts, tuple([form.shape for form in forms])), forms)
+
+
+@planner
+def plan_tensordot(a: Form, b: Form, dims: int | tuple[Ints, Ints]) -> Call:
+    """Plan `tensordot`."""
+    return _plan(paired(a.shape, b.shape, dims), (a, b))
 
 
 def _contracted(equation: Equation, operands: Sequence[Array]) -> Array:
@@ -136,20 +188,26 @@ def _contracted(equation: Equation, operands: Sequence[Array]) -> Array:
     return (result if result.dtype == dtype else converted(result, dtype)).reshape(shape)
 
 
-def matmul(a: Array, b: Array) -> Array:
-    """Return `np.matmul(a, b)`."""
-    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(2, b.ndim)]:
+@planner
+def plan_matmul(a: Form, b: Form) -> Call:
+    """Plan `np.matmul`."""
+    if not (a.shape and b.shape) or a.shape[-1] != b.shape[-min(2, len(b.shape))]:
         raise MismatchError(f"cannot multiply shapes {a.shape} and {b.shape} as matrices")
-    if max(a.size, b.size) < _PLANNED_FROM_ITEMS and max(a.ndim, b.ndim) < 3:
-        return np.asarray(a @ b)
     pairs = zip(a.shape[-3::-1], b.shape[-3::-1], strict=False)
     if any(m != n and 1 not in (m, n) for m, n in pairs):
         raise MismatchError(f"the batches of shapes {a.shape} and {b.shape} do not broadcast")
-    if max(a.size, b.size) < _PLANNED_FROM_ITEMS or not (is_number(a.dtype) and is_number(b.dtype)):
-        return np.asarray(np.matmul(a, b, order="C"))
-    first, second = "...ik" if a.ndim > 1 else "k", "...kj" if b.ndim > 1 else "k"
-    output = "..." + "i" * (a.ndim > 1) + "j" * (b.ndim > 1)
+    has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
+    first, second = "...ik" if has_rows else "k", "...kj" if has_columns else "k"
+    output = "..." + "i" * has_rows + "j" * has_columns
     equation = parse(f"{first},{second}->{output}", (a.shape, b.shape))
-    if math.prod(equation.extents.values()) < _PLANNED_FROM_TERMS:
-        return np.asarray(np.matmul(a, b, order="C"))
-    return _contracted(equation, (a, b))
+    is_small = math.prod(equation.extents.values()) < _PLANNED_FROM_TERMS
+    is_small |= max(a.size, b.size) < _PLANNED_FROM_ITEMS and "i" not in a.dtype.kind + b.dtype.kind
+    if is_small or not (is_number(a.dtype) and is_number(b.dtype)):
+        return by_numpy(operator.matmul, _row_major)
+    return Call(lambda *arrays: _contracted(equation, arrays))
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """Return `np.matmul(a, b)`."""
+    result: Array = plan_matmul(form_of(a), form_of(b)).run(a, b)
+    return result

@@ -31,7 +31,7 @@ Steps = dict[Label, int]  # the stride of each label's axis, in items
 
 # Costs are in items that a product reads or writes.
 _COPY_COST, _CALL_COST, _THREADED_CALL_COST = 3, 200, 8000
-_SERIAL_TERMS = 64**3  # up to which BLAS keeps a product to one thread
+SERIAL_TERMS, _COMPLEX_SERIAL_TERMS = 64**3, 32**3  # up to which OpenBLAS keeps to one thread
 _STRIPS_FROM_TERMS = 1 << 24
 _TERMS_PER_WORK = 16
 _MIN_HEIGHT = 16  # of a strip, which pays for packing the other matrix again
@@ -125,7 +125,7 @@ def _plan(output: Labels, *operands: tuple[Labels, Ints, Ints]) -> GemmPlan:
             not (_suits_blas(rows, columns, c, extents) and c.keys() >= {*batch}),
         )
         sizes = _size(tuple(a), extents), _size(tuple(b), extents), calls * m * n
-        overhead = _CALL_COST if m * k * n <= _SERIAL_TERMS else _THREADED_CALL_COST
+        overhead = _CALL_COST if m * k * n <= SERIAL_TERMS else _THREADED_CALL_COST
         cost = calls * (m * k + k * n + m * n + overhead)
         cost += _COPY_COST * sum(itertools.compress(sizes, copies))
         plans.append(GemmPlan(cost, batch, rows, inner, columns, copies, m * k * n))
@@ -183,8 +183,9 @@ def _by_threaded_blas(a: Array, b: Array, out: Array) -> None:
 def _multiply(a: Array, b: Array, out: Array) -> None:
     *batch, m, n = out.shape
     k, products, loop = a.shape[-1], math.prod(batch), find_loop(np.matmul, a.dtype, b.dtype)
-    is_blas, is_large = a.dtype.kind in "fc", m * k * n > _SERIAL_TERMS
-    height = _SERIAL_TERMS // (k * min(m, n)) // 8 * 8
+    serial_terms = _COMPLEX_SERIAL_TERMS if a.dtype.kind == "c" else SERIAL_TERMS
+    is_blas, is_large = a.dtype.kind in "fc", m * k * n > serial_terms
+    height = serial_terms // (k * min(m, n)) // 8 * 8
     suits_strips = height >= _MIN_HEIGHT and out.size * k >= _STRIPS_FROM_TERMS
     if is_large and min(m, n) > 1 and (suits_strips or not is_blas):
         arrays = (a, b, out) if m >= n else (b.mT, a.mT, out.mT)
@@ -210,7 +211,7 @@ def _multiply(a: Array, b: Array, out: Array) -> None:
     job = Batch(
         loop.function, loop.data, products, m, k, n, addresses, extents, strides, loop_steps
     )
-    run_products(tasks, job, flags := float_errors.new_flags(tasks))
+    run_products(tasks, job, flags := float_errors.new_flags())
     float_errors.report("matmul", float_errors.raised(flags))
 
 

@@ -1,40 +1,41 @@
 """Pick items by index or by mask into a contiguous array, on all threads. Indices are checked."""
 
-import functools
 import math
-from typing import Any
 
 import numpy as np
 
-from jitstride._arrays import as_ndarray, for_kernel
+from jitstride._arrays import for_kernel
 from jitstride._dtypes import INT64
 from jitstride._kernels import Array
 from jitstride._kernels.copy import picking
-from jitstride._memory.addresses import address
-from jitstride._memory.fresh import new_array
+from jitstride._memory.addresses import DATA_FIELD
+from jitstride._memory.fresh import new_array, new_result_array
 from jitstride._passes import converted, gathered
 from jitstride._passes.axes import Axis, fused
-from jitstride._passes.casting import PASS_FROM_ITEMS
-from jitstride._runtime.machine import require_memory
+from jitstride._passes.choice import PASS_FROM_ITEMS
+from jitstride._passes.forms import Call, Form, new_form, planner
 from jitstride._runtime.threads import BYTES_PER_WORK, tasks_for
-from jitstride._strided.layout import Ints, check_shape, contiguous_strides, fastest_first
+from jitstride._strided.layout import (
+    Ints,
+    MismatchError,
+    check_shape,
+    contiguous_strides,
+    fastest_first,
+    wrap_dim,
+)
 
 
 class BadIndexError(IndexError, RuntimeError):
     """Raised where PyTorch raises now one and now the other."""
 
 
-def as_indices(index: Any) -> Array:
-    """Return an array-like of integers as an ndarray."""
-    indices = as_ndarray(index, "index")
+def _check_indices(indices: Form) -> None:
     if indices.dtype.kind not in "iu" and indices.size:
         raise TypeError(f"index has dtype {indices.dtype}, expected integers")
-    return indices
 
 
-@functools.lru_cache(maxsize=64)
-def _plan(shape: Ints, steps: Ints, index_steps: Ints, size: int) -> tuple[int, Array]:
-    """Return the bytes that are moved at a time, and the fields of the axes that count those."""
+def _axes(shape: Ints, steps: Ints, index_steps: Ints, size: int) -> tuple[int, Array]:
+    """Return the bytes that are moved at a time, and the axes that count those."""
     strides = zip(contiguous_strides(shape), steps, index_steps, strict=True)
     axes = fused(map(Axis, shape, strides))
     if len(axes) > 1 and axes[0].strides[1:] == (size, 0):
@@ -51,55 +52,107 @@ def _refuse_bad(indices: Array, least: int, limit: int) -> None:
         )
 
 
-def _picked(x: Array, dim: int, indices: Array, at: int, shape: Ints, may_wrap: bool) -> Array:
+def _plan(x: Form, dim: int, indices: Form, at: int, shape: Ints, may_wrap: bool) -> Call:
     """The axes of `indices` are those of the result from `at` on, and stand for `dim` at least."""
     check_shape(shape)
-    require_memory(math.prod(shape) * x.itemsize, f"a result of shape {shape}")
-    result, limit = new_array(shape, x.dtype), x.shape[dim]
+    dtype, limit, is_wide = x.dtype, x.shape[dim], indices.dtype == INT64
     least = -limit if may_wrap and indices.dtype.kind == "i" else 0
-    if not result.size:
-        _refuse_bad(indices, least, limit)
+    index_steps = (indices if is_wide else new_form(INT64, indices.shape)).strides
+    index_steps = (0,) * at + index_steps + (0,) * (len(shape) - at - len(index_steps))
+    steps = *x.strides[:dim], *[0] * (len(shape) - len(x.shape) + 1), *x.strides[dim + 1 :]
+    size, axes = _axes(shape, steps, index_steps, dtype.itemsize)
+    nbytes = math.prod(shape) * dtype.itemsize
+    count = nbytes and nbytes // size
+    job, work = (
+        picking.Job(count, size, x.strides[dim], least, limit),
+        count + nbytes // BYTES_PER_WORK,
+    )
+
+    def run(source: Array, given: Array) -> Array:
+        result = new_result_array(shape, dtype)
+        if not count:
+            _refuse_bad(given, least, limit)
+            return result
+        wide = given if is_wide else converted(given, INT64)
+        places = id(result) + DATA_FIELD, id(source) + DATA_FIELD, id(wide) + DATA_FIELD, 0
+        picking.pick(min(count, tasks_for(work)), job, axes, words := np.array(places, np.intp))
+        if words.item(picking.FAILED):
+            _refuse_bad(given, least, limit)
+            raise BadIndexError("the indices changed while they were being read")
         return result
-    words = indices if indices.dtype == INT64 else converted(indices, INT64)
-    steps = *x.strides[:dim], *[0] * (len(shape) - x.ndim + 1), *x.strides[dim + 1 :]
-    index_steps = (0,) * at + words.strides + (0,) * (len(shape) - at - words.ndim)
-    size, axes = _plan(shape, steps, index_steps, x.itemsize)
-    count = result.nbytes // size
-    target, source, chosen = map(address, (result, x, words))
-    job = picking.Job(target, source, chosen, count, size, x.strides[dim], least, limit)
-    tasks = min(count, tasks_for(count + result.nbytes // BYTES_PER_WORK))
-    picking.pick(tasks, job, axes, failed := np.zeros(1, bool))
-    if failed[0]:
-        _refuse_bad(indices, least, limit)
-        raise BadIndexError("the indices changed while they were being read")
-    return result
+
+    return Call(run)
 
 
-def gather(x: Array, dim: int, indices: Array) -> Array:
-    """Return an item for each index, which replaces its own position along `dim`."""
-    return _picked(x, dim, indices, 0, indices.shape, may_wrap=False)
+def _at_least_1d(form: Form) -> Form:
+    """A kernel reads a 0-d array through such a form as well as through its own."""
+    return form if form.shape else new_form(form.dtype, (1,))
 
 
-def take(x: Array, dim: int, indices: Array, may_wrap: bool) -> Array:
-    """Return `np.take(x, indices, dim)`. Unless they may wrap, negative indices are refused."""
-    order = fastest_first(x.shape, x.strides)[::-1]
-    if order != sorted(order) and x.size // max(1, x.shape[dim]) * indices.size >= PASS_FROM_ITEMS:
-        # Reading in the order of memory, and then transposing, beats reading across it.
-        at, extra = order.index(dim), indices.ndim - 1
-        picked = _take(x.transpose(order), at, indices, may_wrap)
-        places = [order.index(d) + extra * (order.index(d) > at) for d in range(x.ndim)]
-        picked = picked.transpose(*places[:dim], *range(at, at + extra + 1), *places[dim + 1 :])
+def _reshaped(call: Call, shape: Ints) -> Call:
+    return Call(lambda *arrays: call.run(*arrays).reshape(shape))
+
+
+@planner
+def plan_gather(x: Form, dim: int, indices: Form) -> Call:
+    """Plan an item for each index, which replaces its own position along `dim`."""
+    _check_indices(indices)
+    source, shape = _at_least_1d(x), indices.shape or (1,)
+    dim, pairs = wrap_dim(dim, len(source.shape)), enumerate(zip(shape, source.shape, strict=False))
+    if len(shape) != len(source.shape) or any(n > most for d, (n, most) in pairs if d != dim):
+        raise MismatchError(
+            f"index has shape {indices.shape}: expected the dimensions of {source.shape}, "
+            f"none larger except dimension {dim}"
+        )
+    call = _plan(source, dim, _at_least_1d(indices), 0, shape, may_wrap=False)
+    return call if indices.shape else _reshaped(call, ())
+
+
+@planner
+def plan_index_select(x: Form, dim: int, indices: Form) -> Call:
+    """Plan the listed positions of a dimension, none of which may be negative."""
+    _check_indices(indices)
+    dim = wrap_dim(dim, len(x.shape))
+    if len(indices.shape) > 1 or (not x.shape and indices.size != 1):
+        raise BadIndexError(
+            f"index has shape {indices.shape}: expected a vector of positions in {x.shape}"
+        )
+    call = plan_take(_at_least_1d(x), dim, _at_least_1d(indices), False)
+    return call if x.shape else _reshaped(call, ())
+
+
+@planner
+def plan_take(x: Form, dim: int, indices: Form, may_wrap: bool) -> Call:
+    """Plan `np.take(x, indices, dim)`. Unless they may wrap, negative indices are refused."""
+    order, shape = fastest_first(x.shape, x.strides)[::-1], x.shape
+    shape = *shape[:dim], *indices.shape, *shape[dim + 1 :]
+    if order == sorted(order) or math.prod(shape) < PASS_FROM_ITEMS:
+        return _plan(x, dim, indices, dim, shape, may_wrap)
+    # Reading in the order of memory, and then transposing, beats reading across it.
+    at, extra = order.index(dim), len(indices.shape) - 1
+    own, steps = (tuple(values[d] for d in order) for values in (x.shape, x.strides))
+    in_order = _plan(
+        new_form(x.dtype, own, steps),
+        at,
+        indices,
+        at,
+        (*own[:at], *indices.shape, *own[at + 1 :]),
+        may_wrap,
+    )
+    places = [order.index(d) + extra * (order.index(d) > at) for d in range(len(order))]
+    back = *places[:dim], *range(at, at + extra + 1), *places[dim + 1 :]
+
+    def run(source: Array, given: Array) -> Array:
+        picked: Array = in_order.run(source, given).transpose(back)
         return picked if picked.flags.c_contiguous else gathered(picked)
-    return _take(x, dim, indices, may_wrap)
 
-
-def _take(x: Array, dim: int, indices: Array, may_wrap: bool) -> Array:
-    shape = *x.shape[:dim], *indices.shape, *x.shape[dim + 1 :]
-    return _picked(x, dim, indices, dim, shape, may_wrap)
+    return Call(run)
 
 
 def true_positions(mask: Array) -> Array:
     """Return `np.flatnonzero(mask)` of booleans."""
+    if mask.size < PASS_FROM_ITEMS:
+        return mask.ravel().nonzero()[0]
     flags = for_kernel(mask, mask.dtype).reshape(-1).view(np.uint8)
     ends = np.empty(tasks := tasks_for(flags.size // 4), INT64)
     picking.count_true(tasks, flags, ends)

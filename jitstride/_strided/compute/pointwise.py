@@ -5,6 +5,7 @@ An operand is a plain ndarray or a number. Results are dense, so `ravel("K")` is
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,18 +14,26 @@ import numpy as np
 from jitstride._dtypes import DType, raw_items
 from jitstride._kernels import Array
 from jitstride._kernels.map import loops
-from jitstride._memory.fresh import new_array
+from jitstride._memory.fresh import new_result_array
 from jitstride._passes import converted, copy_into, gathered
 from jitstride._passes.axes import broadcast_strides
-from jitstride._passes.casting import PASS_FROM_ITEMS, chain, is_number, suits_a_pass
+from jitstride._passes.casting import chain
+from jitstride._passes.choice import PASS_FROM_ITEMS, SLOW_FROM_ITEMS, is_number, suits_a_pass
+from jitstride._passes.copy.plan import may_overlap_itself
 from jitstride._passes.float_errors import UMATH
-from jitstride._passes.map.run import run_pass
+from jitstride._passes.forms import Call, Form, by_numpy, form_of, new_form, planner
+from jitstride._passes.map.run import Launch
 from jitstride._passes.moving import apart
-from jitstride._passes.ufuncs import InnerLoop, find_loop, run_ufunc
-from jitstride._runtime.machine import require_memory
-from jitstride._strided.layout import Ints, broadcast_shape, dense_strides, fastest_first
+from jitstride._passes.ufuncs import InnerLoop, UfuncLaunch, find_loop
+from jitstride._strided.layout import (
+    Ints,
+    broadcast_shape,
+    dense_strides,
+    fastest_first,
+)
+from jitstride._strided.storage import in_bytes
 
-_WEAK = int, float, complex  # these take the dtype of the arrays beside them
+_WEAK = frozenset((int, float, complex, bool))  # these take the dtype of the arrays beside them
 _SPECIAL_POWERS = {(int, 2): np.square, (float, 0.5): np.sqrt, (int, -1): np.reciprocal}
 
 
@@ -47,26 +56,36 @@ def _result(*layouts: tuple[Ints, Ints]) -> _Result:
 
 
 def _result_of(operands: Sequence[Any], is_row_major: bool = False) -> _Result:
-    result = _result(*[(a.shape, a.strides) for a in operands if type(a) is np.ndarray])
+    """`operands` are forms, and the types of Python's numbers."""
+    result = _result(*[(x.shape, x.strides) for x in operands if type(x) is Form])
     return result._replace(is_row_major=True) if is_row_major else result
 
 
-@functools.lru_cache(maxsize=1024)
-def _in_bytes(strides: Ints, itemsize: int) -> Ints:
-    return tuple([stride * itemsize for stride in strides])
+def _form(result: _Result, dtype: DType) -> Form:
+    strides = None if result.is_row_major else in_bytes(result.strides, dtype.itemsize)
+    return new_form(dtype, result.shape, strides)
 
 
 def _allocate(result: _Result, dtype: DType) -> Array:
-    require_memory(result.size * dtype.itemsize, f"a result of shape {result.shape}")
-    memory = new_array(result.shape, dtype, recycles=True)
+    memory = new_result_array(result.shape, dtype, recycles=True)
     if result.is_row_major:
         return memory
-    return np.ndarray(result.shape, dtype, memory, 0, _in_bytes(result.strides, dtype.itemsize))
+    return np.ndarray(result.shape, dtype, memory, 0, in_bytes(result.strides, dtype.itemsize))
 
 
-def new_result(operands: Sequence[Any], dtype: DType, is_row_major: bool = False) -> Array:
-    """Return an uninitialised array of the operands' broadcast shape, with their order of axes."""
-    return _allocate(_result_of(operands, is_row_major), dtype)
+def plan_loop(
+    loop: int, dtype: DType, is_row_major: bool, *operands: Form, is_serial: bool = False
+) -> Call:
+    """Plan a new array of a dtype, which a compiled loop fills from broadcast operands."""
+    result = _result_of(operands, is_row_major)
+    launch = Launch([_form(result, dtype), *operands])
+
+    def run(*arrays: Array) -> Array:
+        if (target := _allocate(result, dtype)).size:
+            launch.run(loop, (target, *arrays), True, is_watched=False, is_serial=is_serial)
+        return target
+
+    return Call(run)
 
 
 def _laid_out(values: Any, result: _Result) -> Any:
@@ -74,7 +93,7 @@ def _laid_out(values: Any, result: _Result) -> Any:
     values = np.asarray(values)
     if result.is_row_major:
         return values if values.flags.c_contiguous else gathered(values)
-    if (strides := _in_bytes(result.strides, values.itemsize)) == values.strides:
+    if (strides := in_bytes(result.strides, values.itemsize)) == values.strides:
         return values
     if result.size < PASS_FROM_ITEMS:
         (moved := np.ndarray(result.shape, values.dtype, None, 0, strides))[...] = values
@@ -86,75 +105,169 @@ def _laid_out(values: Any, result: _Result) -> Any:
     return moved
 
 
-def _find(ufunc: np.ufunc, operands: Sequence[Any]) -> tuple[InnerLoop, list[Array]] | None:
-    """Return a loop that workers can run, with the operands as arrays; None leaves it to NumPy."""
-    if ufunc is np.power:
-        base, exponent = operands
-        if type(base) is np.ndarray and base.dtype.kind in "fc" and type(exponent) in _WEAK:
-            special = _SPECIAL_POWERS.get((type(exponent), exponent))  # as `**` has them
-            ufunc, operands = (special, [base]) if special else (ufunc, operands)
+def _typed(operands: Sequence[Any]) -> tuple[DType, list[Form]]:
+    """Return the dtype that Python's numbers take, and all operands as forms."""
+    weak = np.result_type(*[x.dtype if type(x) is Form else x(0) for x in operands])
+    return weak, [x if type(x) is Form else new_form(weak, ()) for x in operands]
+
+
+def _as_arrays(ufunc: np.ufunc, operands: Sequence[Any], weak: DType) -> list[Array] | None:
+    """Return operands for a launch; None if NumPy must judge their values."""
     try:
-        arrays = [
-            np.asarray(x, np.result_type(*operands) if type(x) in _WEAK else None) for x in operands
-        ]
-        loop = find_loop(ufunc, *[array.dtype for array in arrays])
-    except (TypeError, OverflowError):
+        arrays = [x if type(x) is np.ndarray else np.asarray(x, _dtype(x, weak)) for x in operands]
+    except OverflowError:
         return None
-    may_raise = ufunc is np.power and loop.result_dtype.kind in "iu"  # for a negative exponent
-    if may_raise and (arrays[0].dtype.kind == "b" or arrays[1].size > 1 or arrays[1] < 0):
+    if ufunc is np.power and weak.kind in "iu":  # which raises for a negative exponent
+        base, exponent = arrays
+        return None if base.dtype.kind == "b" or exponent.size > 1 or exponent < 0 else arrays
+    return arrays
+
+
+def _dtype(number: Any, weak: DType) -> DType | None:
+    return weak if type(number) in _WEAK else None
+
+
+def _loop_for(ufunc: np.ufunc, operands: Sequence[Any]) -> InnerLoop | None:
+    """Return NumPy's inner loop, if our workers can call it."""
+    try:
+        loop = find_loop(ufunc, *[form.dtype for form in _typed(operands)[1]])
+    except TypeError:
         return None
-    return (loop, arrays) if loop.function else None
+    return loop if loop.function else None
+
+
+@planner
+def plan(ufunc: np.ufunc, in_numpy: Callable[..., Any], is_row_major: bool, *operands: Any) -> Call:
+    """Plan `in_numpy(*operands)`, a call that comes down to this ufunc.
+
+    An operand is a form, or the type of a Python number.
+    """
+    result = _result_of(operands, is_row_major)
+    plain = by_numpy(in_numpy, lambda values: _laid_out(values, result))
+    if result.size < SLOW_FROM_ITEMS or not (loop := _loop_for(ufunc, operands)):
+        return plain
+    (weak, forms), target = _typed(operands), _form(result, dtype := loop.result_dtype)
+    if ufunc is np.negative and dtype.kind == "c":  # NumPy's loop is ten times slower than ours
+        own = loops.loop_address(np.negative, chain(forms[0].dtype), chain(dtype))
+        return plan_loop(own, dtype, is_row_major, *forms)
+    if not suits_a_pass(target, *forms, effort=loop.effort):
+        return plain
+    launch = UfuncLaunch(loop, target, forms, is_in_place=False)
+
+    def run(*given: Any) -> Any:
+        if (arrays := _as_arrays(ufunc, given, weak)) is None:
+            return plain.run(*given)
+        launch.run(values := _allocate(result, dtype), arrays, True)
+        return values
+
+    return Call(run)
+
+
+@planner
+def plan_update(ufunc: np.ufunc, in_numpy: Callable[..., Any], target: Form, *others: Any) -> Call:
+    """Plan `in_numpy(target, *others)`, which comes down to this ufunc with `out=target`."""
+    operands = target, *others
+    if target.size < SLOW_FROM_ITEMS or not (loop := _loop_for(ufunc, operands)):
+        return Call(in_numpy)
+    weak, forms = _typed(operands)
+    if not (
+        target.is_writable
+        and _result_of(operands).shape == target.shape
+        and np.can_cast(loop.result_dtype, target.dtype, "same_kind")
+        and not may_overlap_itself(target.shape, target.strides, target.dtype.itemsize)
+        and suits_a_pass(target, *forms, effort=loop.effort)
+    ):
+        return Call(in_numpy)
+    launch = UfuncLaunch(loop, target, forms, is_in_place=True)
+
+    def run(*given: Any) -> None:
+        if (arrays := _as_arrays(ufunc, given, weak)) is None:
+            in_numpy(*given)
+        elif all(map(operator.is_, ready := apart(arrays[0], *arrays), arrays)):
+            launch.run(arrays[0], arrays, False)
+        else:  # the copy of an overlapping operand has strides of its own
+            plan_update(ufunc, in_numpy, *map(form_of, ready)).run(*ready)
+
+    return Call(run)
+
+
+def _forms(operands: Sequence[Any]) -> list[Any]:
+    return [type(x) if type(x) in _WEAK else form_of(x) for x in operands]
+
+
+def _simplified_power(base: Any, exponent: Any) -> np.ufunc | None:
+    """Return the cheaper ufunc of the base alone, which NumPy's `**` has for some exponents."""
+    if type(base) is np.ndarray and type(exponent) in _WEAK:
+        special = _SPECIAL_POWERS.get((type(exponent), exponent))
+        if special and base.dtype.kind in ("iufc" if special is np.square else "fc"):
+            return special
+    return None
 
 
 def apply(
     ufunc: np.ufunc, in_numpy: Callable[..., Any], *operands: Any, is_row_major: bool = False
 ) -> Array:
-    """Return `in_numpy(*operands)`, a call that comes down to this ufunc."""
-    result = _result_of(operands, is_row_major)
-    if result.size >= PASS_FROM_ITEMS and (found := _find(ufunc, operands)):
-        loop, arrays = found
-        target = _allocate(result, loop.result_dtype)
-        if suits_a_pass(target, *arrays, effort=loop.effort):
-            run_ufunc(loop, target, arrays, is_fresh=True)
-            return target
-        del target
-    return _laid_out(in_numpy(*operands), result)
+    """Plan and run `in_numpy(*operands)`. That function is a key, so it must not be a new one."""
+    if ufunc is np.power and (special := _simplified_power(*operands)):
+        ufunc, in_numpy, operands = special, special, operands[:1]
+    result: Array = plan(ufunc, in_numpy, is_row_major, *_forms(operands)).run(*operands)
+    return result
 
 
-def update(ufunc: np.ufunc, in_numpy: Callable[..., Any], target: Array, *others: Any) -> None:
-    """Do `in_numpy(target, *others)`, which comes down to this ufunc with `out=target`."""
-    operands = target, *others
-    is_large = target.size >= PASS_FROM_ITEMS and target.flags.writeable
-    fits = is_large and _result_of(operands).shape == target.shape
-    if fits and (found := _find(ufunc, operands)):
-        loop, arrays = found
-        can_hold = np.can_cast(loop.result_dtype, target.dtype, "same_kind")
-        if can_hold and suits_a_pass(target, *arrays, effort=loop.effort):
-            run_ufunc(loop, target, [target, *apart(target, *arrays[1:])], is_fresh=False)
-            return
-    in_numpy(*operands)
+@functools.cache
+def in_place(ufunc: np.ufunc) -> Callable[..., Any]:
+    """Return the function that applies a ufunc with its first operand as `out`."""
+    return lambda target, *others: ufunc(target, *others, out=target)
 
 
-def clamp(values: Array, least: Any, most: Any) -> Array:
-    """Return `np.clip(values, least, most)`. One of the bounds may be None."""
+def update(ufunc: np.ufunc, target: Array, *others: Any) -> None:
+    """Plan and run `ufunc(target, *others, out=target)`."""
+    if ufunc is np.power and (special := _simplified_power(target, *others)):
+        ufunc, others = special, ()
+    plan_update(ufunc, in_place(ufunc), form_of(target), *_forms(others)).run(target, *others)
+
+
+def _clipped(values: Array, least: Any, most: Any) -> Any:
+    try:
+        return UMATH.clip(values, least, most)
+    except OverflowError:  # `np.clip` ignores an integer bound that lies beyond the dtype
+        return np.clip(values, least, most)
+
+
+def _raised(values: Array, least: Any) -> Any:
+    return values.clip(least, None)
+
+
+def _lowered(values: Array, most: Any) -> Any:
+    return values.clip(None, most)
+
+
+def plan_clamp(values: Form, least: Any, most: Any) -> Call:
+    """Plan `np.clip`, as a call of the values and of those bounds that are not None."""
     if most is None:
-        return apply(np.maximum, lambda x, low: np.clip(x, low, None), values, least)
+        return plan(np.maximum, _raised, False, values, least)
     if least is None:
-        return apply(np.minimum, lambda x, high: np.clip(x, None, high), values, most)
-    return apply(UMATH.clip, np.clip, values, least, most)
+        return plan(np.minimum, _lowered, False, values, most)
+    return plan(UMATH.clip, _clipped, False, values, least, most)
 
 
-def where(condition: Array, chosen: Any, other: Any, is_row_major: bool = False) -> Array:
-    """Return `np.where(condition, chosen, other)` for a boolean condition."""
-    result = _result_of((condition, chosen, other), is_row_major)
-    dtype = np.result_type(chosen, other)
-    # NumPy's own would wrap an integer that does not fit.
-    choices = [np.asarray(x, dtype if type(x) in _WEAK else None) for x in (chosen, other)]
-    if result.size < PASS_FROM_ITEMS or not is_number(dtype):
-        return _laid_out(np.where(condition, *choices), result)
-    target = _allocate(result, dtype)
-    choices = [x if x.dtype == dtype else converted(x, dtype) for x in choices]
-    bits = chain(raw_items(target).dtype)
-    loop = loops.loop_address(loops.choice, f"?,{bits},{bits}", bits)
-    run_pass(loop, target, [condition, *choices], is_fresh=True)
-    return target
+@planner
+def plan_where(is_row_major: bool, condition: Form, *choices: Any) -> Call:
+    """Plan `np.where` for a boolean condition, and two forms or types of Python numbers."""
+    result, (dtype, forms) = _result_of((condition, *choices), is_row_major), _typed(choices)
+    if result.size < SLOW_FROM_ITEMS or not is_number(dtype):
+        call = by_numpy(np.where, lambda values: _laid_out(values, result))
+    else:
+        bits = chain(raw_items(np.empty(0, dtype)).dtype)
+        loop = loops.loop_address(loops.choice, f"?,{bits},{bits}", bits)
+        forms = [x if x.dtype == dtype else new_form(dtype, x.shape) for x in forms]
+        call = plan_loop(loop, dtype, is_row_major, condition, *forms)
+    if all(type(x) is Form and x.dtype == dtype for x in choices):
+        return call
+
+    def cast(choice: Any) -> Array:
+        if type(choice) in _WEAK:  # NumPy's `where` would wrap an integer that does not fit
+            return np.asarray(choice, dtype)
+        return choice if choice.dtype == dtype else converted(choice, dtype)
+
+    return Call(lambda chosen, first, second: call.run(chosen, cast(first), cast(second)))

@@ -1,7 +1,6 @@
 """Turn the arguments of `einsum` and `tensordot` into a label for each axis."""
 
 import collections
-import functools
 import string
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -50,7 +49,6 @@ def equation(inputs: Sequence[Labels], output: Labels, shapes: Sequence[Ints]) -
     return Equation(tuple(inputs), output, extents)
 
 
-@functools.lru_cache(maxsize=256)
 def parse(subscripts: str, shapes: tuple[Ints, ...]) -> Equation:
     """Return the equation that `einsum`'s subscripts state."""
     left, arrow, right = subscripts.replace(" ", "").partition("->")
@@ -99,16 +97,23 @@ def subscripts_and_operands(first: Any, rest: tuple[Any, ...]) -> tuple[str, Seq
     return f"{inputs}->{_spelled(rest[-1])}", (first, *rest[1:-1:2])
 
 
-def paired(first: Ints, second: Ints, dims: Any) -> Equation:
+def checked_pairing(dims: Any) -> int | tuple[Ints, Ints]:
+    """Return `tensordot`'s `dims` as a count, or as a tuple of dimensions for each operand."""
+    if not (isinstance(dims, (list, tuple)) or getattr(dims, "ndim", 0) > 0):
+        return integer(dims, "dims")
+    if len(dims) != 2:
+        raise MismatchError(f"dims must be a count, or two lists of dimensions: got {dims}")
+    return integers(dims[0], "dims"), integers(dims[1], "dims")
+
+
+def paired(first: Ints, second: Ints, dims: int | tuple[Ints, Ints]) -> Equation:
     """Return the equation of `tensordot` for two shapes."""
-    if isinstance(dims, list | tuple) or getattr(dims, "ndim", 0) > 0:
-        if len(dims) != 2:
-            raise MismatchError(f"dims must be a count, or two lists of dimensions: got {dims}")
-        lefts, rights = (integers(side, "dims") for side in dims)
-    elif 0 <= (count := integer(dims, "dims")) <= min(len(first), len(second)):
-        lefts, rights = tuple(range(-count, 0)), tuple(range(count))
+    if isinstance(dims, tuple):
+        lefts, rights = dims
+    elif 0 <= dims <= min(len(first), len(second)):
+        lefts, rights = tuple(range(-dims, 0)), tuple(range(dims))
     else:
-        raise MismatchError(f"cannot contract {count} dimensions of shapes {first} and {second}")
+        raise MismatchError(f"cannot contract {dims} dimensions of shapes {first} and {second}")
     lefts = tuple(wrap_dim(dim, len(first)) for dim in lefts)
     rights = tuple(wrap_dim(dim, len(second)) for dim in rights)
     if not len(lefts) == len(rights) == len(set(lefts)) == len(set(rights)):

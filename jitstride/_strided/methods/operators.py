@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 
 from jitstride._arrays import as_ndarray
+from jitstride._passes.forms import Call, Form, form_of, planner
 from jitstride._strided.compute import contraction, pointwise
 from jitstride._strided.protocols import ArrayProtocols, refuse_repeated_items, unwrap
 
@@ -35,8 +36,7 @@ class TakesTensors:
 
 def _plain(other: Any) -> Any:
     """Return an operand as a number or an ndarray; None if it may have rules of its own."""
-    kind = type(other)
-    if kind in _NUMBERS:
+    if (kind := type(other)) in _NUMBERS:
         return other
     if isinstance(other, ArrayProtocols):
         return other._ndarray()
@@ -57,7 +57,7 @@ def _computed(ufunc: np.ufunc, operation: Callable[..., Any], first: Any, second
 def _binary(name: str, ufunc: np.ufunc, is_reflected: bool = False) -> Method:
     operation = getattr(operator, f"__{name}__")
 
-    def method(self: ArrayProtocols, other: Any) -> Any:
+    def general_method(self: ArrayProtocols, other: Any) -> Any:
         if (operand := _plain(other)) is not None:
             if is_reflected:
                 return self._adopt(_computed(ufunc, operation, operand, self._ndarray()))
@@ -67,19 +67,52 @@ def _binary(name: str, ufunc: np.ufunc, is_reflected: bool = False) -> Method:
         operands = (other, self.numpy()) if is_reflected else (self.numpy(), other)
         return self._wrapped(operation(*operands))  # which may defer: to SciPy, for one
 
+    @planner
+    def plan(own: Form, other: Any) -> Call:
+        forms = (other, own) if is_reflected else (own, other)
+        if ufunc is np.matmul:
+            return contraction.plan_matmul(*forms)
+        return pointwise.plan(ufunc, operation, False, *forms)
+
+    takes_numbers = ufunc not in (np.matmul, np.power)  # the exponent's value chooses a ufunc
+
+    def method(self: ArrayProtocols, other: Any) -> Any:
+        if (kind := type(other)) is type(self):
+            call = plan(self._form or self._find_form(), other._form or other._find_form())
+            other = other._array
+        elif kind in _NUMBERS and takes_numbers:
+            call = plan(self._form or self._find_form(), kind)
+        else:
+            return general_method(self, other)
+        if is_reflected:
+            return self._adopt(call.run(other, self._array), call)
+        return self._adopt(call.run(self._array, other), call)
+
     return method
 
 
 def _in_place(name: str, ufunc: np.ufunc) -> Method:
     operation = getattr(operator, f"__i{name}__")
 
+    @planner
+    def plan(own: Form, other: Any) -> Call:
+        refuse_repeated_items(own)
+        return pointwise.plan_update(ufunc, operation, own, other)
+
     def method(self: ArrayProtocols, other: Any) -> Any:
-        refuse_repeated_items(self._ndarray())
-        if (operand := _plain(other)) is not None and ufunc is not np.matmul:
-            pointwise.update(ufunc, operation, self._ndarray(), operand)
-            return self
-        result = operation(array := self.numpy(), other if operand is None else operand)
-        return self if result is array else self._wrapped(result)
+        own = self._form or self._find_form()
+        if (operand := _plain(other)) is None or ufunc is np.matmul:
+            refuse_repeated_items(own)
+            result = operation(array := self.numpy(), other if operand is None else operand)
+            return self if result is array else self._wrapped(result)
+        if (kind := type(other)) is type(self):
+            plan(own, other._form or other._find_form()).run(self._array, operand)
+        elif ufunc is np.power:
+            refuse_repeated_items(own)
+            pointwise.update(ufunc, self._ndarray(), operand)
+        else:
+            plan(own, kind if kind in _NUMBERS else form_of(operand)).run(self._array, operand)
+        return self
 
     return method
 
@@ -119,7 +152,8 @@ class Operators(ArrayProtocols):
         return self.__rfloordiv__(other), self.__rmod__(other)
 
     def _mapped(self, ufunc: np.ufunc) -> Self:
-        return self._adopt(pointwise.apply(ufunc, ufunc, self._ndarray()))
+        call = pointwise.plan(ufunc, ufunc, False, self._form or self._find_form())
+        return self._adopt(call.run(self._array), call)
 
     def __neg__(self) -> Self:
         return self._mapped(np.negative)

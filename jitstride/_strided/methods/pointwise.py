@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from jitstride._arrays import as_ndarray, fixed_size_dtype, integer
 from jitstride._dtypes import is_other_float
 from jitstride._passes import converted
+from jitstride._passes.forms import Call, Form, new_form, planner
+from jitstride._strided.base import number_or_operand, operand
 from jitstride._strided.compute import picking, pointwise, reductions
 from jitstride._strided.filling import fill_value
 from jitstride._strided.layout import MismatchError, wrap_dim
@@ -17,6 +19,13 @@ from jitstride._strided.methods.operators import Operators
 def as_operand(data: Any, name: str) -> Any:
     """Return a Python number as it is, since it has no dtype of its own; all else as an ndarray."""
     return data if type(data) in (int, float, complex) else as_ndarray(data, name)
+
+
+@planner
+def _plan_masked_fill(own: Form, mask: Form) -> Call:
+    if mask.dtype != bool:
+        raise TypeError(f"mask has dtype {mask.dtype}, expected bool")
+    return pointwise.plan_where(True, mask, new_form(own.dtype, ()), own)
 
 
 class Pointwise(Operators):
@@ -56,8 +65,11 @@ class Pointwise(Operators):
         """
         if min is None and max is None:
             raise MismatchError("clamp needs at least one of min and max")
-        bounds = (None if x is None else as_operand(x, "a bound") for x in (min, max))
-        return self._adopt(pointwise.clamp(self._ndarray(), *bounds))
+        least, low = (None, None) if min is None else number_or_operand(min, "min")
+        most, high = (None, None) if max is None else number_or_operand(max, "max")
+        call = pointwise.plan_clamp(self._form or self._find_form(), low, high)
+        bounds = (most,) if min is None else (least,) if max is None else (least, most)
+        return self._adopt(call.run(self._array, *bounds), call)
 
     def masked_fill(self, mask: ArrayLike, value: ArrayLike) -> Self:
         """Return a contiguous copy that holds a scalar wherever a broadcast mask is true.
@@ -68,11 +80,9 @@ class Pointwise(Operators):
         >>> js.arange(3).masked_fill([True, False, True], 9).tolist()
         [9, 1, 9]
         """
-        items = self._ndarray()
-        chosen, scalar = as_ndarray(mask, "mask"), fill_value(value, items.dtype)
-        if chosen.dtype != bool:
-            raise TypeError(f"mask has dtype {chosen.dtype}, expected bool")
-        return self._adopt(pointwise.where(chosen, scalar, items, is_row_major=True))
+        (chosen, form), own = operand(mask, "mask"), self._form or self._find_form()
+        scalar, call = fill_value(value, self._dtype), _plan_masked_fill(own, form)
+        return self._adopt(call.run(chosen, scalar, self._array), call)
 
     def softmax(self, dim: int, dtype: DTypeLike | None = None) -> Self:
         """Return the exponentials over their sums along a dimension, without overflow.
@@ -89,7 +99,9 @@ class Pointwise(Operators):
             items = converted(items, wanted)
         if items.dtype.kind != "f" and not is_other_float(items.dtype):
             raise TypeError(f"softmax needs real floats, got {items.dtype}: pass dtype=")
-        return self._adopt(reductions.softmax(np.atleast_1d(items), dim).reshape(items.shape))
+        if not items.ndim:
+            return self._adopt(reductions.softmax(items[None], 0).reshape(()))
+        return self._adopt(reductions.softmax(items, dim))
 
     def index_select(self, dim: int, index: ArrayLike) -> Self:
         """Return a contiguous copy of the listed positions of a dimension.
@@ -100,14 +112,9 @@ class Pointwise(Operators):
         >>> js.arange(6).view(2, 3).index_select(1, [2, 0]).tolist()
         [[2, 0], [5, 3]]
         """
-        items, indices = self._ndarray(), picking.as_indices(index)
-        dim = wrap_dim(integer(dim, "dim"), items.ndim)
-        if indices.ndim > 1 or (not items.ndim and indices.size != 1):
-            raise picking.BadIndexError(
-                f"index has shape {indices.shape}: expected a vector of positions in {items.shape}"
-            )
-        picked = picking.take(np.atleast_1d(items), dim, np.atleast_1d(indices), may_wrap=False)
-        return self._adopt(picked if items.ndim else picked.reshape(()))
+        (indices, form), own = operand(index, "index"), self._form or self._find_form()
+        call = picking.plan_index_select(own, integer(dim, "dim"), form)
+        return self._adopt(call.run(self._array, indices), call)
 
     def gather(self, dim: int, index: ArrayLike) -> Self:
         """Return an element for each of `index`, which replaces its own position along `dim`.
@@ -119,14 +126,6 @@ class Pointwise(Operators):
         >>> js.arange(6).view(2, 3).gather(1, [[2], [0]]).tolist()
         [[2], [3]]
         """
-        items, indices = np.atleast_1d(self._ndarray()), picking.as_indices(index)
-        dim, shape = wrap_dim(integer(dim, "dim"), items.ndim), indices.shape or (1,)
-        pairs = enumerate(zip(shape, items.shape, strict=False))
-        if len(shape) != items.ndim or any(n > most for d, (n, most) in pairs if d != dim):
-            raise MismatchError(
-                f"index has shape {indices.shape}: expected the dimensions of {items.shape}, "
-                f"none larger except dimension {dim}"
-            )
-        return self._adopt(
-            picking.gather(items, dim, np.atleast_1d(indices)).reshape(indices.shape)
-        )
+        (indices, form), own = operand(index, "index"), self._form or self._find_form()
+        call = picking.plan_gather(own, integer(dim, "dim"), form)
+        return self._adopt(call.run(self._array, indices), call)

@@ -8,8 +8,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, DTypeLike
 
-from jitstride._arrays import as_ndarray, fixed_size_dtype, integer, integers
+from jitstride._arrays import fixed_size_dtype, integer, integers
 from jitstride._kernels import Array
+from jitstride._passes import converted
+from jitstride._passes.forms import Call, Form, new_form, planner
+from jitstride._strided.base import operand
 from jitstride._strided.compute import pointwise, reductions
 from jitstride._strided.layout import Ints, MismatchError, wrap_dim
 from jitstride._strided.protocols import ArrayProtocols
@@ -68,6 +71,8 @@ def _or_as_numpy_does(method: Callable[..., Result]) -> Callable[..., Result]:
 
     @functools.wraps(method)
     def either(self: Any, *arguments: Any, **options: Any) -> Any:
+        if not options:
+            return method(self, *arguments)
         if keywords.isdisjoint(options):
             return method(self, *arguments, **options)
         return _as_numpy_does(self, name, arguments, options)
@@ -77,6 +82,10 @@ def _or_as_numpy_does(method: Callable[..., Result]) -> Callable[..., Result]:
 
 def _dims(dim: Dims, rank: int) -> Ints:
     """Return ascending dimensions. None, or an empty sequence, means all."""
+    return _remembered_dims(dim, rank) if dim is None or type(dim) is int else _find_dims(dim, rank)
+
+
+def _find_dims(dim: Dims, rank: int) -> Ints:
     if isinstance(dim, bool):
         raise TypeError(f"dim must be an integer or several, got {dim}")
     given = () if dim is None else (dim,) if type(dim) is int else integers(dim, "dim")
@@ -86,7 +95,10 @@ def _dims(dim: Dims, rank: int) -> Ints:
     return tuple(dims if dims and rank else range(rank))
 
 
-def _refuse_empty(items: Array, dims: Ints) -> None:
+_remembered_dims = functools.lru_cache(maxsize=256)(_find_dims)
+
+
+def _refuse_empty(items: Form, dims: Ints) -> None:
     for dim in dims if not items.size else ():
         if not items.shape[dim]:
             raise EmptyDimensionError(
@@ -100,12 +112,33 @@ def _correction(unbiased: bool | None, correction: float | None) -> float:
     return float(unbiased is not False) if correction is None else correction
 
 
+def _plan(function: Callable[..., Call], form: Form, dim: Dims, option: Any) -> Call:
+    dims = _find_dims(dim, len(form.shape))
+    if function is reductions.plan_extreme:
+        _refuse_empty(form, dims)
+    return function(form, dims, option)
+
+
+_remembered_plan = planner(_plan)
+
+
+@planner
+def _plan_located(form: Form, dim: int | None, is_least: bool, has_values: bool) -> Call:
+    _refuse_empty(form, dims := _dims(dim, len(form.shape)))
+    if form.shape:
+        return reductions.plan_located(form, None if dim is None else dims[0], is_least, has_values)
+    call = reductions.plan_located(new_form(form.dtype, (1,)), dim and 0, is_least, has_values)
+    return Call(lambda item: call.run(item[None]))
+
+
 class Reductions(ArrayProtocols):
     """Results are contiguous."""
 
     __slots__ = ()
 
     def _kept(self, result: Array, dims: Ints, keepdim: bool) -> Self:
+        if keepdim is False:
+            return self._adopt(result)
         if not isinstance(keepdim, bool | np.bool_):
             raise TypeError(f"keepdim must be a bool, got {keepdim!r}")
         if keepdim:
@@ -113,29 +146,31 @@ class Reductions(ArrayProtocols):
             result = result.reshape([1 if dim in dims else n for dim, n in enumerate(shape)])
         return self._adopt(result)
 
-    def _reduced(self, function: Callable[..., Array], dim: Dims, keep: bool, *more: Any) -> Self:
-        items = self._ndarray()
-        dims = _dims(dim, items.ndim)
-        if function is reductions.extreme:
-            _refuse_empty(items, dims)
-        return self._kept(function(items, dims, *more), dims, keep)
+    def _reduced(self, function: Callable[..., Call], dim: Dims, keep: bool, option: Any) -> Self:
+        form = self._form or self._find_form()
+        if dim is None or type(dim) is int:
+            call = _remembered_plan(function, form, dim, option)
+        else:
+            call = _plan(function, form, dim, option)
+        if keep is False:
+            return self._adopt(call.run(self._array), call)
+        return self._kept(call.run(self._array), _dims(dim, len(form.shape)), keep)
 
     def _variance(
         self, dim: Any, unbiased: Any, keep: bool, correction: Any, is_root: bool
     ) -> Self:
         if isinstance(dim, bool) and unbiased is None:  # PyTorch's `var(False)`
             dim, unbiased = None, dim
-        return self._reduced(
-            reductions.variance, dim, keep, _correction(unbiased, correction), is_root
-        )
+        dims = _dims(dim, (items := self._ndarray()).ndim)
+        result = reductions.variance(items, dims, _correction(unbiased, correction), is_root)
+        return self._kept(result, dims, keep)
 
     def _located(self, dim: Any, keepdim: bool, is_least: bool, has_values: bool) -> list[Self]:
-        items = self._ndarray()
-        dims = _dims(None if dim is None else integer(dim, "dim"), items.ndim)
-        _refuse_empty(items, dims)
-        along = None if dim is None else dims[0] if dims else 0
-        found = reductions.located(np.atleast_1d(items), along, is_least, has_values)
-        return [self._kept(each, dims, keepdim) for each in found]
+        form, dim = self._form or self._find_form(), None if dim is None else integer(dim, "dim")
+        found = _plan_located(form, dim, is_least, has_values).run(self._array)
+        if keepdim is False:
+            return [*map(self._adopt, found)]
+        return [self._kept(each, _dims(dim, len(form.shape)), keepdim) for each in found]
 
     def _extremes(self, dim: Any, keepdim: bool, other: Any, is_least: bool) -> Any:
         if other is None and hasattr(dim, "__dlpack__"):
@@ -144,17 +179,17 @@ class Reductions(ArrayProtocols):
             if dim is not None or keepdim:
                 raise TypeError("give either a dimension or another tensor")
             ufunc: np.ufunc = np.minimum if is_least else np.maximum
-            return self._adopt(
-                pointwise.apply(ufunc, ufunc, self._ndarray(), as_ndarray(other, "other"))
-            )
+            items, form = operand(other, "other")
+            call = pointwise.plan(ufunc, ufunc, False, self._form or self._find_form(), form)
+            return self._adopt(call.run(self._array, items), call)
         if dim is None:
-            return self._reduced(reductions.extreme, None, keepdim, is_least)
+            return self._reduced(reductions.plan_extreme, None, keepdim, is_least)
         return Extremes(*self._located(dim, keepdim, is_least, has_values=True))
 
     def _truth(self, dim: Dims, keepdim: bool, is_all: bool) -> Self:
-        if isinstance(dim, tuple | list) and not dim:  # which here means none
-            return self._adopt(reductions.truth(self._ndarray()[None], (0,), is_all))
-        return self._reduced(reductions.truth, dim, keepdim, is_all)
+        if dim is not None and isinstance(dim, (tuple, list)) and not dim:  # which here means none
+            return self._adopt(converted(self._ndarray(), np.dtype(bool)))
+        return self._reduced(reductions.plan_truth, dim, keepdim, is_all)
 
     @_or_as_numpy_does
     def sum(
@@ -169,7 +204,7 @@ class Reductions(ArrayProtocols):
         [[3], [12]]
         """
         dtype = None if dtype is None else fixed_size_dtype(dtype)
-        return self._reduced(reductions.total, dim, keepdim, dtype)
+        return self._reduced(reductions.plan_total, dim, keepdim, dtype)
 
     @_or_as_numpy_does
     def mean(
@@ -177,7 +212,7 @@ class Reductions(ArrayProtocols):
     ) -> Self:
         """Return the means; those of integers are float64."""
         dtype = None if dtype is None else fixed_size_dtype(dtype)
-        return self._reduced(reductions.mean, dim, keepdim, dtype)
+        return self._reduced(reductions.plan_mean, dim, keepdim, dtype)
 
     @_or_as_numpy_does
     def var(
@@ -215,12 +250,12 @@ class Reductions(ArrayProtocols):
         Raises:
             IndexError: A dimension is out of range, or empty.
         """
-        return self._reduced(reductions.extreme, dim, keepdim, False)
+        return self._reduced(reductions.plan_extreme, dim, keepdim, False)
 
     @_or_as_numpy_does
     def amin(self, dim: Dims = None, keepdim: bool = False) -> Self:
         """Return the minima. NaN propagates."""
-        return self._reduced(reductions.extreme, dim, keepdim, True)
+        return self._reduced(reductions.plan_extreme, dim, keepdim, True)
 
     @overload
     def max(self, dim: int, keepdim: bool = False) -> Extremes[Self]: ...
