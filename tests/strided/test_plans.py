@@ -29,6 +29,9 @@ CALLS = [
     lambda xp, x: x * 2.0,
     lambda xp, x: x * True,
     lambda xp, x: 3 - x,
+    lambda xp, x: x**2,
+    lambda xp, x: x**3,
+    lambda xp, x: 2**x,
     lambda xp, x: -x,
     lambda xp, x: x > 4,
     lambda xp, x: x.sum(axis=0),
@@ -37,6 +40,7 @@ CALLS = [
     lambda xp, x: xp.where(x > 4, x, 0),
     lambda xp, x: xp.where(x > 4, x.T, x.astype("f8")),
     lambda xp, x: xp.einsum("ij,kj->ki", x, x[:3]),
+    lambda xp, x: xp.einsum("ij,ajb->aib", x[:2, :3], x[:, :3, None] * x[:1, :2]),
 ]
 
 

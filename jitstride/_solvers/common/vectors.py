@@ -17,15 +17,16 @@ from jitstride._dtypes import (
     Number,
     accumulator_dtype,
     inexact_dtype,
+    is_neutral,
     kernel_scalars,
     real_dtype,
-    scaled,
     value_dtype,
 )
 from jitstride._kernels import Array, vector
 from jitstride._operators.space import Space
 from jitstride._passes import arithmetic, copy_into, gathered
 from jitstride._passes.copy.plan import may_overlap_itself
+from jitstride._passes.forms import planner
 from jitstride._passes.moving import overlaps
 from jitstride._passes.vectors import vector_tasks
 from jitstride._strided.compute import reductions
@@ -82,6 +83,13 @@ def norm(x: ArrayLike) -> np.floating[Any]:
     return real_dtype(dtype).type(reductions.norm(array))
 
 
+@planner
+def _update_dtype(a: type[Any], x: DType, b: type[Any], y: DType) -> DType:
+    """Return the dtype of `a * x + b * y`, from the scalars' types. `bool` promotes nothing."""
+    dtype = np.result_type(a(1) * np.empty(0, x), value_dtype(y, "y"))
+    return np.result_type(b(1) * np.empty(0, dtype))
+
+
 def axpby(a: Number, x: ArrayLike, b: Number, y: Out) -> Out:
     """Set `y = a * x + b * y` and return `y`, which is not read if `b` is 0. Any layouts are fast.
 
@@ -94,9 +102,8 @@ def axpby(a: Number, x: ArrayLike, b: Number, y: Out) -> Out:
     """
     a, b, (source, dtype) = checked_scalar(a, "a"), checked_scalar(b, "b"), _numeric(x, "x")
     target = writable_output(y, "y")
-    dtype = np.result_type(scaled(a, np.empty(0, dtype)), value_dtype(target.dtype, "y"))
-    if b != 0:
-        dtype = scaled(b, np.empty(0, dtype)).dtype
+    a_type, b_type = bool if is_neutral(a) else type(a), bool if is_neutral(b) or not b else type(b)
+    dtype = _update_dtype(a_type, dtype, b_type, target.dtype)
     checked_output(target, source.shape, dtype, "y")
     if dtype.kind in "fc":
         a, b = kernel_scalars(dtype, a, b)

@@ -116,15 +116,15 @@ def _as_one_product(equation: Equation, a: Form, b: Form) -> Callable[..., Array
     rows, columns = ([c for c in own if c not in inner] for own in (left, right))
     is_plain = len({*left}) + len({*right}) == len(left) + len(right)  # and no diagonal is taken
     has_extents = a.shape + b.shape == tuple(extents[label] for label in left + right)
-    if not (is_plain and has_extents and inner and (*rows, *columns) == output):
+    if not (is_plain and has_extents and inner and {*rows, *columns} == {*output}):
         return None
     a_order, b_order = [*map(left.index, rows + inner)], [*map(right.index, inner + columns)]
     m, k, n = (math.prod([extents[label] for label in side]) for side in (rows, inner, columns))
-    shape = [extents[label] for label in output]
+    shape, back = [extents[c] for c in rows + columns], [*map((rows + columns).index, output)]
 
     def product(x: Array, y: Array) -> Array:
         x, y = x.transpose(a_order).reshape(m, k), y.transpose(b_order).reshape(k, n)
-        return x.dot(y).reshape(shape)
+        return _row_major(x.dot(y).reshape(shape).transpose(back))
 
     return product
 

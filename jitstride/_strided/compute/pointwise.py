@@ -195,7 +195,7 @@ def _forms(operands: Sequence[Any]) -> list[Any]:
     return [type(x) if type(x) in _WEAK else form_of(x) for x in operands]
 
 
-def _simplified_power(base: Any, exponent: Any) -> np.ufunc | None:
+def simplified_power(base: Any, exponent: Any) -> np.ufunc | None:
     """Return the cheaper ufunc of the base alone, which NumPy's `**` has for some exponents."""
     if type(base) is np.ndarray and type(exponent) in _WEAK:
         special = _SPECIAL_POWERS.get((type(exponent), exponent))
@@ -208,7 +208,7 @@ def apply(
     ufunc: np.ufunc, in_numpy: Callable[..., Any], *operands: Any, is_row_major: bool = False
 ) -> Array:
     """Plan and run `in_numpy(*operands)`. That function is a key, so it must not be a new one."""
-    if ufunc is np.power and (special := _simplified_power(*operands)):
+    if ufunc is np.power and (special := simplified_power(*operands)):
         ufunc, in_numpy, operands = special, special, operands[:1]
     result: Array = plan(ufunc, in_numpy, is_row_major, *_forms(operands)).run(*operands)
     return result
@@ -222,7 +222,7 @@ def in_place(ufunc: np.ufunc) -> Callable[..., Any]:
 
 def update(ufunc: np.ufunc, target: Array, *others: Any) -> None:
     """Plan and run `ufunc(target, *others, out=target)`."""
-    if ufunc is np.power and (special := _simplified_power(target, *others)):
+    if ufunc is np.power and (special := simplified_power(target, *others)):
         ufunc, others = special, ()
     plan_update(ufunc, in_place(ufunc), form_of(target), *_forms(others)).run(target, *others)
 

@@ -74,7 +74,7 @@ def _binary(name: str, ufunc: np.ufunc, is_reflected: bool = False) -> Method:
             return contraction.plan_matmul(*forms)
         return pointwise.plan(ufunc, operation, False, *forms)
 
-    takes_numbers = ufunc not in (np.matmul, np.power)  # the exponent's value chooses a ufunc
+    takes_numbers = ufunc is not np.matmul
 
     def method(self: ArrayProtocols, other: Any) -> Any:
         if (kind := type(other)) is type(self):
@@ -138,12 +138,16 @@ class Operators(ArrayProtocols):
     __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv", np.true_divide)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv", np.floor_divide)
     __mod__, __rmod__, __imod__ = _arithmetic("mod", np.remainder)
-    __pow__, __rpow__, __ipow__ = _arithmetic("pow", np.power)
+    _power, __rpow__, __ipow__ = _arithmetic("pow", np.power)
     __lshift__, __rlshift__, __ilshift__ = _arithmetic("lshift", np.left_shift)
     __rshift__, __rrshift__, __irshift__ = _arithmetic("rshift", np.right_shift)
     __xor__, __rxor__, __ixor__ = _arithmetic("xor", np.bitwise_xor)
     __and__, __rand__, __iand__ = _arithmetic("and", np.bitwise_and)
     __or__, __ror__, __ior__ = _arithmetic("or", np.bitwise_or)
+
+    def __pow__(self, exponent: Any) -> Self:
+        cheaper = pointwise.simplified_power(self._ndarray(), exponent)
+        return self._mapped(cheaper) if cheaper else self._power(exponent)
 
     def __divmod__(self, other: Any) -> tuple[Self, Self]:
         return self // other, self % other
