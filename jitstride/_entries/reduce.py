@@ -56,6 +56,8 @@ def _reduce(
     )
     if axis is None:
         totals = Segments(span_starts(matrix.nnz)).reduce(kernels, inputs)
+        if totals.size == 1:
+            return totals
         with np.errstate(all="ignore"):
             return _OVER_SPANS[combine].reduce(np.append(first, totals), keepdims=True)
     lines = matrix.shape[1 - axis]
@@ -83,8 +85,10 @@ def _wide_sums(matrix: Entries, axis: int | None, dtype: DType) -> Array:
 
 
 def _rounded(totals: Array, dtype: DType) -> Array:
+    if totals.dtype == dtype:
+        return totals
     with np.errstate(all="ignore"):
-        return totals.astype(dtype, copy=False)
+        return totals.astype(dtype)
 
 
 def sums(matrix: Entries, axis: int | None, dtype: DType | None = None) -> Array:

@@ -110,15 +110,19 @@ def sort_entries(pattern: CooPattern, payload: Array) -> SortedRows:
         triplets, _ROWS, shift, ((height - 1) >> shift) + 1, binned := _room_for(triplets)
     )
 
-    # A bin with more than one thread's share, as around a hub, is sorted by them all.
-    sizes, limit = np.diff(starts), max(nnz // tasks, _LEAST_SHARED_BIN)
-    for b in np.flatnonzero(sizes > limit).tolist():
-        own = tuple(array[starts[b] : starts[b + 1]] for array in binned)
-        _sort_on_all_threads(own, shift, (width - 1).bit_length())
-        pointers = indptr[b << shift : ((b + 1) << shift) + 1]
-        compress.compress_sorted_rows(tasks, own[0], b << shift, int(starts[b]), pointers)
-        sizes[b] = 0
-    shares = _share_bins(sizes, tasks_for(nnz, _SORT_TASKS_PER_THREAD))
+    limit, sort_tasks = max(nnz // tasks, _LEAST_SHARED_BIN), tasks_for(nnz, _SORT_TASKS_PER_THREAD)
+    if sort_tasks == 1 and nnz <= _LEAST_SHARED_BIN:  # planning would outlast the sort
+        shares = np.array([[0, 0], [starts.size - 1, nnz]], np.intp)
+    else:
+        # A bin with more than one thread's share, as around a hub, is sorted by them all.
+        sizes = np.diff(starts)
+        for b in np.flatnonzero(sizes > limit).tolist():
+            own = tuple(array[starts[b] : starts[b + 1]] for array in binned)
+            _sort_on_all_threads(own, shift, (width - 1).bit_length())
+            pointers = indptr[b << shift : ((b + 1) << shift) + 1]
+            compress.compress_sorted_rows(tasks, own[0], b << shift, int(starts[b]), pointers)
+            sizes[b] = 0
+        shares = _share_bins(sizes, sort_tasks)
     scratch = tuple(np.empty(shares[-1, 1] + KEY_PADDING, array.dtype) for array in binned[1:])
     compress.sort_bins(len(shares) - 1, binned, (shift, limit), starts, shares, scratch, indptr)
     return SortedRows(indptr, binned[1], binned[2].view(payload.dtype))

@@ -53,7 +53,8 @@ def reduced(
         result = result.reshape(1, 1) if keepdims else result[0]
     else:
         result = reduction(matrix, axes[0], *options)
-        result = np.expand_dims(result, axes) if keepdims or keepdims is None else result
+        if keepdims or keepdims is None:
+            result = result[:, None] if axes[0] else result[None]
     return _delivered(result, out)
 
 
