@@ -37,8 +37,11 @@ def oracles_on_one_thread():
 
 
 def _addressing(array):
-    axes = zip(array.shape, array.strides, strict=True)
-    return array.dtype.itemsize, [axis for axis in axes if axis[0] > 1]
+    """Return the bytes of a number, and the axes. A complex item is two numbers."""
+    parts = 1 + (array.dtype.kind == "c")
+    size = array.dtype.itemsize // parts
+    axes = zip((*array.shape, parts), (*array.strides, size), strict=True)
+    return size, [axis for axis in axes if axis[0] > 1]
 
 
 def _checking_forms(run, arrays_of):
