@@ -32,7 +32,7 @@ Steps = dict[Label, int]  # the stride of each label's axis, in items
 # Costs are in items that a product reads or writes.
 _COPY_COST, _CALL_COST, _THREADED_CALL_COST = 3, 200, 8000
 SERIAL_TERMS, _COMPLEX_SERIAL_TERMS = 64**3, 32**3  # up to which OpenBLAS keeps to one thread
-_STRIPS_FROM_TERMS = 1 << 24
+_STRIPS_FROM = 64  # serial products' worth of terms
 _TERMS_PER_WORK = 16
 _MIN_HEIGHT = 16  # of a strip, which pays for packing the other matrix again
 # OpenBLAS has workspaces for only so many callers, and takes a lock to hand each one out.
@@ -186,7 +186,8 @@ def _multiply(a: Array, b: Array, out: Array) -> None:
     serial_terms = _COMPLEX_SERIAL_TERMS if a.dtype.kind == "c" else SERIAL_TERMS
     is_blas, is_large = a.dtype.kind in "fc", m * k * n > serial_terms
     height = serial_terms // (k * min(m, n)) // 8 * 8
-    suits_strips = height >= _MIN_HEIGHT and out.size * k >= _STRIPS_FROM_TERMS
+    least_height = _MIN_HEIGHT // 2 if a.dtype.kind == "c" and products > 1 else _MIN_HEIGHT
+    suits_strips = height >= least_height and out.size * k >= _STRIPS_FROM * serial_terms
     if is_large and min(m, n) > 1 and (suits_strips or not is_blas):
         arrays = (a, b, out) if m >= n else (b.mT, a.mT, out.mT)
         _in_strips(*arrays, max(height, 1))
