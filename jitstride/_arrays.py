@@ -13,7 +13,8 @@ from jitstride._memory.recycling import holder_of
 from jitstride._passes import converted, gathered
 from jitstride._passes.forms import Form
 
-_NUMBERS = frozenset((int, float, complex, bool))
+# These have no dtype of their own, and take that of the arrays beside them.
+PYTHON_NUMBERS = frozenset((int, float, complex, bool))
 _DEVICES = "cpu", "cuda", "mps", "xpu", "meta"
 
 
@@ -37,7 +38,7 @@ def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
     if type(data) is not np.ndarray:
         if isinstance(data, HoldsArray):
             return data.numpy()
-        if type(data) in _NUMBERS and dtype is not None:
+        if type(data) in PYTHON_NUMBERS and dtype is not None:
             return np.asarray(data, fixed_size_dtype(dtype))
         if isinstance(data, np.ndarray) and isinstance(data, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, whose mask would be ignored: use .filled()")

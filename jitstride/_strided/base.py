@@ -15,7 +15,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from jitstride._arrays import HoldsArray, as_ndarray
+from jitstride._arrays import PYTHON_NUMBERS, HoldsArray, as_ndarray
 from jitstride._kernels import Array
 from jitstride._memory.addresses import address
 from jitstride._passes.choice import is_number
@@ -24,7 +24,6 @@ from jitstride._strided.layout import Layout, contiguous_strides
 from jitstride._strided.remembering import remembered_view
 from jitstride._strided.storage import in_items, ndarray_of
 
-_NUMBERS = frozenset((int, float, complex, bool))
 _new = object.__new__
 
 
@@ -143,4 +142,4 @@ def operand(data: Any, name: str) -> tuple[Array, Form]:
 
 def number_or_operand(data: Any, name: str) -> tuple[Any, Any]:
     """Do the same, but return a Python number with its type, since it has no dtype of its own."""
-    return (data, type(data)) if type(data) in _NUMBERS else operand(data, name)
+    return (data, type(data)) if type(data) in PYTHON_NUMBERS else operand(data, name)

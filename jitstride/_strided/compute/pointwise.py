@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitstride._arrays import PYTHON_NUMBERS
 from jitstride._dtypes import DType, raw_items
 from jitstride._kernels import Array
 from jitstride._kernels.map import loops
@@ -33,7 +34,6 @@ from jitstride._strided.layout import (
 )
 from jitstride._strided.storage import in_bytes
 
-_WEAK = frozenset((int, float, complex, bool))  # these take the dtype of the arrays beside them
 _SPECIAL_POWERS = {(int, 2): np.square, (float, 0.5): np.sqrt, (int, -1): np.reciprocal}
 
 
@@ -124,7 +124,7 @@ def _as_arrays(ufunc: np.ufunc, operands: Sequence[Any], weak: DType) -> list[Ar
 
 
 def _dtype(number: Any, weak: DType) -> DType | None:
-    return weak if type(number) in _WEAK else None
+    return weak if type(number) in PYTHON_NUMBERS else None
 
 
 def _loop_for(ufunc: np.ufunc, operands: Sequence[Any]) -> InnerLoop | None:
@@ -192,12 +192,12 @@ def plan_update(ufunc: np.ufunc, in_numpy: Callable[..., Any], target: Form, *ot
 
 
 def _forms(operands: Sequence[Any]) -> list[Any]:
-    return [type(x) if type(x) in _WEAK else form_of(x) for x in operands]
+    return [type(x) if type(x) in PYTHON_NUMBERS else form_of(x) for x in operands]
 
 
 def simplified_power(base: Any, exponent: Any) -> np.ufunc | None:
     """Return the cheaper ufunc of the base alone, which NumPy's `**` has for some exponents."""
-    if type(base) is np.ndarray and type(exponent) in _WEAK:
+    if type(base) is np.ndarray and type(exponent) in PYTHON_NUMBERS:
         special = _SPECIAL_POWERS.get((type(exponent), exponent))
         if special and base.dtype.kind in ("iufc" if special is np.square else "fc"):
             return special
@@ -266,7 +266,7 @@ def plan_where(is_row_major: bool, condition: Form, *choices: Any) -> Call:
         return call
 
     def cast(choice: Any) -> Array:
-        if type(choice) in _WEAK:  # NumPy's `where` would wrap an integer that does not fit
+        if type(choice) in PYTHON_NUMBERS:  # `np.where` would wrap an integer that does not fit
             return np.asarray(choice, dtype)
         return choice if choice.dtype == dtype else converted(choice, dtype)
 

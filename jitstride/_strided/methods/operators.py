@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from jitstride._arrays import as_ndarray
+from jitstride._arrays import PYTHON_NUMBERS, as_ndarray
 from jitstride._passes.forms import Call, Form, form_of, planner
 from jitstride._strided.compute import contraction, pointwise
 from jitstride._strided.protocols import ArrayProtocols, refuse_repeated_items, unwrap
@@ -24,7 +24,6 @@ class Method(Protocol):
     def __get__(self, tensor: AnyTensor, owner: Any, /) -> Callable[[Any], AnyTensor]: ...
 
 
-_NUMBERS = frozenset((int, float, complex, bool))
 _OPERATOR_CODES = dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]
 
 
@@ -36,7 +35,7 @@ class TakesTensors:
 
 def _plain(other: Any) -> Any:
     """Return an operand as a number or an ndarray; None if it may have rules of its own."""
-    if (kind := type(other)) in _NUMBERS:
+    if (kind := type(other)) in PYTHON_NUMBERS:
         return other
     if isinstance(other, ArrayProtocols):
         return other._ndarray()
@@ -80,7 +79,7 @@ def _binary(name: str, ufunc: np.ufunc, is_reflected: bool = False) -> Method:
         if (kind := type(other)) is type(self):
             call = plan(self._form or self._find_form(), other._form or other._find_form())
             other = other._array
-        elif kind in _NUMBERS and takes_numbers:
+        elif kind in PYTHON_NUMBERS and takes_numbers:
             call = plan(self._form or self._find_form(), kind)
         else:
             return general_method(self, other)
@@ -111,7 +110,9 @@ def _in_place(name: str, ufunc: np.ufunc) -> Method:
             refuse_repeated_items(own)
             pointwise.update(ufunc, self._ndarray(), operand)
         else:
-            plan(own, kind if kind in _NUMBERS else form_of(operand)).run(self._array, operand)
+            plan(own, kind if kind in PYTHON_NUMBERS else form_of(operand)).run(
+                self._array, operand
+            )
         return self
 
     return method
