@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import operator
+import sys
 from types import SimpleNamespace
 from typing import Any
 
@@ -42,12 +43,11 @@ def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
             return np.asarray(data, fixed_size_dtype(dtype))
         if isinstance(data, np.ndarray) and isinstance(data, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, whose mask would be ignored: use .filled()")
-        if hasattr(data, "tocsr") and not hasattr(data, "to_scipy"):
-            raise TypeError(f"{name} is a SciPy sparse matrix: use from_scipy(...) or .toarray()")
         if hasattr(data, "resolve_conj"):
-            check_torch_storage(data, name)
-            data = data.resolve_conj().resolve_neg()  # or it would export the raw numbers
-        if hasattr(data, "__array__"):
+            data = _torch_array(data, name)
+        elif hasattr(data, "tocsr") and not hasattr(data, "to_scipy"):
+            raise TypeError(f"{name} is a SciPy sparse matrix: use from_scipy(...) or .toarray()")
+        elif hasattr(data, "__array__"):
             data = np.asarray(data)
         elif hasattr(data, "__dlpack__"):
             data = np.from_dlpack(data)
@@ -60,6 +60,14 @@ def as_ndarray(data: Any, name: str, dtype: Any = None) -> Array:
     return data
 
 
+def _torch_array(tensor: Any, name: str) -> Array:
+    check_torch_storage(tensor, name)
+    if tensor.is_conj() or tensor.is_neg():  # it would export the raw numbers
+        tensor = tensor.resolve_conj().resolve_neg()
+    array: Array = tensor.numpy()
+    return array
+
+
 def owner_of(array: Array) -> Array | None:
     """Return the ndarray that allocated an array's memory, if one did."""
     base = array if array.base is None else array.base
@@ -68,12 +76,13 @@ def owner_of(array: Array) -> Array | None:
 
 def check_torch_storage(tensor: Any, name: str) -> None:
     """Refuse a PyTorch tensor that is not dense, or whose storage was shrunk beneath it."""
-    if str(tensor.layout) != "torch.strided":
+    if tensor.layout is not sys.modules["torch"].strided:
         raise TypeError(f"{name} has layout {tensor.layout}: use from_torch(...) or .to_dense()")
-    dims = zip(tensor.shape, tensor.stride(), strict=True)
-    last = tensor.storage_offset() + sum((extent - 1) * stride for extent, stride in dims)
+    last = tensor.storage_offset()
+    for extent, stride in zip(tensor.shape, tensor.stride(), strict=True):
+        last += (extent - 1) * stride
     needed, held = (last + 1) * tensor.element_size(), tensor.untyped_storage().nbytes()
-    if tensor.numel() and needed > held:
+    if needed > held and tensor.numel():
         raise ValueError(f"{name} spans {needed} bytes, but its storage holds only {held}")
 
 
@@ -176,6 +185,11 @@ def alias(array: Array, writable: bool, **overrides: Any) -> Array:
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
 
 
+def read_only(array: Array) -> Array:
+    """Return `alias(array, False)` for native numbers, four times sooner."""
+    return np.asarray(array.data.toreadonly())
+
+
 class _Loan:
     """The base of every view of an array that someone else may change."""
 
@@ -190,7 +204,7 @@ def borrowed(array: Array) -> Array:
 
 def is_borrowed(array: Array) -> bool:
     """Return whether an array is a view of what `borrowed` returned."""
-    return type(holder_of(array)) is _Loan
+    return array.base is not None and type(holder_of(array)) is _Loan
 
 
 def for_kernel(array: Array, dtype: np.dtype[Any]) -> Array:

@@ -17,12 +17,14 @@ RESCALE = 2.0**600  # brings float64 squares that left the next range back into 
 SAFE_SQUARES = 1e-250, 1e300  # a sum of squares in this range lost nothing to under- or overflow
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _NATIVE_VALUES = {d: d for d in (np.dtype(np.dtype(code).str) for code in "?bhiqBHIQefdFD")}
+_RAW = {dtype.itemsize: dtype for dtype in map(np.dtype, ("i1", "i2", "i4", "i8", "c16"))}
 
 
 def value_dtype(dtype: Any, name: str) -> DType:
     """Return the native form of a dtype that kernels can compute with."""
-    if (result := np.dtype(dtype)) in _NATIVE_VALUES:
-        return _NATIVE_VALUES[result]
+    result = dtype if isinstance(dtype, np.dtype) else np.dtype(dtype)
+    if (native := _NATIVE_VALUES.get(result)) is not None:
+        return native
     if result.char not in "?bhilqpBHILQPefdFD" or result.kind not in "biufc":
         raise TypeError(
             f"{name} has dtype {result}: expected bool, an integer, float16/32/64 or complex64/128"
@@ -44,6 +46,12 @@ def accumulator_dtype(dtype: DType) -> DType:
 def inexact_dtype(dtype: DType) -> DType:
     """Return a float or complex dtype as it is, and float64 for the others."""
     return dtype if dtype.kind in "fc" else _FLOAT64
+
+
+@functools.lru_cache(maxsize=64)
+def sum_dtype(dtype: DType) -> DType:
+    """Return the dtype that NumPy gives a sum."""
+    return np.add.reduce(np.empty(0, dtype), keepdims=True).dtype
 
 
 @functools.lru_cache(maxsize=64)
@@ -81,7 +89,7 @@ def ordered_view(values: Array) -> Array:
 
 def raw_items(values: Array) -> Array:
     """View values as one dtype per item size, for kernels that only move them."""
-    return values.view(np.complex128 if values.itemsize == 16 else f"i{values.itemsize}")
+    return values.view(_RAW[values.itemsize])
 
 
 def is_other_float(dtype: DType) -> bool:

@@ -1,50 +1,71 @@
 """The sum, the element-wise product and extremes, and the comparison of two sparse matrices."""
 
+import operator
+from typing import Any
+
 import numpy as np
 
 from jitstride._dtypes import kernel_view, ordered_view
 from jitstride._entries import convert, values
-from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
+from jitstride._entries.build import Target, count_then_fill
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import without_zeros
-from jitstride._entries.locality import irregularity
-from jitstride._entries.pattern import CooPattern
+from jitstride._entries.pattern import CooPattern, Pattern
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.sparse import merge
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.threads import tasks_for
 
+_FEW_INDICES = 256  # are compared first, which settles most cases
+_SAMPLED_FROM = 2048  # entries; merging fewer takes less time than finding the better way
+_NNZ = operator.attrgetter("nnz")
+
 
 def _finds_difference(comparison: kernel, work: int, *arguments: object) -> bool:
     differs = np.zeros(tasks_for(work), bool)
     comparison(differs.size, *arguments, differs)
-    return bool(differs.any())
+    return True in differs.tolist()
 
 
-def _share_a_pattern(a: Entries, b: Entries) -> bool:
-    return a.nnz == b.nnz and not any(
-        first is not second
-        and _finds_difference(merge.compare_indices, first.size // 4, first, second)
-        for first, second in zip(a.pattern.arrays, b.pattern.arrays, strict=True)
+def _are_equal_indices(first: Array, second: Array) -> bool:
+    if first is second or first[:_FEW_INDICES].tobytes() != second[:_FEW_INDICES].tobytes():
+        return first is second
+    is_settled = first.size <= _FEW_INDICES
+    return is_settled or not _finds_difference(
+        merge.compare_indices, first.size // 4, first, second
     )
+
+
+def _share_a_pattern(a: Pattern, b: Pattern) -> bool:
+    (a_indptr, a_cols), (b_indptr, b_cols) = a.arrays, b.arrays
+    if a.nnz != b.nnz or not _are_equal_indices(a_cols, b_cols):
+        return False
+    return _are_equal_indices(a_indptr, b_indptr)
+
+
+_apply_quietly = np.errstate(all="ignore")(values.apply)
 
 
 def _merged(ufunc: np.ufunc, a: Entries, b: Entries) -> Entries:
     """Add, subtract, multiply or take extremes, element by element, into canonical CSR."""
     dtype = values.result_dtype(ufunc, a.dtype, b.values)
     a, b = convert.alike(a, b)
-    if _share_a_pattern(a, b):
-        with np.errstate(all="ignore"):
-            return a.with_values(values.apply(ufunc, a.values, b.values))
-    indptrs: list[Array] = [matrix.pattern.arrays[0] for matrix in (a, b)]
-    view = ordered_view if (is_extreme := ufunc in (np.maximum, np.minimum)) else kernel_view
-    builder = merge.intersection
-    first, second = (Csr(*matrix.pattern.arrays, view(matrix.values)) for matrix in (a, b))
-    source = merge.Operands(first, second, ufunc in (np.subtract, np.minimum))
-    if ufunc is not np.multiply:
-        builder = merge.union_kernel(bool(max(map(irregularity, indptrs)) < 0.5), is_extreme)
-    target, balance = Target(a.shape, dtype, common_index_dtypes(a, b)), indptrs[b.nnz > a.nnz]
-    return count_then_fill(builder, source, target, a.nnz + b.nnz, balance, view)
+    left: Any = a.pattern
+    right: Any = b.pattern
+    if _share_a_pattern(left, right):
+        return a.with_values(_apply_quietly(ufunc, a.values, b.values))
+    is_extreme, entries = ufunc is np.maximum or ufunc is np.minimum, left.nnz + right.nnz
+    view = ordered_view if is_extreme else kernel_view
+    first = Csr(left.indptr, left.cols, view(a.values))
+    second = Csr(right.indptr, right.cols, view(b.values))
+    source = merge.Operands(first, second, ufunc is np.subtract or ufunc is np.minimum)
+    if ufunc is np.multiply:
+        builder, most = merge.intersection, min(left.nnz, right.nnz)
+    else:
+        is_predictable = entries < _SAMPLED_FROM or (left.is_regular and right.is_regular)
+        builder, most = merge.union_kernel(is_predictable, is_extreme), entries
+    target, longer = Target(left.shape, dtype, left.index_dtypes), max(left, right, key=_NNZ)
+    return count_then_fill(builder, source, target, entries, longer.indptr, view, most)
 
 
 def add(a: Entries, b: Entries, subtracts: bool) -> Entries:

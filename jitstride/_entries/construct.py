@@ -25,7 +25,8 @@ def _from_diagonal_table(
     offsets, starts, steps = np.array(sorted(table), np.int64).reshape(-1, 3).T.copy()
     source = construct.Diagonals(offsets, starts, steps, kernel_view(items), width)
     target = Target(shape, items.dtype, (INT32, INT32))
-    return count_then_fill(construct.from_diagonals, source, target, shape[0] * len(table))
+    most = shape[0] * len(table)
+    return count_then_fill(construct.from_diagonals, source, target, most, most=most)
 
 
 def from_diagonals(diagonals: dict[int, Array], shape: tuple[int, int], dtype: DType) -> Entries:
@@ -70,9 +71,9 @@ def kronecker(a: Entries, b: Entries) -> Entries:
     dtype = np.promote_types(a.dtype, b.dtype)
     target = Target(_kronecker_shape(a, b), dtype, common_index_dtypes(a, b))
     a, b = convert.alike(a, b)
-    target.check_size(a.nnz * b.nnz)
+    target.check_size(nnz := a.nnz * b.nnz)
     source = construct.Factors(a.arrays(), b.arrays(), b.shape[1])
-    return count_then_fill(construct.kronecker, source, target, a.nnz * b.nnz // 4)
+    return count_then_fill(construct.kronecker, source, target, nnz // 4, most=nnz)
 
 
 def kronecker_triplets(a: Entries, b: Entries) -> Entries:

@@ -23,6 +23,7 @@ from jitstride._passes import gathered
 from jitstride._runtime.threads import tasks_for
 
 _HYPERSPARSE_ROWS = 8  # for each entry; beyond this an indptr costs more than sorting the rows
+_FEW_ROWS = 4096  # whose indptr costs less than any call of `np.unique`
 _MAX_EMPTY_ROWS = 2**27  # a gigabyte of indptr, or half
 
 
@@ -36,13 +37,13 @@ def distinct_indptr(entries: SortedRows) -> Array:
 
 def merged(entries: SortedRows, indptr: Array) -> SortedRows:
     """Return the entries with duplicates summed, given their `distinct_indptr`."""
-    cols, values = (empty(indptr[-1], array.dtype) for array in entries[1:])
+    cols, values = (empty(indptr[-1], array.dtype) for array in entries[1:3])
     duplicates.merge_duplicates(
         tasks_for(entries.cols.size),
         Csr(entries.indptr, entries.cols, kernel_view(entries.payload)),
         Csr(indptr, cols, kernel_view(values)),
     )
-    return SortedRows(indptr, cols, values)
+    return SortedRows(indptr, cols, values, False)
 
 
 class Assembly:
@@ -53,10 +54,14 @@ class Assembly:
             tasks_for(pattern.nnz // 4), positions := empty(pattern.nnz, index_dtype(pattern.nnz))
         )
         entries = sort_entries(pattern, positions)
-        indptr, cols, _ = merged(entries, distinct_indptr(entries))
+        if entries.may_repeat:
+            indptr, cols, *_ = merged(entries, distinct_indptr(entries))
+            duplicates.mark_duplicates(tasks_for(pattern.nnz), *entries[:3])
+        else:
+            indptr, cols = entries.indptr, entries.cols
+            cols = gathered(cols) if np.may_share_memory(cols, pattern.cols) else cols
         self.pattern = CsrPattern(indptr, cols, pattern.shape, True)
         self._indptr, self._order = entries.indptr, entries.payload
-        duplicates.mark_duplicates(tasks_for(pattern.nnz), *entries)
         self.entries = pattern.nnz
 
     @property
@@ -88,12 +93,13 @@ def canonical_csr(matrix: Entries) -> Entries:
         np.add.at(sums, assembly.slots(), values)
         return Entries(assembly.pattern, sums)
     if pattern.is_transposed and pattern.transposed().is_compressed:
-        pattern, values = transposed_rows(matrix.transposed())
-        rows = SortedRows(*pattern.arrays, values)
+        result = transposed_rows(matrix.transposed())
+        if result.pattern.is_canonical:
+            return result
+        rows = SortedRows(*result.pattern.arrays, result.values)
     else:
-        rows = sort_entries(pattern := pattern.triplets(), values)
-    may_repeat = not pattern.is_canonical and pattern.has_duplicates is not False
-    if may_repeat and (indptr := distinct_indptr(rows))[-1] < pattern.nnz:
+        rows = sort_entries(pattern, values)
+    if rows.may_repeat and (indptr := distinct_indptr(rows))[-1] < pattern.nnz:
         rows = merged(rows, indptr)
     elif rows.payload is matrix.values:
         rows = rows._replace(cols=gathered(rows.cols), payload=gathered(values))
@@ -103,7 +109,7 @@ def canonical_csr(matrix: Entries) -> Entries:
 def with_index_dtypes(matrix: Entries, dtypes: tuple[DType, DType]) -> Entries:
     """Return CSR whose two index arrays have some dtypes, which must hold them."""
     pattern = matrix.pattern
-    if tuple(array.dtype for array in pattern.arrays) == dtypes:
+    if pattern.index_dtypes == dtypes:
         return matrix
     indptr, cols = map(for_kernel, pattern.arrays, dtypes)
     return Entries(CsrPattern(indptr, cols, pattern.shape, pattern.is_canonical), matrix.values)
@@ -111,7 +117,10 @@ def with_index_dtypes(matrix: Entries, dtypes: tuple[DType, DType]) -> Entries:
 
 def alike(a: Entries, b: Entries) -> tuple[Entries, Entries]:
     """Return both as canonical CSR with the same index dtypes, which saves compiling each mix."""
-    dtypes = common_index_dtypes(a := canonical_csr(a), b := canonical_csr(b))
+    a, b = canonical_csr(a), canonical_csr(b)
+    if a.pattern.index_dtypes == b.pattern.index_dtypes:
+        return a, b
+    dtypes = common_index_dtypes(a, b)
     return with_index_dtypes(a, dtypes), with_index_dtypes(b, dtypes)
 
 
@@ -134,7 +143,7 @@ def as_stored(matrix: Entries) -> Entries:
 
 def is_hypersparse(rows: int, nnz: int) -> bool:
     """Return whether an `indptr` would be out of all proportion to the entries."""
-    return rows > _HYPERSPARSE_ROWS * nnz
+    return rows > _HYPERSPARSE_ROWS * nnz + _FEW_ROWS
 
 
 def without_empty_rows(matrix: Entries) -> tuple[Array, Entries]:
@@ -182,8 +191,9 @@ def compact(matrix: Entries) -> Entries:
 def _sorted_csr(matrix: Entries) -> Entries:
     has_blocks = matrix.values.ndim > 1
     payload = np.arange(matrix.nnz) if has_blocks else matrix.values
-    rows = sort_entries(matrix.pattern.triplets(), payload)
-    pattern = CsrPattern(*rows[:2], matrix.shape, bool(distinct_indptr(rows)[-1] == matrix.nnz))
+    rows = sort_entries(matrix.pattern, payload)
+    is_canonical = not rows.may_repeat or bool(distinct_indptr(rows)[-1] == matrix.nnz)
+    pattern = CsrPattern(*rows[:2], matrix.shape, is_canonical)
     return Entries(pattern, matrix.values[rows.payload] if has_blocks else rows.payload)
 
 
@@ -203,9 +213,12 @@ def without_duplicates(matrix: Entries) -> Entries:
         return without_duplicates(matrix.transposed()).transposed()
     if pattern.is_canonical or pattern.has_duplicates is False:
         return matrix
-    result = canonical(matrix)
-    pattern.has_duplicates = result.nnz < matrix.nnz
-    return result if pattern.has_duplicates else matrix
+    stays_listed = not pattern.is_compressed and is_hypersparse(matrix.shape[0], pattern.nnz)
+    result = canonical(matrix) if stays_listed else canonical_csr(matrix)
+    pattern.has_duplicates = result.pattern.nnz < pattern.nnz
+    if not pattern.has_duplicates:
+        return matrix
+    return result if pattern.is_compressed else result.triplets()
 
 
 def ready_to_promote(matrix: Entries, dtype: DType) -> Entries:

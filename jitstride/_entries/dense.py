@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from jitstride._arrays import alias, for_kernel
+from jitstride._arrays import for_kernel
 from jitstride._dtypes import INT32, kernel_view, value_dtype
 from jitstride._entries.build import Target, count_then_fill
 from jitstride._entries.entries import Entries
@@ -18,27 +18,30 @@ from jitstride._runtime.threads import tasks_for
 # The C library maps an allocation this large afresh, so its zeros cost nothing until touched.
 _FRESH_PAGES_FROM_BYTES = 32 << 20
 _ITEMS_PER_WORK = 2
+_CLEARED_BYTES = 32  # in the time that one entry takes
 
 
 def to_dense(matrix: Entries, dense: Array | None = None) -> Array:
     """Write every element to a contiguous array of the values' dtype, or to a new one."""
-    is_fresh = False
+    (pattern, values), is_fresh = matrix, False
     if dense is None:
-        shape = matrix.shape + matrix.values.shape[1:]
-        nbytes = math.prod(shape) * matrix.dtype.itemsize
-        require_memory(nbytes, f"a dense array of shape {shape}")
-        is_fresh = nbytes >= _FRESH_PAGES_FROM_BYTES and matrix.pattern.is_canonical
-        dense = (np.zeros if is_fresh else np.empty)(shape, matrix.dtype)
+        shape = pattern.shape + values.shape[1:]
+        if (nbytes := math.prod(shape) * values.itemsize) >= _FRESH_PAGES_FROM_BYTES:
+            require_memory(nbytes, f"a dense array of shape {shape}")
+            is_fresh = pattern.is_canonical
+        dense = (np.zeros if is_fresh else np.empty)(shape, values.dtype)
     if not dense.size:
         return dense
-    tasks = tasks_for(matrix.values.size + dense.size // 4, per_thread=1)
-    values, out = kernel_view(matrix.values).reshape(-1), kernel_view(dense)
-    if matrix.pattern.is_compressed:
-        out = out.reshape(*matrix.shape, -1)
-        densify_compressed(tasks, (*matrix.pattern.arrays, values), out, is_fresh)
+    tasks, out = tasks_for(values.size + dense.nbytes // _CLEARED_BYTES, 1), kernel_view(dense)
+    if values.ndim > 1:
+        values, out = values.reshape(-1), out.reshape(len(out), -1)
+    if pattern.is_compressed:
+        arrays = *pattern.arrays, kernel_view(values)
+        densify_compressed(tasks, arrays, out, out.shape[1] // pattern.shape[1], is_fresh)
     else:
-        pattern = matrix.pattern.triplets()
-        densify_triplets(tasks, (*pattern.arrays, values), pattern.by_row.bounds, out, is_fresh)
+        listed = pattern.triplets()
+        arrays = *listed.arrays, kernel_view(values)
+        densify_triplets(tasks, arrays, listed.survey.row_bounds, out, is_fresh)
     return dense
 
 
@@ -57,8 +60,8 @@ def from_dense(dense: Array, name: str) -> Entries:
         )
     if dense.flags.f_contiguous and not dense.flags.c_contiguous:
         return transposed_rows(from_dense(dense.T, name))
-    is_usable = dense.dtype == dtype and dense.flags.aligned
-    dense = alias(dense, True) if is_usable else for_kernel(dense, dtype)
+    if dense.dtype != dtype or not dense.flags.aligned:
+        dense = for_kernel(dense, dtype)
     target = Target((dense.shape[0], dense.shape[1]), dtype, (INT32, INT32))
     work = dense.size // _ITEMS_PER_WORK
-    return count_then_fill(construct.from_dense, kernel_view(dense), target, work)
+    return count_then_fill(construct.from_dense, kernel_view(dense), target, work, most=dense.size)

@@ -14,27 +14,31 @@ from jitstride._kernels import Array
 from jitstride._kernels.sparse.segments import count_up
 from jitstride._kernels.sparse.take import put_at, sum_diagonal
 from jitstride._memory.fresh import empty
-from jitstride._passes import gathered
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
 
 
 def diagonal_length(shape: tuple[int, int], shift: int) -> int:
     """Return the number of elements on a diagonal; a positive shift is above the main one."""
-    return max(0, min(shape[0] + min(0, shift), shape[1] - max(0, shift)))
+    rows, cols = shape
+    return max(0, min(rows, cols - shift) if shift >= 0 else min(rows + shift, cols))
 
 
 def diagonal_of(matrix: Entries, shift: int) -> Array:
     """Return a diagonal, with duplicates summed in their order."""
-    if matrix.pattern.is_transposed:
+    if (pattern := matrix.pattern).is_transposed:
         return diagonal_of(matrix.transposed(), -shift)
-    length = diagonal_length(matrix.shape, shift)
-    require_memory(length * matrix.dtype.itemsize, f"a diagonal of {length} elements")
-    result = np.zeros(length, matrix.dtype)
-    if length and matrix.pattern.is_compressed:
-        corner = max(0, -shift), max(0, shift)
-        sum_diagonal(tasks_for(matrix.nnz + length), matrix.arrays(), *corner, kernel_view(result))
-    elif length:
+    length, dtype = diagonal_length(pattern.shape, shift), matrix.values.dtype
+    if length and pattern.is_compressed:
+        result, corner = np.empty(length, dtype), (0, shift) if shift >= 0 else (-shift, 0)
+        tasks = tasks_for(
+            length * (3 if pattern.is_canonical else 1 + pattern.nnz // pattern.shape[0])
+        )
+        sum_diagonal(tasks, matrix.arrays(), pattern.is_canonical, *corner, kernel_view(result))
+        return result
+    require_memory(length * dtype.itemsize, f"a diagonal of {length} elements")
+    result = np.zeros(length, dtype)
+    if length:
         positions, places = diagonal_positions(matrix, shift)
         with np.errstate(all="ignore"):
             np.add.at(result, places, matrix.values[positions])
@@ -43,8 +47,9 @@ def diagonal_of(matrix: Entries, shift: int) -> Array:
 
 def trace(matrix: Entries, shift: int) -> Any:
     """Return the sum of a diagonal, in NumPy's dtype, however long the diagonal is."""
-    if diagonal_length(matrix.shape, shift) <= matrix.nnz:
-        return diagonal_of(matrix, shift).sum()
+    pattern = matrix.pattern
+    if pattern.is_compressed or diagonal_length(pattern.shape, shift) <= pattern.nnz:
+        return np.add.reduce(diagonal_of(matrix, shift))
     matrix = without_duplicates(matrix)
     return matrix.values[diagonal_positions(matrix, shift)[0]].sum()
 
@@ -60,14 +65,18 @@ def stored_zeros(like: Entries, shift: int) -> Entries:
 
 
 def try_set_diagonal(matrix: Entries, new: Array, shift: int) -> bool:
-    """Write a diagonal if all of it is stored, and say so. Of duplicates, the others become 0."""
+    """Write a diagonal if all of it is stored, and say so. Of duplicates, the others become 0.
+
+    `new` is contiguous, and apart from the values.
+    """
     positions, places = diagonal_positions(matrix, shift)
     if places.size < new.size:
         return False
-    if not matrix.pattern.is_canonical and not (places[1:] > places[:-1]).all():
-        stored, firsts = np.unique(places, return_index=True)
-        if stored.size < new.size:
+    if not matrix.pattern.is_canonical:
+        firsts = np.full(new.size, -1)
+        firsts[places[::-1]] = positions[::-1]
+        if np.count_nonzero(firsts < 0):
             return False
-        matrix.values[positions], positions = 0, positions[firsts]
-    put_at(tasks_for(4 * new.size), positions, raw_items(gathered(new)), raw_items(matrix.values))
+        matrix.values[positions], positions = 0, firsts
+    put_at(tasks_for(4 * new.size), positions, raw_items(new), raw_items(matrix.values))
     return True

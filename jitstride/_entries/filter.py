@@ -1,5 +1,6 @@
 """Keeping some entries, by their place or by their value."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -21,9 +22,14 @@ from jitstride._kernels.sparse.filter import Rule, filter_kernel
 from jitstride._kernels.sparse.segments import number_segments
 from jitstride._memory.fresh import empty
 from jitstride._passes import converted
+from jitstride._passes.choice import SLOW_FROM_ITEMS
+from jitstride._passes.forms import form_of
 from jitstride._runtime.threads import tasks_for
+from jitstride._strided.compute import reductions
+from jitstride._strided.compute.picking import taken, true_positions
 
 Comparison = Callable[[Any, Any], Any]
+_BOOL, _limits = np.dtype(bool), functools.cache(np.iinfo)
 
 
 def run_filter(
@@ -34,13 +40,14 @@ def run_filter(
     For COO input the result's rows mean nothing, but its columns and values are in order.
     """
     pattern, (major, cols) = matrix.pattern, matrix.pattern.arrays
-    indptr = major if pattern.is_compressed else span_starts(matrix.nnz)
-    target = target._replace(shape=(indptr.size - 1, target.shape[1]))
-    view = raw_items if target.dtype == matrix.dtype else kernel_view
+    indptr = major if pattern.is_compressed else span_starts(pattern.nnz)
+    if target.shape[0] != indptr.size - 1:
+        target = Target((indptr.size - 1, target.shape[1]), *target[1:])
+    view = raw_items if target.dtype == matrix.values.dtype else kernel_view
     tested = cols if tested is None else ordered_view(tested)
     source = rules.Source(indptr, major, cols, tested, view(matrix.values), settings)
     builder = filter_kernel(rule, pattern.is_compressed)
-    return count_then_fill(builder, source, target, matrix.nnz, indptr, view)
+    return count_then_fill(builder, source, target, pattern.nnz, indptr, view, pattern.nnz)
 
 
 def keep(matrix: Entries, rule: Rule, settings: Any, tested: Array | None = None) -> Entries:
@@ -71,7 +78,9 @@ def keep_nonzero(matrix: Entries, tested: Array) -> Entries:
 def _holds_zero(items: Array) -> bool:
     if items.ndim > 1:
         return not holds_nonzero(items, 1).all()
-    return bool(apply(np.logical_not, items).any())
+    if items.size < SLOW_FROM_ITEMS:
+        return int(np.count_nonzero(items)) < items.size
+    return not reductions.plan_truth(form_of(items), (0,), True).run(items)
 
 
 def without_zeros(matrix: Entries) -> Entries:
@@ -82,7 +91,11 @@ def without_zeros(matrix: Entries) -> Entries:
 
 def nonzero_places(matrix: Entries) -> tuple[Array, Array]:
     """Return new arrays of the rows and columns of the elements other than 0, in C order."""
-    pattern = without_zeros(convert.canonical(matrix)).pattern
+    is_compressible = not convert.is_hypersparse(matrix.shape[0], matrix.nnz)
+    needs_sorting = is_compressible and not matrix.pattern.is_canonical
+    pattern = without_zeros(
+        (convert.canonical_csr if needs_sorting else convert.canonical)(matrix)
+    ).pattern
     major, cols = pattern.arrays
     dtype = index_dtype(max(matrix.shape), max(cols.dtype, INT32))
     if not pattern.is_compressed:
@@ -94,19 +107,21 @@ def nonzero_places(matrix: Entries) -> tuple[Array, Array]:
 def _threshold(dtype: DType, number: Any) -> Any:
     """Return a number that a kernel compares with such values as NumPy compares `number`."""
     if dtype.kind in "biu" and isinstance(number, int | np.integer | np.bool_):
-        kind = np.uint8 if dtype.kind == "b" else dtype.type
-        limits, number = np.iinfo(kind), int(number)
+        kind: Any = np.uint8 if dtype.kind == "b" else dtype.type
+        limits, number = _limits(kind), int(number)
         beyond = math.inf if number > 0 else -math.inf
         return kind(number) if limits.min <= number <= limits.max else beyond
+    if dtype.char == "d" and type(number) in (int, float):
+        return float(number)
     with np.errstate(over="ignore"):
         number = np.result_type(dtype, number).type(number)  # a Python float rounds to float32
-    return (complex if np.iscomplexobj(number) else float)(number)
+    return (complex if number.dtype.kind == "c" else float)(number)
 
 
 def where_true(matrix: Entries, comparison: Comparison, number: Any) -> Entries:
     """Return True at each value for which a comparison holds. It must not hold for 0."""
     matrix = convert.canonical_csr(matrix)
-    target = Target(matrix.shape, np.dtype(bool), common_index_dtypes(matrix))
+    target = Target(matrix.shape, _BOOL, common_index_dtypes(matrix))
     threshold = _threshold(matrix.dtype, number)
     return run_filter(matrix, rules.compares(comparison), threshold, target, matrix.values)
 
@@ -114,7 +129,7 @@ def where_true(matrix: Entries, comparison: Comparison, number: Any) -> Entries:
 def band(matrix: Entries, lowest: float, highest: float) -> Entries:
     """Return the diagonals from `lowest` to `highest`."""
     height, width = matrix.shape
-    limits = tuple(int(max(-height, min(width, shift))) for shift in (lowest, highest))
+    limits = int(max(-height, min(width, lowest))), int(max(-height, min(width, highest)))
     return keep(matrix, rules.in_band, limits)
 
 
@@ -123,6 +138,10 @@ def diagonal_positions(matrix: Entries, shift: int) -> tuple[Array, Array]:
     if matrix.pattern.is_transposed:
         return diagonal_positions(matrix.transposed(), -shift)
     shift, (_, cols) = max(-matrix.shape[0], min(matrix.shape[1], shift)), matrix.pattern.arrays
-    target = Target((0, matrix.nnz), cols.dtype, (INT64, INT64))
+    if not matrix.pattern.is_compressed:
+        on_it = apply(np.equal, apply(np.subtract, cols, matrix.pattern.arrays[0]), shift)
+        positions = true_positions(on_it)
+        return positions, taken(cols, positions) - np.int64(max(0, shift))
+    target = Target((matrix.shape[0], matrix.nnz), cols.dtype, (INT64, INT64))
     found = run_filter(matrix.with_values(cols), rules.locate_diagonal, shift, target)
     return found.pattern.arrays[1], found.values - np.int64(max(0, shift))

@@ -1,5 +1,6 @@
 """Entries from the raw arrays of each storage layout. Nothing about those is trusted."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,24 +8,28 @@ import numpy as np
 from jitstride._arrays import as_ndarray, for_kernel
 from jitstride._dtypes import index_dtype, value_dtype
 from jitstride._entries import construct
-from jitstride._entries.checks import checked_shape, index_array, value_array
+from jitstride._entries.checks import INDEX_DTYPES, checked_shape, index_array, value_array
 from jitstride._entries.convert import canonical_csr
 from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CooPattern, CsrPattern
 from jitstride._kernels import Array
+from jitstride._memory.recycling import holder_of
+
+_COPIED_ITEMS = 4096  # copying fewer takes less time than marking them as borrowed
 
 
 def compressed_rows(indptr: Any, indices: Any, values: Any, shape: Any, copy: bool) -> Entries:
     """Check CSR. Extents after the second are those of dense blocks of values."""
-    rows, cols, *dense_dims = checked_shape(shape, may_have_dense_dims=True)
+    shape = checked_shape(shape, may_have_dense_dims=True)
     arrays = index_array(indptr, "indptr", copy), index_array(indices, "indices", copy)
-    pattern = CsrPattern.checked(*arrays, (rows, cols))
-    return Entries(pattern, value_array(values, (pattern.nnz, *dense_dims), copy))
+    pattern = CsrPattern.checked(*arrays, shape[:2])
+    return Entries(pattern, value_array(values, (pattern.nnz, *shape[2:]), copy))
 
 
 def compressed_cols(indptr: Any, indices: Any, values: Any, shape: Any) -> Entries:
     """Check CSC, and return it as canonical CSR."""
-    transpose = compressed_rows(indptr, indices, values, checked_shape(shape)[::-1], copy=False)
+    is_small = getattr(values, "size", math.inf) < _COPIED_ITEMS
+    transpose = compressed_rows(indptr, indices, values, checked_shape(shape)[::-1], is_small)
     return canonical_csr(transpose.transposed())
 
 
@@ -70,6 +75,25 @@ def triplets(rows: Any, cols: Any, values: Any, shape: Any, copy: bool) -> Entri
     """Check COO with separate row and column arrays."""
     pattern = triplet_pattern(rows, cols, shape, copy)
     return Entries(pattern, value_array(values, (pattern.nnz,), copy))
+
+
+def _unpickled_indices(data: Any, name: str) -> Array:
+    """Indices that lie in `bytes` cannot change. Others may lie in a buffer that gets reused."""
+    is_long = type(data) is np.ndarray and data.ndim == 1 and data.size >= _COPIED_ITEMS
+    is_frozen = is_long and not data.flags.writeable and type(holder_of(data)) is bytes
+    if is_frozen and data.dtype in INDEX_DTYPES:
+        return for_kernel(data, data.dtype)
+    return index_array(data, name, copy=True)
+
+
+def unpickled(
+    kind: type[CsrPattern | CooPattern], major: Any, cols: Any, values: Any, shape: Any
+) -> Entries:
+    """Check the arrays of a pickle, and keep them without a copy where that is safe."""
+    shape = checked_shape(shape, may_have_dense_dims=kind is CsrPattern)
+    arrays = _unpickled_indices(major, "the rows"), _unpickled_indices(cols, "the columns")
+    pattern = kind.checked(*arrays, shape[:2])
+    return Entries(pattern, value_array(values, (pattern.nnz, *shape[2:]), copy=False))
 
 
 def _index_pairs(indices: Any, copy: bool) -> Array:

@@ -6,42 +6,32 @@ fill a cache store equal values.
 """
 
 import abc
-import functools
+from typing import NamedTuple
 
 import numpy as np
 
-from jitstride._arrays import for_kernel, is_borrowed
-from jitstride._dtypes import INT32, INT64, index_dtype
+from jitstride._arrays import is_borrowed
+from jitstride._dtypes import INT64, DType, index_dtype
 from jitstride._entries.checks import out_of_range
-from jitstride._entries.locality import scatters_rows
-from jitstride._entries.scatter import Scatter, Segments, span_count
+from jitstride._entries.locality import irregularity, scatters_rows
+from jitstride._entries.scatter import Scatter, span_count
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import validate
 from jitstride._kernels.sparse.segments import number_segments
 from jitstride._kernels.sparse.spmv import CHUNK
-from jitstride._kernels.sparse.validate import HIGH, LOW, ROW_HIGH, ROW_LOW
+from jitstride._kernels.sparse.validate import SPAN
 from jitstride._kernels.split import ROW_COST
+from jitstride._memory.fresh import empty
 from jitstride._passes import gathered
+from jitstride._runtime.lazy import on_demand
 from jitstride._runtime.threads import tasks_for
 
-_SURVEYED_FROM = 1 << 17  # indices; NumPy is quicker with fewer
+_FEW_CHUNKS = 16 * CHUNK  # entries; sharing a hub among so few would not repay a second launch
+_ROWS_PER_LISTED_ENTRY = 4  # with more, walking the rows costs more than listing each entry's
 
 
-def _new_report(entries: int) -> Array:
-    return np.empty((span_count(entries), validate.REPORT_WIDTH), np.int64)
-
-
-def _is_outside(bounds: Array, extent: int) -> bool:
-    return bounds.size > 0 and (bounds.min() < 0 or bounds.max() >= extent)
-
-
-def index_range(indices: Array) -> tuple[int, int]:
-    """Return the least and the greatest of some integers."""
-    if indices.size < _SURVEYED_FROM or indices.dtype not in (INT32, INT64):
-        return int(indices.min()), int(indices.max())
-    indices, report = for_kernel(indices, indices.dtype), _new_report(indices.size)
-    validate.survey_triplets(tasks_for(indices.size // 2), indices, indices, report)
-    return int(report[:, LOW].min()), int(report[:, HIGH].max())
+def _new_bounds(entries: int) -> Array:
+    return np.empty((span_count(entries), 2), np.int64)
 
 
 class Pattern(abc.ABC):
@@ -50,6 +40,7 @@ class Pattern(abc.ABC):
     shape: tuple[int, int]
     nnz: int
     arrays: tuple[Array, Array]  # as stored: `indptr` or the rows, then the columns
+    by_col: Scatter  # how work on the stored columns is shared out
     is_compressed = False  # CSR
     is_transposed = False  # a view of one of the other two
     is_canonical = False  # sorted by row and column, without duplicates
@@ -60,18 +51,22 @@ class Pattern(abc.ABC):
     def nbytes(self) -> int:
         """The bytes of the index arrays and the caches."""
 
-    @property
     @abc.abstractmethod
-    def by_col(self) -> Scatter:
-        """How work on the stored columns is shared out."""
+    def lines(self, axis: int) -> Scatter | None:
+        """Return how work on the rows (axis 0) or the columns (axis 1) is shared out.
 
-    @abc.abstractmethod
-    def lines(self, axis: int) -> Segments | Scatter:
-        """Return how work on the rows (axis 0) or the columns (axis 1) is shared out."""
+        Return None for compressed lines, which `arrays[0]` delimits.
+        """
 
     @abc.abstractmethod
     def triplets(self) -> "CooPattern":
         """Return the same entries, in their order, with a row and a column each."""
+
+    @property
+    def index_dtypes(self) -> tuple[DType, DType]:
+        """The dtypes of the two arrays."""
+        major, cols = self.arrays
+        return major.dtype, cols.dtype
 
     def transposed(self) -> "Pattern":
         """Return the pattern of the transpose, with the entries in the same order."""
@@ -79,7 +74,8 @@ class Pattern(abc.ABC):
 
     def owned(self) -> "Pattern":
         """Return itself, or a copy if its arrays were lent by someone who may change them."""
-        if not any(map(is_borrowed, self.arrays)):
+        major, cols = self.arrays
+        if not (is_borrowed(major) or is_borrowed(cols)):
             return self
         return self._over(*(gathered(a) if is_borrowed(a) else a for a in self.arrays))
 
@@ -100,10 +96,10 @@ class _Transposed(Pattern):
         return self._base.nbytes
 
     @property
-    def by_col(self) -> Scatter:
+    def by_col(self) -> Scatter:  # type: ignore[override]
         return self._base.by_col
 
-    def lines(self, axis: int) -> Segments | Scatter:
+    def lines(self, axis: int) -> Scatter | None:
         return self._base.lines(1 - axis)
 
     def triplets(self) -> "CooPattern":
@@ -121,20 +117,15 @@ class CsrPattern(Pattern):
     """Compressed rows. `is_canonical` promises that each row's columns rise."""
 
     is_compressed = True
+    _hub_chunks: Array | None = None
+    _col_bounds: Array | None = None
 
     def __init__(
-        self,
-        indptr: Array,
-        cols: Array,
-        shape: tuple[int, int],
-        is_canonical: bool,
-        by_col: Scatter | None = None,
+        self, indptr: Array, cols: Array, shape: tuple[int, int], is_canonical: bool
     ) -> None:
         self.indptr, self.cols, self.shape, self.is_canonical = indptr, cols, shape, is_canonical
-        self.nnz, self.arrays = cols.size, (indptr, cols)
-        self.work = cols.size + ROW_COST * shape[0]
-        self._by_col = by_col
-        self._hub_chunks: Array | None = None
+        self.nnz = nnz = cols.size
+        self.arrays, self.work = (indptr, cols), nnz + ROW_COST * shape[0]
 
     @classmethod
     def checked(cls, indptr: Array, cols: Array, shape: tuple[int, int]) -> "CsrPattern":
@@ -143,59 +134,79 @@ class CsrPattern(Pattern):
             raise ValueError(
                 f"indptr has {indptr.size} items, expected shape[0] + 1 = {shape[0] + 1}"
             )
-        if indptr[0] != 0:
+        if indptr.item(0):
             raise ValueError(f"indptr[0] is {indptr[0]}, expected 0")
         pattern = cls(indptr, cols, shape, False)
-        bounds, falls, not_rising = pattern._survey()
+        falls, outside, not_rising = pattern._survey()
         if falls:
             row = int(np.argmax(indptr[1:] < indptr[:-1]))
             raise ValueError(
                 f"indptr[{row + 1}] is {indptr[row + 1]}, expected at least "
                 f"indptr[{row}] = {indptr[row]}: indptr must not decrease"
             )
-        if indptr[-1] != cols.size:
+        if indptr.item(-1) != cols.size:
             raise ValueError(
                 f"indptr[{shape[0]}] is {indptr[-1]}, expected the number of indices, {cols.size}"
             )
-        if _is_outside(bounds, shape[1]):
+        if outside:
             raise out_of_range(cols, "indices", shape[1])
         pattern.is_canonical = not not_rising
-        pattern._by_col = Scatter(cols, bounds, shape[1])
         return pattern
 
     def _over(self, major: Array, cols: Array) -> Pattern:
         return CsrPattern(major, cols, self.shape, self.is_canonical)
 
-    def _survey(self) -> tuple[Array, int, int]:
-        tasks = tasks_for(self.work // 2)
-        report, findings = _new_report(self.nnz), np.empty((tasks, 2), np.int64)
-        validate.survey_compressed(tasks, self.indptr, self.cols, report, findings)
-        falls, not_rising = findings.sum(axis=0).tolist()
-        return report[:, LOW : HIGH + 1].copy(), falls, not_rising
+    def _survey(self) -> list[int]:
+        bounds, findings = _new_bounds(self.nnz), np.zeros(3, INT64)
+        tasks, width = tasks_for(self.work // 4), self.shape[1]
+        validate.survey_compressed(tasks, self.indptr, self.cols, width, bounds, findings)
+        self._col_bounds = bounds
+        return findings.tolist()
 
-    @property
+    @on_demand
     def by_col(self) -> Scatter:
-        if self._by_col is None:
-            self._by_col = Scatter(self.cols, self._survey()[0], self.shape[1])
-        return self._by_col
+        if self._col_bounds is None:
+            self._survey()
+        return Scatter(self.cols, self._col_bounds, self.shape[1])  # type: ignore[arg-type]
 
     @property
     def nbytes(self) -> int:
-        arrays = self.indptr, self.cols, self._hub_chunks, getattr(self._by_col, "bounds", None)
-        return sum(array.nbytes for array in arrays if array is not None)
+        arrays = self.indptr, self.cols, self._hub_chunks, self._col_bounds
+        listed = vars(self).get("listed")
+        own = sum(array.nbytes for array in arrays if array is not None)
+        return own + (listed.nbytes - self.cols.nbytes if listed else 0)
 
-    def lines(self, axis: int) -> Segments | Scatter:
-        return self.by_col if axis else Segments(self.indptr)
+    def lines(self, axis: int) -> Scatter | None:
+        return self.by_col if axis else None
 
     def triplets(self) -> "CooPattern":
-        rows = np.empty(self.nnz, index_dtype(self.shape[0] - 1, self.cols.dtype))
-        number_segments(tasks_for(self.work), self.indptr, rows)
-        return CooPattern(rows, self.cols, self.shape)
+        rows = empty(self.nnz, index_dtype(self.shape[0] - 1, self.cols.dtype))
+        number_segments(tasks_for(self.work // 2), self.indptr, rows)
+        pattern = CooPattern(rows, self.cols, self.shape)
+        if self.is_canonical:
+            pattern.is_canonical = True
+        return pattern
 
-    @functools.cached_property
+    @on_demand
+    def listed(self) -> "CooPattern | None":
+        """The same entries as COO, if most of many rows are empty: products then skip those."""
+        is_worth_it = self.shape[0] > max(SPAN, _ROWS_PER_LISTED_ENTRY * self.nnz)
+        return self.triplets() if is_worth_it else None
+
+    @on_demand
     def is_scattered(self) -> bool:
         """Whether a product with a block should prefetch its rows."""
         return scatters_rows(self.cols, self.shape[1])
+
+    @on_demand
+    def is_regular(self) -> bool:
+        """Whether most rows are as long as the next, so that the CPU predicts a loop's exits."""
+        return irregularity(self.indptr) < 0.5
+
+    def has_hubs(self, tasks: int) -> bool:
+        """Return whether long rows hold more than a task's share of the entries."""
+        is_shared = tasks > 1 and self.nnz > _FEW_CHUNKS
+        return is_shared and self.hub_chunks().size * CHUNK * tasks > self.nnz
 
     def hub_chunks(self) -> Array:
         """Return the chunks of entries that lie within a single row."""
@@ -206,6 +217,19 @@ class CsrPattern(Pattern):
         return self._hub_chunks
 
 
+class Survey(NamedTuple):
+    """What `validate.survey_triplets` finds. The last six are its findings, in its order."""
+
+    row_bounds: Array
+    col_bounds: Array
+    bad_rows: int
+    bad_cols: int
+    descents: int
+    repeats: int
+    col_descents: int
+    descents_in_col: int
+
+
 class CooPattern(Pattern):
     """A row and a column for each entry. `pairs` is the (nnz, 2) array they lie in, if any."""
 
@@ -214,16 +238,31 @@ class CooPattern(Pattern):
     ) -> None:
         self.rows, self.cols, self.shape, self._pairs = rows, cols, shape, pairs
         self.nnz, self.arrays = rows.size, (rows, cols)
-        report = _new_report(self.nnz)
-        validate.survey_triplets(tasks_for(self.nnz // 2), rows, cols, report)
-        self.by_row = Scatter(rows, report[:, ROW_LOW : ROW_HIGH + 1], shape[0])
-        self._by_col = Scatter(cols, report[:, LOW : HIGH + 1], shape[1])
-        disorder = np.bitwise_or.reduce(report[:, validate.DISORDER])
-        self.is_sorted = not disorder & validate.DESCENTS
-        self.is_canonical = self.is_sorted and not disorder & validate.REPEATS
-        self.is_sorted_by_col = not disorder & validate.COL_DESCENTS
-        if self.is_sorted_by_col and not disorder & validate.DESCENTS_IN_COL:
+
+    @on_demand
+    def survey(self) -> Survey:
+        """The range and the order of the indices."""
+        bounds, findings = (_new_bounds(self.nnz), _new_bounds(self.nnz)), np.zeros(6, INT64)
+        validate.survey_triplets(
+            tasks_for(self.nnz // 2), self.arrays, self.shape, bounds, findings
+        )
+        survey = Survey(*bounds, *findings.tolist())
+        if not (survey.col_descents or survey.descents_in_col):
             self.has_duplicates = False
+        return survey
+
+    @on_demand
+    def is_canonical(self) -> bool:
+        return not (self.survey.descents or self.survey.repeats)
+
+    @on_demand
+    def by_row(self) -> Scatter:
+        """How work on the rows is shared out."""
+        return Scatter(self.rows, self.survey.row_bounds, self.shape[0])
+
+    @on_demand
+    def by_col(self) -> Scatter:
+        return Scatter(self.cols, self.survey.col_bounds, self.shape[1])
 
     @classmethod
     def checked(
@@ -235,12 +274,12 @@ class CooPattern(Pattern):
                 f"rows has {rows.size} items and cols has {cols.size}: expected as many"
             )
         pattern = cls(rows, cols, shape, pairs)
-        sides = ("rows", rows, pattern.by_row), ("cols", cols, pattern.by_col)
-        for axis, (name, indices, scatter) in enumerate(sides):
-            if _is_outside(scatter.bounds, shape[axis]):
-                if pairs is None:
-                    raise out_of_range(indices, name, shape[axis])
-                raise out_of_range(indices, "indices", shape[axis], f", {axis}")
+        if (survey := pattern.survey).bad_rows or survey.bad_cols:
+            axis = 0 if survey.bad_rows else 1
+            name, suffix = (
+                (("rows", "cols")[axis], "") if pairs is None else ("indices", f", {axis}")
+            )
+            raise out_of_range(pattern.arrays[axis], name, shape[axis], suffix)
         return pattern
 
     def _over(self, major: Array, cols: Array) -> Pattern:
@@ -255,17 +294,13 @@ class CooPattern(Pattern):
 
     @property
     def nbytes(self) -> int:
-        arrays = [self.rows, self.cols, self.by_row.bounds, self.by_col.bounds]
+        arrays = [self.rows, self.cols, self.survey.row_bounds, self.survey.col_bounds]
         if self._pairs is not None and not np.may_share_memory(self._pairs, self.rows):
             arrays.append(self._pairs)
         return sum(array.nbytes for array in arrays)
 
-    @property
-    def by_col(self) -> Scatter:
-        return self._by_col
-
     def lines(self, axis: int) -> Scatter:
-        return self._by_col if axis else self.by_row
+        return self.by_col if axis else self.by_row
 
     def triplets(self) -> "CooPattern":
         return self

@@ -18,27 +18,44 @@ from jitstride._dtypes import (
     kernel_view,
     ordered_view,
     real_dtype,
+    sum_dtype,
 )
 from jitstride._entries import convert
 from jitstride._entries.entries import Entries
-from jitstride._entries.scatter import Segments, span_starts
+from jitstride._entries.scatter import reduce_segments, span_starts
 from jitstride._entries.values import with_dense
 from jitstride._kernels import Array
 from jitstride._kernels.sparse import reduce as maps
 from jitstride._kernels.sparse.arg_extremes import locate_extremes
 from jitstride._kernels.sparse.order import larger, smaller
 from jitstride._kernels.sparse.softmax import softmax_rows
-from jitstride._memory.fresh import empty
+from jitstride._memory.fresh import LARGE_BYTES, empty
 from jitstride._passes import converted
+from jitstride._passes.choice import SLOW_FROM_ITEMS
+from jitstride._passes.forms import planner
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
+from jitstride._strided.compute import reductions
 
 _OVER_SPANS: dict[Any, np.ufunc] = {maps.add: np.add, larger: np.maximum, smaller: np.minimum}
+_WIDEST = {
+    kind: np.dtype(code)
+    for kind, code in zip("biufc", ("i8", "i8", "u8", "f8", "c16"), strict=True)
+}
+_COUNTED_FLAGS = 2**20  # NumPy counts so many booleans before our workers could start
 _NARROW_SPREAD = 1e-3  # of the mean, whose own rounding error then shows in the variance
 
 
 def _double(dtype: DType) -> DType:
-    return np.dtype(complex if dtype.kind == "c" else float)
+    return _WIDEST["c" if dtype.kind == "c" else "f"]
+
+
+@planner
+def _reducer(
+    mapper: Callable[..., Any], combine: Callable[..., Any], start: Any, dtype: DType
+) -> tuple[maps.ReducingKernels, Array, Array]:
+    """Return the kernels, and the last two of their `Inputs` for a map without parameters."""
+    return maps.reducing_kernels(mapper, combine), np.zeros(1, _double(dtype)), np.array([start])
 
 
 def _reduce(
@@ -47,22 +64,24 @@ def _reduce(
     mapper: Callable[..., Any],
     start: Any,
     combine: Callable[..., Any] = maps.add,
-    extra: Any = (0,),
+    extra: Any = None,
 ) -> Array:
     """Map each line's stored values, and combine them in the dtype of `start`."""
-    kernels, first = maps.reducing_kernels(mapper, combine), np.array([start])
-    inputs = maps.Inputs(
-        ordered_view(matrix.values), np.asarray(extra, _double(matrix.dtype)), first
-    )
+    pattern, values = matrix
+    kernels, no_extra, first = _reducer(mapper, combine, start, values.dtype)
+    extra = no_extra if extra is None else np.asarray(extra, no_extra.dtype)
+    inputs = maps.Inputs(ordered_view(values), extra, first)
     if axis is None:
-        totals = Segments(span_starts(matrix.nnz)).reduce(kernels, inputs)
+        totals = reduce_segments(span_starts(pattern.nnz), kernels, inputs)
         if totals.size == 1:
             return totals
         with np.errstate(all="ignore"):
-            return _OVER_SPANS[combine].reduce(np.append(first, totals), keepdims=True)
-    lines = matrix.shape[1 - axis]
-    require_memory(lines * first.itemsize, f"a result of {lines} items")
-    return matrix.pattern.lines(1 - axis).reduce(kernels, inputs)
+            return _OVER_SPANS[combine].reduce(totals, keepdims=True)
+    if (lines := pattern.shape[1 - axis]) > LARGE_BYTES:
+        require_memory(lines * first.itemsize, f"a result of {lines} items")
+    if (scatter := pattern.lines(1 - axis)) is None:
+        return reduce_segments(pattern.arrays[0], kernels, inputs)
+    return scatter.reduce(kernels, inputs)
 
 
 def _line_length(matrix: Entries, axis: int | None) -> int:
@@ -80,21 +99,23 @@ def _absent(matrix: Entries, axis: int | None) -> Array:
 
 def _wide_sums(matrix: Entries, axis: int | None, dtype: DType) -> Array:
     """Return the sums in 64 bits, so that long float32 ones do not drift."""
-    wide = _double(dtype) if dtype.kind in "fc" else np.dtype("u8" if dtype.kind == "u" else "i8")
+    wide = _WIDEST[dtype.kind]
     return _reduce(convert.ready_to_promote(matrix, wide), axis, maps.itself, wide.type(0))
+
+
+_quietly_converted = np.errstate(all="ignore")(converted)
 
 
 def _rounded(totals: Array, dtype: DType) -> Array:
     if totals.dtype == dtype:
         return totals
-    with np.errstate(all="ignore"):
-        return totals.astype(dtype)
+    return _quietly_converted(totals, dtype)
 
 
 def sums(matrix: Entries, axis: int | None, dtype: DType | None = None) -> Array:
     """Return the sums in a dtype, by default NumPy's."""
     if dtype is None:
-        dtype = np.zeros(0, matrix.dtype).sum().dtype
+        dtype = sum_dtype(matrix.values.dtype)
     elif not np.can_cast(matrix.dtype, dtype, "same_kind"):
         matrix = convert.without_duplicates(matrix)
         matrix = matrix.with_values(converted(matrix.values, dtype))
@@ -159,11 +180,18 @@ def extremes(matrix: Entries, axis: int | None, is_max: bool) -> Array:
     """Return the maxima or the minima. NaN wins, as in NumPy."""
     _refuse_empty(matrix, axis)
     matrix = convert.without_duplicates(matrix)
+    pattern, values = matrix
+    is_never_full = pattern.nnz < _line_length(matrix, axis)
+    if axis is None and is_never_full and values.dtype.kind != "c":
+        ufunc = np.maximum if is_max else np.minimum
+        if values.size < SLOW_FROM_ITEMS:
+            return ufunc.reduce(values, initial=0, keepdims=True)
+        return ufunc(reductions.extreme(values, (0,), not is_max), np.zeros(1, values.dtype))
     dtype: DType = (
-        np.dtype(np.uint8) if matrix.dtype.kind == "b" else accumulator_dtype(matrix.dtype)
+        np.dtype(np.uint8) if values.dtype.kind == "b" else accumulator_dtype(values.dtype)
     )
-    combine, absent = larger if is_max else smaller, _absent(matrix, axis)
-    if absent.all():
+    combine = larger if is_max else smaller
+    if is_never_full or np.count_nonzero(absent := _absent(matrix, axis)) == absent.size:
         return _rounded(_reduce(matrix, axis, maps.itself, dtype.type(0), combine), matrix.dtype)
     start: Any = -math.inf if is_max else math.inf
     if dtype.kind in "iu":
@@ -189,13 +217,24 @@ def extreme_places(matrix: Entries, axis: int | None, is_max: bool) -> Array:
     locate_extremes(tasks, arrays, width, is_max, places, leaders)
     if axis is not None:
         return places
-    row = int(rows[rows >= 0][(np.argmax if is_max else np.argmin)(bests[rows >= 0])])
+    if tasks > 1:
+        rows, bests = rows[rows >= 0], bests[rows >= 0]
+    row = rows.item(bests.argmax() if is_max else bests.argmin())
     return np.array([row * width + int(places[row])])
 
 
 def nonzero_counts(matrix: Entries, axis: int | None) -> Array:
     """Return the numbers of elements other than 0."""
     return _reduce(convert.without_duplicates(matrix), axis, maps.is_nonzero, 0)
+
+
+def nonzero_count(matrix: Entries) -> np.int64:
+    """Return the number in the whole matrix."""
+    pattern, values = matrix if matrix.pattern.is_canonical else convert.without_duplicates(matrix)
+    if pattern.nnz < (_COUNTED_FLAGS if values.dtype.kind == "b" else SLOW_FROM_ITEMS):
+        return np.int64(np.count_nonzero(values))
+    count: np.int64 = nonzero_counts(Entries(pattern, values), None)[0]
+    return count
 
 
 def empty_rows(matrix: Entries) -> Array:
@@ -225,7 +264,9 @@ def vector_norms(matrix: Entries, axis: int | None, order: float) -> Array:
         return _reduce(matrix, axis, maps.magnitude, 0.0)
     if order == 2:
         squares, (least, most) = _reduce(matrix, axis, maps.square, 0.0), SAFE_SQUARES
-        if not (((squares > 0) & (squares < least)) | (squares > most)).any():
+        if axis is None and least < squares.item() < most:
+            return np.sqrt(squares)
+        if not np.count_nonzero(((squares > 0) & (squares < least)) | (squares > most)):
             return np.sqrt(squares)
     if order == -math.inf:
         _refuse_empty(matrix, axis)

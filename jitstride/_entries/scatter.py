@@ -1,11 +1,10 @@
 """Plan and run work that is accumulated by row or by column: products and reductions.
 
-`Segments` serves where each line's entries are adjacent, and `Scatter` where they are not.
+`reduce_segments` serves where each line's entries are adjacent, and `Scatter` where they are not.
 `_kernels/sparse/owners.py` explains the spans, groups and owners by which `Scatter` divides work.
 """
 
-import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +17,9 @@ from jitstride._kernels.sparse.scatter import SPANS_IN_A_TURN, Terms, scatter_ke
 from jitstride._kernels.sparse.validate import SPAN
 from jitstride._memory.fresh import empty, new_array
 from jitstride._passes.vectors import scale_into, unscaled_room
+from jitstride._runtime.lazy import on_demand
 from jitstride._runtime.scratch import scratch
-from jitstride._runtime.threads import tasks_for
+from jitstride._runtime.threads import TASK_GRAIN, tasks_for
 
 # A span's *reach* is its greatest target less its least. Here it is a fraction of the output's
 # length. Owners can skip few spans beyond the first of these, but up to the second, two groups do.
@@ -36,16 +36,11 @@ _SAMPLES = 256  # for each owner
 _NO_CUTS = np.empty(0, np.intp)
 
 
-class Segments(NamedTuple):
-    """Lines whose entries are adjacent."""
-
-    indptr: Array
-
-    def reduce(self, kernels: ReducingKernels, inputs: Inputs) -> Array:
-        """Return each line's total."""
-        totals = np.empty(self.indptr.size - 1, inputs.start.dtype)
-        kernels.segments(tasks_for(inputs.values.size + totals.size), self.indptr, inputs, totals)
-        return totals
+def reduce_segments(indptr: Array, kernels: ReducingKernels, inputs: Inputs) -> Array:
+    """Return the total of each line, whose entries are adjacent."""
+    totals = empty(indptr.size - 1, inputs.start.dtype)
+    kernels.segments(tasks_for(inputs.values.size // 2 + totals.size), indptr, inputs, totals)
+    return totals
 
 
 class Scatter:
@@ -55,11 +50,11 @@ class Scatter:
     """
 
     def __init__(self, targets: Array, bounds: Array, extent: int) -> None:
-        self._targets, self._extent = targets, extent
-        self.bounds = np.ascontiguousarray(bounds)
-        self._cuts = _NO_CUTS
+        self._targets, self.bounds, self._extent = targets, bounds, extent
+        self._cuts, self._undivided = _NO_CUTS, Division(bounds, np.array((0, extent), np.intp), 1)
+        self._is_short = len(bounds) < 2 * SPANS_IN_A_TURN  # and so is never cut into groups
 
-    @functools.cached_property
+    @on_demand
     def reach(self) -> float:
         """How far apart the targets of a span lie, on average."""
         low, high = self.bounds.T
@@ -67,10 +62,13 @@ class Scatter:
 
     @property
     def _is_scattered(self) -> bool:
-        is_long = len(self.bounds) >= 2 * SPANS_IN_A_TURN
-        return is_long and self.reach > _SCATTERED_REACH * self._extent
+        return not self._is_short and self.reach > _SCATTERED_REACH * self._extent
 
-    @functools.cached_property
+    @property
+    def _is_shuffled(self) -> bool:
+        return self._is_scattered and self.reach > _SHUFFLED_REACH * self._extent
+
+    @on_demand
     def _group_limit(self) -> int:
         """The most groups that can help: 1 for ordered entries, and many for shuffled ones or a
         hub."""
@@ -84,7 +82,7 @@ class Scatter:
     def groups(self, width: int, is_compressed: bool = False) -> int:
         """Return the number of private copies of a product's output of `width` columns: a power of
         two."""
-        if self._group_limit == 1:
+        if self._is_short or self._group_limit == 1:
             return 1
         # A compressed entry reads x in order and costs half as much, so it pays for half the copy.
         per_item = _ENTRIES_PER_COPY * (2 if is_compressed else 1)
@@ -99,6 +97,8 @@ class Scatter:
 
         That is at most 4; or more, while together they hold under `nnz / 64` items.
         """
+        if self._is_short:
+            return 1
         affordable = int(self._targets.size * _THRIFTY_SHARE) // max(1, self._extent)
         return min(self.groups(1), max(_THRIFTY_GROUPS, 1 << affordable.bit_length() >> 1))
 
@@ -109,6 +109,8 @@ class Scatter:
         It may then grow with the number of tasks, while the copies together hold under `2 nnz`
         items.
         """
+        if tasks == 1 or self._is_short:
+            return 1
         affordable = 2 * self._targets.size // self._extent if self._group_limit > 1 else 1
         most = min(tasks, max(self.thrifty_groups(), min(affordable, tasks // _THRIFTY_GROUPS * 2)))
         return max(groups for groups in range(1, most + 1) if tasks % groups * 8 <= tasks)
@@ -126,6 +128,8 @@ class Scatter:
 
     def division(self, groups: int, owners: int) -> Division:
         """Return what a kernel needs to divide the entries among `groups * owners` tasks."""
+        if groups * owners == 1:
+            return self._undivided
         return Division(self.bounds, self.cuts(owners), groups)
 
     def _multiply_by_routing(
@@ -154,13 +158,14 @@ class Scatter:
         """Set `y` to `beta y`, plus alpha times the sum of `value * x[source]` at `target`."""
         width = 1 if x.ndim == 1 else x.shape[1]
         groups = self.groups(width, is_compressed)
-        owners = max(1, tasks_for(self._targets.size * width + y.size // 4, per_thread=1) // groups)
+        owners = tasks_for(self._targets.size * width + y.size // 4, 1) // groups or 1
         product = unscaled_room(y, beta)
-        others = scratch("groups", (groups - 1, *y.shape), y.dtype, new_array)
+        others = (
+            scratch("groups", (groups - 1, *y.shape), y.dtype, new_array) if groups > 1 else y[None]
+        )
         entries = Terms(self._targets, sources, kernel_view(values))
         division = self.division(groups, owners)
-        is_shuffled = self._is_scattered and self.reach > _SHUFFLED_REACH * self._extent
-        if owners >= _ROUTED_FROM_OWNERS and is_shuffled and x.ndim == 1:
+        if owners >= _ROUTED_FROM_OWNERS and x.ndim == 1 and self._is_shuffled:
             self._multiply_by_routing(entries, is_compressed, x, (product, others), division)
         else:
             run = scatter_kernel(is_compressed, x.ndim == 2)
@@ -173,8 +178,9 @@ class Scatter:
     def reduce(self, kernels: ReducingKernels, inputs: Inputs) -> Array:
         """Return each target's total."""
         groups, dtype = self.thrifty_groups(), inputs.start.dtype
-        owners = max(1, tasks_for(self._targets.size + self._extent // 4, per_thread=1) // groups)
-        totals, others = empty(self._extent, dtype), new_array((groups - 1, self._extent), dtype)
+        owners = tasks_for(self._targets.size + self._extent // 4, 1) // groups or 1
+        totals = empty(self._extent, dtype)
+        others = new_array((groups - 1, self._extent), dtype) if groups > 1 else totals[None]
         division = self.division(groups, owners)
         kernels.scattered(groups * owners, self._targets, inputs, (totals, others), division)
         if groups > 1:
@@ -188,5 +194,8 @@ def span_count(entries: int) -> int:
 
 
 def span_starts(entries: int) -> Array:
-    """Return the `indptr` that makes a row of each span."""
+    """Return the `indptr` that makes a row of each span; or just one, if one task would take
+    all."""
+    if entries < 2 * TASK_GRAIN:
+        return np.array((0, entries))
     return np.minimum(np.arange(span_count(entries) + 1) * SPAN, entries)

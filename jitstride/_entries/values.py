@@ -13,17 +13,22 @@ from jitstride._memory.addresses import address
 from jitstride._memory.fresh import new_array
 from jitstride._passes import copy_into, float_errors, gathered
 from jitstride._passes.choice import SLOW_FROM_ITEMS
-from jitstride._passes.ufuncs import InnerLoop, find_loop, recipe_for, ufunc_loop_address
+from jitstride._passes.forms import planner
+from jitstride._passes.ufuncs import find_loop, recipe_for, ufunc_loop_address
 from jitstride._runtime.threads import tasks_for
 from jitstride._strided.compute import pointwise
 
 _PYTHON_NUMBERS = int, float, complex
 
 
-def _loop(ufunc: np.ufunc, dtype: DType, *others: Any) -> InnerLoop:
-    """Return NumPy's loop for values of a dtype and other operands, which are numbers or arrays."""
-    kinds: Any = [type(x) if type(x) in _PYTHON_NUMBERS else np.asarray(x).dtype for x in others]
-    return find_loop(ufunc, dtype, *kinds)
+def _kind(other: Any) -> Any:
+    """Return what decides the loop for a number or an array."""
+    return type(other) if type(other) in _PYTHON_NUMBERS else np.asarray(other).dtype
+
+
+@planner
+def _result_dtype(ufunc: np.ufunc, dtype: DType, kind: Any) -> DType:
+    return value_dtype(find_loop(ufunc, dtype, kind).result_dtype, "the result")
 
 
 def apply(ufunc: np.ufunc, values: Array, *other: Any, out: Array | None = None) -> Array:
@@ -33,10 +38,16 @@ def apply(ufunc: np.ufunc, values: Array, *other: Any, out: Array | None = None)
     """
     if out is values:
         pointwise.update(ufunc, values, *other)
-    elif out is not None:
+        return values
+    if out is not None:
         copy_into(out, apply(ufunc, values, *other))
-    elif values.size < SLOW_FROM_ITEMS:
-        out = np.asarray(ufunc(values, *other), order="C")
+        return out
+    if values.size < SLOW_FROM_ITEMS:
+        out = (
+            ufunc(values, *other)
+            if values.ndim == 1
+            else np.asarray(ufunc(values, *other), None, "C")
+        )
     else:
         out = pointwise.apply(ufunc, ufunc, values, *other, is_row_major=True)
     dtype = value_dtype(out.dtype, "the result")
@@ -45,7 +56,7 @@ def apply(ufunc: np.ufunc, values: Array, *other: Any, out: Array | None = None)
 
 def result_dtype(ufunc: np.ufunc, dtype: DType, other: Any) -> DType:
     """Return the dtype of `ufunc` of such values and a number or an array."""
-    return value_dtype(_loop(ufunc, dtype, other).result_dtype, "the result")
+    return _result_dtype(ufunc, dtype, _kind(other))
 
 
 def conjugated(matrix: Entries) -> Entries:
@@ -58,11 +69,16 @@ def conjugated(matrix: Entries) -> Entries:
 
 def with_all_axes(dense: Array, shape: tuple[int, ...]) -> Array:
     """Return an operand with the axes of a shape, after checking that it broadcasts to that."""
-    padded = (1,) * (len(shape) - dense.ndim) + dense.shape
+    return dense.reshape(_padded(dense.shape, shape))
+
+
+@planner
+def _padded(own: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
+    padded = (1,) * (len(shape) - len(own)) + own
     extents = zip(padded, shape, strict=False)
     if len(padded) != len(shape) or any(n not in (1, m) for n, m in extents):
-        raise ValueError(f"an operand of shape {dense.shape} does not broadcast to shape {shape}")
-    return dense.reshape(padded)
+        raise ValueError(f"an operand of shape {own} does not broadcast to shape {shape}")
+    return padded
 
 
 def with_dense(ufunc: np.ufunc, matrix: Entries, dense: Array) -> Entries:
@@ -71,10 +87,16 @@ def with_dense(ufunc: np.ufunc, matrix: Entries, dense: Array) -> Entries:
     dense = with_all_axes(dense, matrix.shape + values.shape[1:])
     if pattern.is_transposed:
         return with_dense(ufunc, matrix.transposed(), dense.T).transposed()
-    loop, dtype = _loop(ufunc, values.dtype, dense), result_dtype(ufunc, values.dtype, dense)
+    loop, dtype = (
+        find_loop(ufunc, values.dtype, dense.dtype),
+        result_dtype(ufunc, values.dtype, dense),
+    )
     if values.ndim > 1 or not loop.function or values.size <= BLOCK:
-        rows, cols = pattern.triplets().arrays
-        factors = dense[0 if len(dense) == 1 else rows, 0 if dense.shape[1] == 1 else cols]
+        if len(dense) == 1:
+            factors = dense[0, 0] if dense.shape[1] == 1 else dense[0].take(pattern.arrays[1], 0)
+        else:
+            rows, cols = pattern.triplets().arrays
+            factors = dense[:, 0].take(rows, 0) if dense.shape[1] == 1 else dense[rows, cols]
         return matrix.with_values(np.asarray(ufunc(values, factors), dtype, "C"))
     dense = dense[tuple(slice(None if stride else 1) for stride in dense.strides)]
     dense = for_kernel(dense, value_dtype(dense.dtype, "the operand"))

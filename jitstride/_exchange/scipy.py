@@ -1,12 +1,14 @@
 """SciPy's sparse arrays and matrices."""
 
+import functools
 import itertools
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from jitstride._arrays import alias, as_ndarray
+from jitstride._arrays import as_ndarray, read_only
 from jitstride._entries import layouts
 from jitstride._entries.checks import index_array
 from jitstride._entries.convert import canonical_csr
@@ -30,9 +32,16 @@ def is_scipy_matrix(matrix: Any) -> bool:
 
 def _used_arrays(m: Any) -> tuple[Array, Array, Array]:
     """SciPy allows spare room after the last entry."""
-    indptr = index_array(m.indptr, "indptr", copy=False)
+    indptr, indices, data = m.indptr, m.indices, m.data
+    if (
+        type(indptr) is type(indices) is type(data) is np.ndarray
+        and indptr.size
+        and indptr.item(-1) == indices.size == data.size
+    ):
+        return indptr, indices, data
+    indptr = index_array(indptr, "indptr", copy=False)
     used = slice(max(0, int(indptr[-1])) if indptr.size else 0)
-    indices, data = np.atleast_1d(as_ndarray(m.indices, "indices"), as_ndarray(m.data, "data"))
+    indices, data = np.atleast_1d(as_ndarray(indices, "indices"), as_ndarray(data, "data"))
     return indptr, indices[used], data[used]
 
 
@@ -82,20 +91,35 @@ def from_scipy(m: Any, copy: bool) -> Entries:
     return from_scipy(m.tocsr(), copy)  # a subclass's own format, whose arrays we cannot know
 
 
-def _scipy_sparse(values: Array) -> Any:
-    if values.dtype == np.float16:
+@functools.cache
+def _model(format: str) -> Any:
+    return getattr(require("scipy.sparse", "scipy"), f"{format}_array")((1, 1))
+
+
+def _new_array(format: str, indices: Sequence[Array], values: Array, shape: tuple[int, int]) -> Any:
+    """Return SciPy's array over checked arrays. Its constructor would take 8 microseconds more."""
+    if values.dtype.char == "e":
         raise TypeError("SciPy has no float16 sparse arrays: call astype(np.float32) first")
-    return require("scipy.sparse", "scipy")
+    model, (major, minor) = _model(format), indices
+    fields = {"data": values, "_shape": shape}
+    if format == "coo":
+        fields.update(coords=(major, minor), has_canonical_format=False)
+    else:
+        fields.update(indptr=major, indices=minor)
+    if not fields.keys() <= vars(model).keys():  # a release that holds them in another way
+        parts = ((major, minor),) if format == "coo" else (minor, major)
+        return type(model)((values, *parts), shape)
+    result = object.__new__(type(model))
+    result.__dict__ = vars(model) | fields
+    return result
 
 
 def to_csc(matrix: Entries) -> Any:
     """Return a canonical `csc_array` with arrays of its own."""
-    sparse, (pattern, values) = _scipy_sparse(matrix.values), canonical_csr(matrix.transposed())
+    pattern, values = canonical_csr(matrix.transposed())
     is_shared = values is matrix.values
-    indptr, rows = common_indices(pattern, copy=is_shared)
-    result = sparse.csc_array(
-        (gathered(values) if is_shared else values, rows, indptr), matrix.shape
-    )
+    indices = common_indices(pattern, copy=is_shared)
+    result = _new_array("csc", indices, gathered(values) if is_shared else values, matrix.shape)
     result.has_canonical_format = True
     return result
 
@@ -105,11 +129,10 @@ def to_scipy(matrix: Entries, copy: bool) -> Any:
     pattern, values = matrix
     if pattern.is_transposed:
         return to_scipy(matrix.transposed(), copy).T
-    sparse = _scipy_sparse(values)
     # SciPy sorts CSR rows in place, which would part shared values from their indices.
     copy = copy or (pattern.is_compressed and not pattern.is_canonical)
-    first, cols = (a if copy else alias(a, False) for a in common_indices(pattern, copy))
+    indices = common_indices(pattern, copy)
+    if not copy:
+        indices = [*map(read_only, indices)]
     values = gathered(values) if copy else values.view()
-    if pattern.is_compressed:
-        return sparse.csr_array((values, cols, first), pattern.shape)
-    return sparse.coo_array((values, (first, cols)), pattern.shape)
+    return _new_array("csr" if pattern.is_compressed else "coo", indices, values, pattern.shape)

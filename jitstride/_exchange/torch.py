@@ -1,14 +1,16 @@
 """PyTorch's sparse tensors."""
 
+import sys
 from typing import Any
 
-import numpy as np
-
 from jitstride._arrays import as_ndarray
+from jitstride._dtypes import INT64
 from jitstride._entries import convert, layouts
 from jitstride._entries.entries import Entries
 from jitstride._exchange import common_indices
+from jitstride._memory.fresh import new_array
 from jitstride._optional import require
+from jitstride._passes import cast_into
 
 
 def from_torch(t: Any, copy: bool) -> Entries:
@@ -36,7 +38,7 @@ def from_torch(t: Any, copy: bool) -> Entries:
 
 def to_torch(matrix: Entries, copy: bool) -> Any:
     """Return a sparse CSR or COO tensor."""
-    torch = require("torch", "torch")
+    torch = sys.modules.get("torch") or require("torch", "torch")
     shape, stored = matrix.shape + matrix.values.shape[1:], convert.as_stored(matrix)
     if stored.pattern.is_compressed:  # PyTorch's CSR must be sorted and free of duplicates
         stored = convert.canonical_csr(stored)
@@ -44,7 +46,10 @@ def to_torch(matrix: Entries, copy: bool) -> Any:
     if pattern.is_compressed:
         arrays = map(torch.from_numpy, (*common_indices(pattern, copy), values))
         return torch.sparse_csr_tensor(*arrays, shape, check_invariants=False)
-    arrays = map(torch.from_numpy, (np.stack(pattern.arrays, dtype=np.int64), values))
+    pairs = new_array((2, pattern.nnz), INT64)
+    cast_into(pairs[0], pattern.arrays[0])
+    cast_into(pairs[1], pattern.arrays[1])
+    arrays = map(torch.from_numpy, (pairs, values))
     return torch.sparse_coo_tensor(
         *arrays, shape, check_invariants=False, is_coalesced=pattern.is_canonical
     )

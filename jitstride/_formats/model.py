@@ -6,7 +6,6 @@ by the number of products that are expected. The model reads only the matrix and
 the choice is reproducible.
 """
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from jitstride._entries.symmetry import Symmetry
 from jitstride._formats.format import Format
 from jitstride._formats.use import OPEN_ENDED, Use
 from jitstride._kernels import Array, Csr
+from jitstride._runtime.lazy import on_demand
 from jitstride._runtime.machine import LINE_BYTES
 
 SAMPLES = 128  # slices or block rows inspected to rule a format out cheaply
@@ -82,7 +82,7 @@ class Profile:
         ends = np.searchsorted(indptr, np.arange(0, self.nnz, length).astype(indptr.dtype), "right")
         return np.unique(ends[indptr[ends] - indptr[ends - 1] > length]) - 1
 
-    @functools.cached_property
+    @on_demand
     def by_length(self) -> Array | None:
         """All rows sorted by length; or None, unless they are long and uneven and x fits the cache.
 

@@ -24,6 +24,7 @@ from jitstride._kernels.formats.parts_product import lanes_for, parts_product_ke
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._operators.operator import Operator
 from jitstride._operators.space import Space
+from jitstride._runtime.lazy import on_demand
 from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
 
@@ -90,8 +91,8 @@ class Parts(Format):
         self._variant = size, is_triangle, table is not None
         self._work = stored * size**2 + listed
 
-    @functools.cached_property
-    def pieces(self) -> list[Piece]:  # type: ignore[override]
+    @on_demand
+    def pieces(self) -> list[Piece]:
         arrays, parts = (self._parts, self._table), self._parts.tops.size - 1
         return [Piece(parts_walk(*self._variant), arrays, parts, self.nnz)]
 

@@ -16,6 +16,7 @@ from jitstride._kernels.formats import slices as kernels
 from jitstride._kernels.formats.slices import LANES, SORT_WORK
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._kernels.split import ROW_COST
+from jitstride._runtime.lazy import on_demand
 from jitstride._runtime.threads import tasks_for
 
 _SETUP = 80  # for each entry
@@ -45,7 +46,7 @@ class Slices(Format):
     def apply(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         kernels.sell_product(tasks_for(self._work), self._arrays, x, y, alpha, beta)
 
-    @functools.cached_property
+    @on_demand
     def _block_product(self) -> BlockProduct:
         rows, cols = self._arrays.rows, self._arrays.cols
         traits = self.dtype, self._work, rows.size // LANES, scatters_rows(cols, self.shape[1])

@@ -47,7 +47,7 @@ def from_torch(t: "torch.Tensor", copy: bool = True) -> CSRTensor | COOTensor | 
     module = sys.modules.get("torch")
     if module is None or not isinstance(t, module.Tensor):
         raise TypeError(f"expected a PyTorch tensor, got {type(t).__name__}")
-    t = t.detach()
+    t = t.detach() if t.requires_grad else t
     if t.layout == module.strided:
         return tensor(t) if copy else as_tensor(t)
     return matrix_sharing(from_to_torch.from_torch(t, copy))

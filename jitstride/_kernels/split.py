@@ -1,11 +1,18 @@
-"""How a task finds its share of the work. Shares are consecutive ranges that cover all of it."""
+"""How a task finds its share of the work, and reports on it.
+
+Shares are consecutive ranges that cover all of the work.
+"""
 
 from jitstride._kernels import Array
+from jitstride._kernels.simd.memory import address_of
 from jitstride._kernels.simd.scalars import get
+from jitstride._kernels.simd.vectors import bits_differing
+from jitstride._runtime.atomics import subtract
 from jitstride._runtime.jit import inline, rare
 
 # What starting a row costs, in entries: its pointer, its output and the loop's exit.
 ROW_COST = 2
+ROWS_IN_A_MASK = 32
 
 
 @inline
@@ -42,3 +49,24 @@ def row_share(task: int, tasks: int, indptr: Array, row_cost: int) -> tuple[int,
         return 0, rows
     low, high = even_share(task, tasks, get(indptr, rows) + rows * row_cost)
     return first_row_reaching(indptr, row_cost, low), first_row_reaching(indptr, row_cost, high)
+
+
+@inline
+def nonempty_rows(indptr: Array, top: int, stop: int) -> int:
+    """Return a mask whose bit i says that row `top + i` lies before `stop`, and has entries.
+
+    A loop over its set bits spends no time, and no mispredicted branch, on the empty rows.
+    """
+    if top + ROWS_IN_A_MASK <= stop:
+        return bits_differing(indptr, top, ROWS_IN_A_MASK)
+    mask = 0
+    for i in range(stop - top):
+        mask |= (get(indptr, top + i) != get(indptr, top + i + 1)) << i
+    return mask
+
+
+@inline
+def tally(counts: Array, index: int, amount: int) -> None:
+    """Add a task's count to an item of an int64 array that all tasks share."""
+    if amount:
+        subtract(address_of(counts) + 8 * index, 0 - amount)

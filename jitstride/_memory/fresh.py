@@ -18,6 +18,7 @@ from jitstride._runtime.threads import BYTES_PER_WORK, tasks_for
 
 LARGE_BYTES = 8 << 20
 _MAPPED_BYTES = 32 << 20  # from which the C library always maps new pages
+_FEW_ITEMS = 2 * HUGE_PAGE_BYTES // 16  # of any numbers, too few to fill two huge pages
 _RECYCLED_SHARE = 16  # a larger part of the memory is given back at once
 
 
@@ -35,7 +36,8 @@ def _with_ends_touched(fresh: Array) -> Array:
 
 def empty(count: int, dtype: Any) -> Array:
     """Return an uninitialised vector that owns its memory."""
-    return _with_ends_touched(np.empty(count, dtype))
+    fresh = np.empty(count, dtype)
+    return fresh if count < _FEW_ITEMS else _with_ends_touched(fresh)
 
 
 def _within(memory: Array, shape: tuple[int, ...], dtype: np.dtype[Any], unit: int) -> Array:

@@ -16,6 +16,7 @@ from jitstride._entries.product import multiply
 from jitstride._kernels import Array
 from jitstride._operators.operator import Chooser, Operator
 from jitstride._passes import converted, gathered
+from jitstride._runtime.lazy import on_demand
 from jitstride._runtime.scratch import scratch
 
 
@@ -54,9 +55,12 @@ class Plain(SparseOperator):
     name, is_hermitian, block_bytes = "csr", False, np.inf
 
     def __init__(self, entries: Entries) -> None:
-        self._entries, (self._pattern, self._values) = entries, entries
-        self.shape, self.dtype, self.nnz = entries.shape, entries.dtype, entries.nnz
-        self._owner = owner_of(self._values)
+        self._entries = self._pattern, self._values = pattern, items = entries
+        self.shape, self.dtype, self.nnz = pattern.shape, items.dtype, pattern.nnz
+
+    @on_demand
+    def _owner(self) -> Array | None:
+        return owner_of(self._values)
 
     @property
     def nbytes(self) -> int:

@@ -1,6 +1,7 @@
 """Floating-point flags that kernels raise, reported through NumPy's C API as NumPy's own are."""
 
 import ctypes
+import functools
 import importlib
 
 import numpy as np
@@ -39,4 +40,10 @@ def report(operation: str, flags: int) -> None:
 
 def may_raise() -> bool:
     """Return whether `numpy.errstate` makes an exception of any flag."""
+    return _has_raise(UMATH._extobj_contextvar.get())
+
+
+@functools.lru_cache(maxsize=1)
+def _has_raise(_settings: object) -> bool:
+    """NumPy makes a new object of its settings whenever they change."""
     return "raise" in np.geterr().values()

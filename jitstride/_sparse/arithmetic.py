@@ -14,9 +14,13 @@ from jitstride._entries.filter import Comparison, keep_nonzero, where_true
 from jitstride._entries.sampled import sampled_product
 from jitstride._exchange.scipy import is_scipy_matrix
 from jitstride._passes import converted
+from jitstride._passes.choice import SLOW_FROM_ITEMS
+from jitstride._passes.forms import planner
 from jitstride._sparse.linear import entries_of, is_sparse
 from jitstride._sparse.products import like
+from jitstride._strided.compute import pointwise
 
+_WEAK_NUMBERS = int, float, complex
 _SYMBOLS: dict[Comparison, str] = {
     operator.lt: "<",
     operator.le: "<=",
@@ -24,6 +28,14 @@ _SYMBOLS: dict[Comparison, str] = {
     operator.ge: ">=",
     operator.eq: "==",
     operator.ne: "!=",
+}
+_UFUNCS: dict[Any, np.ufunc] = {
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
 }
 # What `ndarray <op> A` calls, and the method of A that stands for it.
 REFLECTED_UFUNCS: dict[np.ufunc, str] = {
@@ -49,21 +61,33 @@ def starts_a_sum(operand: Any) -> bool:
 def with_dense(operation: Any, matrix: Entries, other: Any, reflected: bool = False) -> Any:
     """Return the dense result of an operation with a dense operand."""
     dense = as_ndarray(other, "the dense operand")
-    return like(other, operation(*(to_dense(matrix), dense)[:: -1 if reflected else 1]))
+    own = to_dense(matrix)
+    ufunc = _UFUNCS.get(operation, operation)
+    if own.size < SLOW_FROM_ITEMS:
+        return like(other, operation(dense, own) if reflected else operation(own, dense))
+    is_in_place = operation in (np.add, np.subtract) and not reflected
+    if is_in_place and (dense.shape, dense.dtype) == (own.shape, own.dtype):
+        pointwise.update(ufunc, own, dense)
+        return like(other, own)
+    operands = (dense, own) if reflected else (own, dense)
+    return like(other, pointwise.apply(ufunc, operation, *operands))
 
 
 def dense_factor(other: Any) -> Any:
     """Return a Python number as it is, and any other factor as an ndarray."""
+    if type(other) in _WEAK_NUMBERS:
+        return other
     if is_sparse(other):
         raise TypeError("a sparse matrix can be scaled only by a scalar or a dense operand")
-    return other if type(other) in (int, float, complex) else as_ndarray(other, "the operand")
+    return as_ndarray(other, "the operand")
 
 
 def scale(ufunc: np.ufunc, matrix: Entries, other: Any) -> Entries:
     """Apply a ufunc, linear in the values, to each of them and a scalar or a broadcast array."""
     factor = dense_factor(other)
-    matrix = convert.ready_to_promote(matrix, values.result_dtype(ufunc, matrix.dtype, factor))
-    if np.ndim(factor):
+    if (dtype := matrix.values.dtype).kind in "biu" or type(factor) is np.ndarray:
+        matrix = convert.ready_to_promote(matrix, values.result_dtype(ufunc, dtype, factor))
+    if type(factor) is np.ndarray and factor.ndim:
         return values.with_dense(ufunc, matrix, factor)
     return matrix.with_values(values.apply(ufunc, matrix.values, factor))
 
@@ -119,7 +143,7 @@ def refuse_scipy_matrix(other: Any) -> None:
 
 def matrix_product(left: Any, right: Any) -> Entries:
     """Return the product of two sparse operands."""
-    a, b = (entries_of(operand, "a product") for operand in (left, right))
+    a, b = entries_of(left, "a product"), entries_of(right, "a product")
     if a.shape[1] != b.shape[0]:
         raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
     return spgemm.multiply(a, b)
@@ -143,7 +167,7 @@ def maximum_or_minimum(ufunc: np.ufunc, matrix: Entries, other: Any) -> Any:
         if (second := entries_of(other, ufunc.__name__)).shape != matrix.shape:
             raise ValueError(f"cannot compare matrices of shapes {matrix.shape} and {second.shape}")
         return combine.larger_or_smaller(ufunc, matrix, second)
-    if np.ndim(operand := dense_factor(other)):
+    if getattr(operand := dense_factor(other), "ndim", 0):
         return with_dense(ufunc, matrix, other)
     if ufunc(np.zeros((), matrix.dtype), operand) != 0:
         return from_dense(ufunc(to_dense(matrix), operand), "the result")
@@ -159,7 +183,7 @@ def mapped(ufunc: np.ufunc, matrix: Entries, *scalar: Any) -> Entries:
 def power(matrix: Entries, exponent: Any) -> Entries:
     """Return each element to a positive power."""
     exponent = checked_scalar(exponent, "the exponent")
-    if np.iscomplexobj(exponent) or not exponent > 0:
+    if isinstance(exponent, complex | np.complexfloating) or not exponent > 0:
         raise ValueError(
             f"the exponent is {exponent}, expected a positive real number, which keeps absent "
             "entries 0: use map_values to raise the stored ones alone"
@@ -167,20 +191,25 @@ def power(matrix: Entries, exponent: Any) -> Entries:
     return mapped(np.power, matrix, exponent)
 
 
+@planner
 def keeps_zero(ufunc: np.ufunc, dtype: DType) -> bool:
     """Return whether a ufunc takes one argument, and maps 0 to 0."""
     with np.errstate(all="ignore"):
         return (ufunc.nin, ufunc.nout) == (1, 1) and not ufunc(np.zeros(1, dtype)).any()
 
 
+@planner
+@np.errstate(all="ignore")
+def _holds_for_zero(comparison: Comparison, dtype: DType, number: Any) -> bool:
+    return bool(comparison(np.zeros((), np.uint8 if dtype.kind == "b" else dtype), number))
+
+
 def compare_with_scalar(comparison: Comparison, matrix: Entries, number: Any) -> Entries:
     """Return the boolean matrix of the entries for which a comparison is true."""
     number = checked_scalar(number, "the operand")
-    with np.errstate(all="ignore"):
-        zero = np.zeros((), np.uint8 if matrix.dtype.kind == "b" else matrix.dtype)
-        if comparison(zero, number):
-            raise ValueError(
-                f"A {_SYMBOLS[comparison]} {number} is true for absent entries, so it would be "
-                "dense: make the opposite comparison, or compare A.toarray()"
-            )
+    if _holds_for_zero(comparison, matrix.dtype, number):
+        raise ValueError(
+            f"A {_SYMBOLS[comparison]} {number} is true for absent entries, so it would be "
+            "dense: make the opposite comparison, or compare A.toarray()"
+        )
     return where_true(matrix, comparison, number)

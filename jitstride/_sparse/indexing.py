@@ -8,16 +8,25 @@ import numpy as np
 from jitstride._arrays import as_ndarray, for_kernel
 from jitstride._entries import convert, select, values
 from jitstride._entries.entries import Entries
-from jitstride._entries.pattern import index_range
 from jitstride._entries.select import Picks
+from jitstride._kernels import Array
+from jitstride._passes import gathered
+from jitstride._passes.choice import PASS_FROM_ITEMS
+from jitstride._strided.compute import reductions
+from jitstride._strided.compute.picking import true_positions
 from jitstride._strided.views import position
 
 _ALL = slice(None)
-_INTP = np.dtype(np.intp)
+_BASIC = slice, int
+_INTP, _UINTP = np.dtype(np.intp), np.dtype(np.uintp)
 
 
 def _two_keys(key: Any, ndim: int) -> list[Any]:
     """Return the keys of the rows and of the columns, with any ellipsis written out."""
+    if key is not ... and not isinstance(key, tuple):
+        return [key, _ALL]
+    if type(key) is tuple and len(key) == 2 and key[0] is not ... and key[1] is not ...:
+        return [*key]
     keys = list(key) if isinstance(key, tuple) else [key]
     given = sum(part is not ... for part in keys)
     if given > ndim:
@@ -50,30 +59,41 @@ def _read_key(key: Any, dim: int, extent: int) -> int | Picks:
     if key.dtype.kind == "b":
         if key.size != extent:
             raise IndexError(f"a mask of {key.size} items cannot index an extent of {extent}")
-        return np.flatnonzero(key)
-    lowest, highest = index_range(key) if key.size else (0, -1)
-    for index in (lowest, highest) if key.size else ():
-        position(index, dim, extent)
+        return true_positions(key)
     indices = for_kernel(key, _INTP)
-    return values.apply(np.remainder, indices, extent) if lowest < 0 else indices
+    if not key.size or _greatest(indices.view(_UINTP)) < extent:  # and so none is negative
+        return indices
+    for is_least in (True, False):
+        position(int(reductions.extreme(key, (0,), is_least)), dim, extent)
+    return values.apply(np.remainder, indices, extent)
 
 
-def _is_line(key: Any) -> bool:
-    """Return whether a key is one row or column of indices, as a reduction gives them."""
-    return isinstance(key, np.ndarray) and key.ndim == 2 and 1 in key.shape
+def _greatest(numbers: Array) -> int:
+    is_few = numbers.size < PASS_FROM_ITEMS
+    return (
+        numbers.item(numbers.argmax()) if is_few else int(reductions.extreme(numbers, (0,), False))
+    )
+
+
+def _flat(key: Any) -> Any:
+    """Return one row or column of indices, as a reduction gives them, as a vector."""
+    is_line = type(key) is np.ndarray and key.ndim == 2 and 1 in key.shape
+    return key.reshape(-1) if is_line else key
 
 
 def index(matrix: Entries, key: Any) -> Any:
     """Return one or more elements, or the entries of the rows and columns that a key selects."""
-    keys = [_as_array(part) for part in _two_keys(key, 1 + matrix.values.ndim)]
-    shapes: list[Any] = [getattr(part, "shape", ()) for part in keys]
-    flat = [part.reshape(-1) if _is_line(part) else part for part in keys]
-    rows, cols = map(_read_key, flat, (0, 1), matrix.shape)
+    (first, second), (height, width) = _two_keys(key, 1 + matrix.values.ndim), matrix.pattern.shape
+    if type(first) in _BASIC and type(second) in _BASIC:
+        return _take(matrix, _read_key(first, 0, height), _read_key(second, 1, width))
+    first, second = _as_array(first), _as_array(second)
+    shapes: Any = getattr(first, "shape", ()), getattr(second, "shape", ())
+    rows, cols = _read_key(_flat(first), 0, height), _read_key(_flat(second), 1, width)
     is_outer = shapes[0][1:] == (1,) and shapes[1][:-1] in ((), (1,))  # as `np.ix_` makes them
     if is_outer or not (isinstance(rows, np.ndarray) and isinstance(cols, np.ndarray)):
         return _take(matrix, rows, cols)
     is_crossed = len(shapes[0]) == len(shapes[1]) == 2 and shapes[0][1] > 1 and shapes[1][0] > 1
-    if is_crossed or any(part.dtype.kind == "b" for part in keys):
+    if is_crossed or "b" in (first.dtype.kind, second.dtype.kind):
         raise TypeError(
             "these two arrays are ambiguous: write A[np.ix_(rows, cols)] for a matrix, or give "
             "two 1-D arrays of integers for single elements"
@@ -83,8 +103,8 @@ def index(matrix: Entries, key: Any) -> Any:
             f"{rows.size} rows and {cols.size} columns do not make pairs: "
             "write A[np.ix_(rows, cols)] for a matrix"
         )
-    count = cols.size if rows.size == 1 else rows.size
-    rows, cols = (for_kernel(np.broadcast_to(picks, count), _INTP) for picks in (rows, cols))
+    if rows.size != cols.size:
+        rows, cols = map(gathered, np.broadcast_arrays(rows, cols))
     if matrix.pattern.is_transposed:
         return select.elements(matrix.transposed(), cols, rows)
     return select.elements(matrix, rows, cols)
@@ -96,7 +116,13 @@ def _take(matrix: Entries, rows: int | Picks, cols: int | Picks) -> Any:
         return convert.compact(taken.transposed()) if isinstance(taken, Entries) else taken
     if isinstance(rows, int) and isinstance(cols, int):
         return select.element(matrix, rows, cols)[()]
-    rows, cols = (range(s, s + 1) if isinstance(s, int) else s for s in (rows, cols))
-    if not matrix.pattern.is_compressed and convert.is_hypersparse(matrix.shape[0], matrix.nnz):
-        return convert.compact(select.select_triplets(matrix, rows, cols))
-    return select.select(convert.as_csr(matrix), rows, cols)
+    rows = range(rows, rows + 1) if isinstance(rows, int) else rows
+    cols = range(cols, cols + 1) if isinstance(cols, int) else cols
+    if not matrix.pattern.is_compressed:
+        matrix, rows, cols = select.narrowed(matrix, rows, cols)
+        if convert.is_hypersparse(matrix.shape[0], matrix.nnz):
+            return convert.compact(select.select_triplets(matrix, rows, cols))
+        matrix = convert.canonical_csr(matrix)
+        if type(rows) is type(cols) is range and (rows, cols) == tuple(map(range, matrix.shape)):
+            return matrix
+    return select.select(matrix, rows, cols)

@@ -1,11 +1,11 @@
 """What every public sparse class offers: its products with dense arrays, through one operator."""
 
-from typing import Any, overload
+from typing import Any, NoReturn, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jitstride._arrays import as_ndarray, integer
+from jitstride._arrays import PYTHON_NUMBERS, as_ndarray, integer
 from jitstride._dtypes import DType, Number
 from jitstride._entries import combine
 from jitstride._entries.entries import Entries
@@ -18,6 +18,8 @@ from jitstride._sparse.products import like, product, times_block, times_vector
 from jitstride._strided.copying import Out
 from jitstride._strided.methods.operators import AnyTensor, TakesTensors
 
+_DENSE_TYPES = PYTHON_NUMBERS | {np.ndarray}
+
 
 def either(name: str, value: Any, other_name: str, other: Any) -> Any:
     """Return an argument that can be given under either of two names."""
@@ -28,15 +30,15 @@ def either(name: str, value: Any, other_name: str, other: Any) -> Any:
 
 def is_sparse(operand: Any) -> bool:
     """Return whether this is a sparse matrix, ours or SciPy's."""
+    if type(operand) in _DENSE_TYPES:
+        return False
     return isinstance(operand, LinearMap) or is_scipy_sparse(operand)
 
 
 def entries_of(operand: Any, name: str, may_have_dense_dims: bool = False) -> Entries:
     """Return the entries of a sparse matrix, ours or SciPy's. They may be its own memory."""
     if isinstance(operand, LinearMap):
-        return (
-            operand._operator if may_have_dense_dims else operand._matrix_operator(name)
-        ).entries()
+        return operand._entries if may_have_dense_dims else operand._matrix(name)
     if not is_scipy_sparse(operand):
         raise TypeError(f"{name} must be a sparse matrix, got {type(operand).__name__}")
     return from_scipy(operand, copy=False)
@@ -97,21 +99,27 @@ class LinearMap(Multiplier):
 
     __hash__ = object.__hash__
 
-    def _hold(self, operator: SparseOperator, dense_dims: tuple[int, ...] = ()) -> None:
-        self._operator, self._dtype = operator, operator.dtype
-        # Plain vectors of this dtype skip the general checks, which outlast a small product.
-        self._plain_dtype = None if dense_dims or self._dtype.char == "e" else self._dtype
-        self._hold_shape(operator.shape + dense_dims)
+    _operator: SparseOperator
 
-    def _hold_shape(self, shape: tuple[int, ...]) -> None:
-        self._shape, self._y_shape, self._x_shape = shape, shape[:1], shape[1:]
+    def _describe(self, shape: tuple[int, ...], dtype: DType) -> None:
+        self._shape, self._dtype = shape, dtype
+        # Plain vectors of this dtype skip the general checks, which outlast a small product.
+        self._plain_dtype = None if len(shape) > 2 or dtype.char == "e" else dtype
+
+    @property
+    def _entries(self) -> Entries:
+        return self._operator.entries()
+
+    def _refuse_dense_dims(self, operation: str) -> NoReturn:
+        raise ValueError(
+            f"{operation} needs a 2-D matrix, but shape {self._shape} has dense dimensions"
+        )
+
+    def _matrix(self, operation: str) -> Entries:
+        return self._entries if len(self._shape) == 2 else self._refuse_dense_dims(operation)
 
     def _matrix_operator(self, operation: str) -> SparseOperator:
-        if len(self._shape) != 2:
-            raise ValueError(
-                f"{operation} needs a 2-D matrix, but shape {self._shape} has dense dimensions"
-            )
-        return self._operator
+        return self._operator if len(self._shape) == 2 else self._refuse_dense_dims(operation)
 
     def _for_solver(self) -> Operator:
         return self._matrix_operator("a product")
@@ -177,8 +185,8 @@ class LinearMap(Multiplier):
             and alpha == 1
             and not beta
             and dense_vector is None
-            and x.shape == self._x_shape
-            and out.shape == self._y_shape
+            and x.ndim == 1
+            and out.shape + x.shape == self._shape
             and _are_plain_and_apart(x, out)
             and not self._operator.reads(out)
         ):
@@ -228,7 +236,8 @@ class LinearMap(Multiplier):
         if (
             type(x) is np.ndarray
             and x.dtype is self._plain_dtype
-            and x.shape == self._x_shape
+            and x.ndim == 1
+            and len(x) == self._shape[1]
             and x.flags.carray
         ):
             y = np.empty(self._shape[0], x.dtype)
@@ -236,7 +245,8 @@ class LinearMap(Multiplier):
             return y
         if is_sparse(x):
             return self._sparse_product(self, x)
-        return super().__matmul__(x)
+        operator = self._matrix_operator("a product")
+        return like(x, product(operator, as_ndarray(x, "the right operand")))
 
     @overload
     def __rmatmul__(self, x: AnyTensor) -> AnyTensor: ...

@@ -12,18 +12,19 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from jitstride._arrays import alias, as_ndarray, checked_output, integer
+from jitstride._arrays import as_ndarray, checked_output, integer, read_only
 from jitstride._dtypes import Number, value_dtype
 from jitstride._entries import convert, dense, diagonal, layouts, reduce, values
 from jitstride._entries.checks import value_array
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import Comparison, nonzero_places, without_zeros
-from jitstride._entries.pattern import Pattern
+from jitstride._entries.pattern import CooPattern, CsrPattern, Pattern
 from jitstride._exchange.scipy import is_scipy_sparse, to_csc, to_scipy
 from jitstride._exchange.torch import to_torch
 from jitstride._kernels import Array
 from jitstride._operators.sparse import Plain, SparseOperator
 from jitstride._passes import converted, gathered
+from jitstride._runtime.lazy import on_demand
 from jitstride._sparse import arithmetic, indexing, updates
 from jitstride._sparse.linear import LinearMap, entries_of, is_sparse
 from jitstride._sparse.optimized import OptimizedOperator, optimize
@@ -44,22 +45,23 @@ if TYPE_CHECKING:
 Scalar = np.number[Any] | np.bool_
 Indices = Array | list[int]
 Key = slice | EllipsisType | ArrayLike
+_new = object.__new__
+_PLAIN_PARTS = frozenset((np.ndarray, list, tuple))
 
 
 def matrix_sharing(entries: Entries) -> Any:
     """Return the object of the class that suits the pattern, without checks or copies."""
-    if entries.pattern.is_transposed:
-        return TransposedView(
-            matrix_sharing(entries.transposed()), transposed=True, conjugated=False
-        )
-    result = object.__new__(CSRTensor if entries.pattern.is_compressed else COOTensor)
+    if (pattern := entries.pattern).is_transposed:
+        return TransposedView(matrix_sharing(entries.transposed()), True, False)
+    result = _new(CSRTensor if pattern.is_compressed else COOTensor)
     result._store(entries)
     return result
 
 
 def matrix_of(entries: Entries) -> Any:
     """Do the same for the result of an operation, which must outlast any borrowed indices."""
-    return matrix_sharing(Entries(entries.pattern.owned(), entries.values))
+    pattern, values = entries
+    return matrix_sharing(entries if (own := pattern.owned()) is pattern else Entries(own, values))
 
 
 class SparseMatrix(LinearMap):
@@ -67,12 +69,16 @@ class SparseMatrix(LinearMap):
 
     __hash__ = object.__hash__
 
-    def _store(self, entries: Entries) -> None:
-        self._hold(Plain(entries), entries.values.shape[1:])
+    _entries: Entries = None  # type: ignore[assignment]  # a plain attribute, unlike the base's
 
-    @property
-    def _entries(self) -> Entries:
-        return self._operator.entries()
+    def _store(self, entries: Entries) -> None:
+        self._entries = pattern, values = entries
+        shape = pattern.shape if values.ndim == 1 else pattern.shape + values.shape[1:]
+        self._describe(shape, values.dtype)
+
+    @on_demand
+    def _operator(self) -> SparseOperator:
+        return Plain(self._entries)
 
     @property
     def _pattern(self) -> Pattern:
@@ -81,9 +87,6 @@ class SparseMatrix(LinearMap):
     @property
     def _values(self) -> Array:
         return self._entries.values
-
-    def _matrix(self, operation: str) -> Entries:
-        return self._matrix_operator(operation).entries()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self._shape}, nnz={self.nnz}, dtype={self._dtype})"
@@ -108,16 +111,17 @@ class SparseMatrix(LinearMap):
         return self._values.view()
 
     def _assign(self, new: Any) -> None:
-        self._update(lambda own: updates.assign_values(own, new))
+        self._update(updates.assign_values, new)
 
-    def _update(self, change: Callable[[Entries], Entries]) -> Self:
+    def _update(self, change: Callable[..., Entries], *arguments: Any) -> Self:
         """Take the entries that a function makes of the present ones, which it may write to."""
-        old = self._entries
-        new = change(old)
+        new = change(old := self._entries, *arguments)
         if new.pattern is not old.pattern:
-            self._store(convert.owned(Entries(new.pattern.owned(), new.values), old))
-        elif new.values is not old.values:
-            self._store(new)
+            new = convert.owned(Entries(new.pattern.owned(), new.values), old)
+        elif new.values is old.values:
+            return self
+        self._store(new)
+        self._operator = Plain(new)
         return self
 
     def __bool__(self) -> bool:
@@ -173,7 +177,7 @@ class SparseMatrix(LinearMap):
         self._set_diagonal(new, k)
 
     def _set_diagonal(self, new: Array, shift: int) -> None:
-        self._update(lambda own: updates.with_diagonal(own, new, shift))
+        self._update(updates.with_diagonal, new, shift)
 
     def sum_duplicates(self) -> Self:
         """Sort the entries and sum their duplicates, in place, and return the matrix."""
@@ -195,7 +199,7 @@ class SparseMatrix(LinearMap):
     # Other forms
 
     def _flipped(self, conjugates: bool) -> "SparseMatrix":
-        return TransposedView(self, transposed=True, conjugated=conjugates)
+        return TransposedView(self, True, conjugates)
 
     @property
     def T(self) -> "SparseMatrix":
@@ -219,7 +223,10 @@ class SparseMatrix(LinearMap):
 
     def copy(self) -> Self:
         """Return a matrix with its own values. The pattern, which never changes, is shared."""
-        return self.with_values(self._values)
+        entries = self._entries
+        return matrix_of(entries.with_values(gathered(entries.values)))
+
+    __copy__ = copy
 
     def to_csr(self) -> "CSRTensor":
         """Return a `CSRTensor` as it is, and anything else as a new, canonical one.
@@ -408,10 +415,10 @@ class SparseMatrix(LinearMap):
     def _scaled_by(self, factor: Any) -> Self:
         return matrix_of(arithmetic.scaled(self._entries, factor))
 
-    def _sum(
-        self, left: Any, right: Any, subtracts: bool, factors: tuple[Any, Any] = (1, 1)
-    ) -> Any:
-        a, b = map(arithmetic.scaled, (entries_of(m, "a sum") for m in (left, right)), factors)
+    def _sum(self, left: Any, right: Any, subtracts: bool, factors: tuple[Any, ...] = ()) -> Any:
+        a, b = entries_of(left, "a sum"), entries_of(right, "a sum")
+        if factors:
+            a, b = map(arithmetic.scaled, (a, b), factors)
         return matrix_of(arithmetic.add(a, b, subtracts, isinstance(self, COOTensor)))
 
     def add(self, b: "Sparse", alpha: ArrayLike = 1, beta: ArrayLike = 1) -> Self:
@@ -488,7 +495,7 @@ class SparseMatrix(LinearMap):
         """
         if is_sparse(other):
             return matrix_of(
-                arithmetic.intersect(*(entries_of(m, "multiply") for m in (self, other)))
+                arithmetic.intersect(self._matrix("multiply"), entries_of(other, "multiply"))
             )
         return matrix_of(arithmetic.scale(np.multiply, self._entries, other))
 
@@ -515,7 +522,7 @@ class SparseMatrix(LinearMap):
         return self._scale_in_place(np.true_divide, other)
 
     def _scale_in_place(self, ufunc: np.ufunc, factor: Any) -> Self:
-        return self._update(lambda own: updates.scale(ufunc, own, factor))
+        return self._update(updates.scale, ufunc, factor)
 
     def _sparse_product(self, left: Any, right: Any) -> Any:
         return matrix_of(arithmetic.matrix_product(left, right))
@@ -763,6 +770,8 @@ class SparseMatrix(LinearMap):
         self, axis: Axis = None, keepdims: bool | None = None, *, dim: Axis = None
     ) -> Array:
         """Return the numbers of elements other than 0; see `sum`."""
+        if axis is dim is keepdims is None:
+            return reduce.nonzero_count(self._matrix("count_nonzero"))  # type: ignore[return-value]
         return reduced(
             reduce.nonzero_counts,
             self._matrix("count_nonzero"),
@@ -788,6 +797,8 @@ Operand = Sparse | ArrayLike
 
 def _check_given(parts: dict[str, Any], whole_name: str, whole: Any, expected: type) -> None:
     """Require either all of a constructor's parts, or a whole tensor alone."""
+    if whole is None and _PLAIN_PARTS.issuperset(map(type, parts.values())):
+        return
     missing = [name for name, part in parts.items() if part is None]
     given = [part for part in (*parts.values(), whole) if part is not None]
     if any(map(is_scipy_sparse, given)):
@@ -860,19 +871,22 @@ class CSRTensor(SparseMatrix):
     @property
     def indptr(self) -> Array:
         """Where each row starts among the entries, and where the last ends; read-only."""
-        return alias(self._pattern.arrays[0], writable=False)
+        return read_only(self._pattern.arrays[0])
 
     @property
     def indices(self) -> Array:
         """The column of each entry; read-only."""
-        return alias(self._pattern.arrays[1], writable=False)
+        return read_only(self._pattern.arrays[1])
 
     def to_tuple(self) -> tuple[Array, Array, Array, tuple[int, ...]]:
         """Return `(indptr, indices, values, shape)`."""
         return self.indptr, self.indices, self.values, self._shape
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self.to_tuple()
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.to_tuple()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._store(layouts.unpickled(CsrPattern, *state))
 
 
 class COOTensor(SparseMatrix):
@@ -938,17 +952,17 @@ class COOTensor(SparseMatrix):
     @property
     def indices(self) -> Array:
         """The row and column of each entry, shaped (nnz, 2); read-only."""
-        return alias(self._pattern.triplets().pairs, writable=False)
+        return read_only(self._pattern.triplets().pairs)
 
     @property
     def row(self) -> Array:
         """The row of each entry; read-only."""
-        return alias(self._pattern.arrays[0], writable=False)
+        return read_only(self._pattern.arrays[0])
 
     @property
     def col(self) -> Array:
         """The column of each entry; read-only."""
-        return alias(self._pattern.arrays[1], writable=False)
+        return read_only(self._pattern.arrays[1])
 
     def to_tuple(self) -> tuple[Array, Array, tuple[int, ...]]:
         """Return `(indices, values, shape)`."""
@@ -958,17 +972,24 @@ class COOTensor(SparseMatrix):
         """Return the canonical sum with a sparse matrix, less entries of magnitude < `thresh`."""
         return matrix_of(arithmetic.at_least(super().add(other)._entries, thresh))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self.to_tuple()
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.row, self.col, self.values, self._shape
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._store(layouts.unpickled(CooPattern, *state))
 
 
 class TransposedView(SparseMatrix):
     """The transpose or the conjugate of a sparse tensor. Changes to either show in both."""
 
     def __init__(self, base: SparseMatrix, transposed: bool, conjugated: bool) -> None:
+        if len(shape := base._shape) != 2:
+            base._refuse_dense_dims("a transpose")
         self._base, self._transposed, self._conjugated = base, transposed, conjugated
-        self._seen: tuple[Any, Any] = None, None
-        self._hold_shape(self._operator.shape)
+        self._shape = shape[::-1] if transposed else shape
+
+    _seen: tuple[Any, Any] = None, None
+    _entries: Any = vars(LinearMap)["_entries"]
 
     @property
     def _operator(self) -> SparseOperator:  # type: ignore[override]
@@ -1010,12 +1031,16 @@ class TransposedView(SparseMatrix):
         self._base._scale_in_place(ufunc, factor)
         return self
 
-    def _update(self, change: Callable[[Entries], Entries]) -> Self:
-        self._base._update(change)
+    def _update(self, change: Callable[..., Entries], *arguments: Any) -> Self:
+        self._base._update(change, *arguments)
         return self
 
     def _shown_values(self) -> Array:
-        return alias(self._values, writable=not (self._conjugated and self._dtype.kind == "c"))
+        is_a_copy = self._conjugated and self._dtype.kind == "c"
+        return read_only(self._values) if is_a_copy else self._values.view()
+
+    def __copy__(self) -> Self:
+        return type(self)(self._base, self._transposed, self._conjugated)
 
     def _path(self) -> list[str]:
         if self._transposed:

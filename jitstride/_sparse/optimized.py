@@ -27,7 +27,8 @@ class OptimizedOperator(LinearMap):
 
     def __init__(self, viewed: SparseOperator, format: str, as_csr: AsCsr) -> None:
         self._format, self._as_csr = format, as_csr
-        self._hold(viewed)
+        self._operator = viewed
+        self._describe(viewed.shape, viewed.dtype)
 
     @property
     def format(self) -> str:

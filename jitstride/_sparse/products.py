@@ -5,9 +5,17 @@ from typing import Any
 import numpy as np
 
 from jitstride._arrays import as_ndarray, checked_output, checked_scalar, for_kernel
-from jitstride._dtypes import accumulator_dtype, is_neutral, kernel_scalars, scaled, value_dtype
+from jitstride._dtypes import (
+    DType,
+    accumulator_dtype,
+    is_neutral,
+    kernel_scalars,
+    scaled,
+    value_dtype,
+)
 from jitstride._kernels import Array
 from jitstride._operators.operator import Operator
+from jitstride._passes.forms import planner
 from jitstride._strided.copying import assign
 from jitstride._strided.protocols import ArrayProtocols
 
@@ -19,10 +27,19 @@ def like(operand: Any, result: Array) -> Any:
     return operand._adopt(result) if isinstance(operand, ArrayProtocols) else result
 
 
+@planner
+def _with_factor(dtype: DType, factor: type[Any]) -> DType:
+    """Return the dtype of an array times a number of some type."""
+    return np.result_type(dtype, factor(1))
+
+
 def _run(operator: Operator, x: Array, y: Array, alpha: Any, beta: Any) -> None:
-    if x.shape[1:] == (1,):
-        x, y = x[:, 0], y[:, 0]
-    operator.apply_to(x, y, alpha, beta)
+    if x.ndim == 1:
+        operator.apply(x, y, alpha, beta)
+    elif x.shape[1] == 1:
+        operator.apply(x[:, 0], y[:, 0], alpha, beta)
+    else:
+        operator.apply_block(x, y, alpha, beta)
 
 
 def product(operator: Operator, x: Array, out: Any = None, alpha: Any = 1, beta: Any = 0) -> Array:
@@ -37,12 +54,22 @@ def product(operator: Operator, x: Array, out: Any = None, alpha: Any = 1, beta:
     if x.dtype is not dtype:
         result_dtype = dtype = np.promote_types(dtype, value_dtype(x.dtype, "the dense operand"))
     summed_in, shape = accumulator_dtype(dtype), (rows, *x.shape[1:])
+    if (
+        out is None
+        and type(alpha) is type(beta) is int
+        and alpha == 1
+        and not beta
+        and summed_in is dtype
+    ):
+        if (result := np.empty(shape, dtype)).size:
+            _run(operator, for_kernel(x, dtype), result, 1.0, 0.0)
+        return result
     if not is_neutral(alpha):
-        result_dtype = np.result_type(dtype, alpha := checked_scalar(alpha, "alpha"))
+        result_dtype = _with_factor(dtype, type(alpha := checked_scalar(alpha, "alpha")))
     if (beta := checked_scalar(beta, "beta")) != 0:
         if out is None:
             raise ValueError(f"beta is {beta}, so `out` must be given to be scaled and added")
-        result_dtype = result_dtype if is_neutral(beta) else np.result_type(result_dtype, beta)
+        result_dtype = result_dtype if is_neutral(beta) else _with_factor(result_dtype, type(beta))
     target = (
         np.empty(shape, result_dtype) if out is None else checked_output(out, shape, result_dtype)
     )

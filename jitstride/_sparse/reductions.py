@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from jitstride._dtypes import real_dtype, value_dtype
+from jitstride._dtypes import real_dtype, sum_dtype, value_dtype
 from jitstride._entries import reduce
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
@@ -17,10 +17,13 @@ from jitstride._strided.copying import copyto
 from jitstride._strided.creation import as_tensor
 
 Axis = int | tuple[int, ...] | None
+_FLAGS, _FLAGS_OR_INTEGERS = (bool, np.bool_), (bool, np.bool_, int, np.integer)
 
 
 def _axes(axis: Any) -> tuple[int, ...]:
-    axes = (0, 1) if axis is None else normalize_axis_tuple(axis, 2)
+    if axis is None or (type(axis) is int and 0 <= axis < 2):
+        return (0, 1) if axis is None else (axis,)
+    axes = normalize_axis_tuple(axis, 2)
     if not axes:
         raise ValueError("axis is empty, expected 0, 1, both or None")
     return axes
@@ -44,7 +47,7 @@ def reduced(
     """Run a reduction. One axis is kept unless `keepdims` is False; both, only if it is True."""
     axes = _axes(axis)
     # NumPy has `dtype` in this place, and `var` might be given `ddof`. `sum` always took 0 and 1.
-    kinds = (bool, np.bool_, int, np.integer) if reduction is reduce.sums else (bool, np.bool_)
+    kinds = _FLAGS_OR_INTEGERS if reduction is reduce.sums else _FLAGS
     if keepdims is not None and not isinstance(keepdims, kinds):
         raise TypeError(f"keepdims is {keepdims!r}, expected True or False: name other arguments")
     result: Any
@@ -55,7 +58,7 @@ def reduced(
         result = reduction(matrix, axes[0], *options)
         if keepdims or keepdims is None:
             result = result[:, None] if axes[0] else result[None]
-    return _delivered(result, out)
+    return result if out is None else _delivered(result, out)
 
 
 def sums_with_dense_dims(
@@ -68,7 +71,7 @@ def sums_with_dense_dims(
     if not (sparse := [a for a in axes if a < 2]):
         raise ValueError(f"axis is {axis}: a sum over dense dimensions must include axis 0 or 1")
     kept = [1 if a in sparse else shape[a] for a in (0, 1)]
-    result = new_array((*kept, math.prod(dense)), dtype or np.zeros(0, matrix.dtype).sum().dtype)
+    result = new_array((*kept, math.prod(dense)), dtype or sum_dtype(matrix.dtype))
     line = sparse[0] if len(sparse) == 1 else None
     for k, values in enumerate(gathered(matrix.values.reshape(matrix.nnz, math.prod(dense)).T)):
         copyto(result[..., k], reduce.sums(matrix.with_values(values), line, dtype).reshape(kept))
@@ -102,7 +105,7 @@ def norm(matrix: Entries, order: Any, axis: Axis) -> Any:
         norms = reduce.vector_norms(matrix, axes[0], 2.0 if order is None else float(order))
         return norms.astype(dtype, copy=False)
     if order in (None, "fro", "f"):
-        return dtype.type(reduce.vector_norms(matrix, None, 2)[0])
+        return dtype.type(reduce.vector_norms(matrix, None, 2).item())
     if order not in (1, -1, math.inf, -math.inf):
         raise ValueError(
             f"ord is {order!r}, expected None, 'fro', 1, -1, inf or -inf. For singular values, "

@@ -9,16 +9,17 @@ from jitstride._dtypes import DType, value_dtype
 from jitstride._entries import combine, convert, diagonal, values
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
-from jitstride._memory.fresh import new_array
+from jitstride._memory.fresh import empty, new_array
 from jitstride._passes import cast_into, converted, float_errors
 from jitstride._runtime.machine import require_memory
 from jitstride._sparse import arithmetic
+from jitstride._strided.compute import pointwise
 from jitstride._strided.copying import assign
 
 
 def _fits(array: Array, dtype: DType) -> bool:
     """Return whether a cast changes no value, beyond rounding a float that stays finite."""
-    if array.dtype == dtype:
+    if array.dtype == dtype or (dtype.char in "fdFD" and array.dtype.kind in "biu"):
         return True
     if array.dtype.kind == "c" and dtype.kind != "c":
         if array.imag.any():
@@ -48,14 +49,14 @@ def assign_values(matrix: Entries, new: Any) -> Entries:
     return matrix.with_values(target)
 
 
-def scale(ufunc: np.ufunc, matrix: Entries, factor: Any) -> Entries:
+def scale(matrix: Entries, ufunc: np.ufunc, factor: Any) -> Entries:
     """Multiply or divide. A scalar leaves floats their precision, as in SciPy."""
     factor = arithmetic.dense_factor(factor)
-    is_scalar = not np.ndim(factor)
-    is_kept = values.result_dtype(ufunc, matrix.dtype, factor) == matrix.dtype
+    is_scalar, dtype = type(factor) is not np.ndarray or not factor.ndim, matrix.values.dtype
+    is_kept = values.result_dtype(ufunc, dtype, factor) == dtype
     if is_scalar and is_kept and not float_errors.may_raise():
         number = factor[()] if isinstance(factor, np.ndarray) else factor  # it may view a value
-        values.apply(ufunc, matrix.values, number, out=matrix.values)
+        pointwise.update(ufunc, matrix.values, number)
         return matrix
     result = arithmetic.scale(ufunc, matrix, factor)
     is_rounded = is_scalar and matrix.dtype.kind == result.dtype.kind and matrix.dtype.kind in "fc"
@@ -73,10 +74,11 @@ def with_diagonal(matrix: Entries, new: Array, shift: int) -> Entries:
         matrix = convert.without_duplicates(matrix)
         wider = np.promote_types(matrix.dtype, dtype)
         matrix = matrix.with_values(converted(matrix.values, wider))
+    items = empty(length, matrix.dtype)
     with np.errstate(all="ignore"):
-        new = np.broadcast_to(converted(_cast_from(new, matrix.dtype), matrix.dtype), length)
-    if not diagonal.try_set_diagonal(matrix, new, shift):
+        cast_into(items, _cast_from(new, matrix.dtype))
+    if not diagonal.try_set_diagonal(matrix, items, shift):
         add = combine.add if matrix.pattern.is_compressed else combine.add_triplets
         matrix = add(matrix, diagonal.stored_zeros(matrix, shift), subtracts=False)
-        diagonal.try_set_diagonal(matrix, new, shift)
+        diagonal.try_set_diagonal(matrix, items, shift)
     return matrix

@@ -141,7 +141,7 @@ def test_distinct_entries_in_order_of_column(index_dtype, tasks):
         js.COOTensor.from_triplets(rows, cols, theirs.data, theirs.shape),
         js.COOTensor(np.c_[rows, cols], theirs.data, theirs.shape, copy=False),
     ):
-        assert coo._pattern.is_sorted_by_col and coo._pattern.has_duplicates is False
+        assert not coo._pattern.survey.col_descents and coo._pattern.has_duplicates is False
         ours, expected = coo.to_csr(), theirs.tocsr()
         assert ours.indices.dtype == index_dtype
         for name in ("indptr", "indices", "data"):

@@ -39,7 +39,7 @@ def vzero(array: Any, count: Any) -> Any:
 
 @primitive
 def vsplat(scalar: Any, count: Any) -> Any:
-    """Return a vector of copies of a float or a complex number."""
+    """Return a vector of copies of a number."""
     kind = own_types.Vector(scalar, constant(count))
 
     def emit(context: Any, builder: Any, value: Any, _: Any) -> Any:
@@ -243,6 +243,23 @@ def vcount_above(keys: Any, key: Any) -> Any:
         one = splat(builder, context.cast(builder, one, key, keys.dtype), keys.lanes)
         bits = builder.bitcast(builder.icmp_signed(">", many, one), ir.IntType(keys.lanes))
         return builder.zext(builder.ctpop(bits), WORD)
+
+    return types.intp, emit
+
+
+@primitive
+def bits_differing(keys: Any, index: Any, count: Any) -> Any:
+    """Return a word whose bit i says that `keys[index + i] != keys[index + i + 1]`."""
+    kind = own_types.Vector(keys.dtype, constant(count))
+
+    def emit(context: Any, builder: Any, items: Any, at: Any, _: Any) -> Any:
+        at = as_word(context, builder, at, index)
+        own, following = (
+            builder.load(vector_pointer(context, builder, kind, keys, items, start), align=1)
+            for start in (at, builder.add(at, WORD(1)))
+        )
+        differs = builder.icmp_signed("!=", own, following)
+        return builder.zext(builder.bitcast(differs, ir.IntType(kind.count)), WORD)
 
     return types.intp, emit
 

@@ -10,7 +10,7 @@ import numpy as np
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, offset, put, stack_array
-from jitstride._kernels.sparse.build import put_entry, row_builder
+from jitstride._kernels.sparse.build import chunk_builder, put_entry
 from jitstride._kernels.sparse.owners import (
     NONE,
     SCATTERED,
@@ -108,21 +108,22 @@ def place_entries(
 
 
 @inline
-def _column_length(cursors: Array, col: int) -> int:
-    length = 0
-    for group in range(cursors.shape[0]):
-        length += offset(cursors, group * cursors.shape[1] + col)
-    return length
-
-
-@inline
-def _place_cursors(cursors: Array, col: int, _out: Csr, at: int, _limit: int) -> int:
-    """Replace a column's counts by each group's first position in the transpose."""
-    for slot in range(col, cursors.size, cursors.shape[1]):
-        count = offset(cursors, slot)
-        put(cursors, slot, at)
-        at += count
+def _place_cursors(cursors: Array, left: int, right: int, out: Csr, at: int, limit: int) -> int:
+    """Count some columns' entries; or replace the counts by each group's first position."""
+    groups, stride = cursors.shape
+    if at == limit:
+        for group in range(groups):
+            for col in range(left, right):
+                at += offset(cursors, group * stride + col)
+        return at
+    for col in range(left, right):
+        slot = col
+        while slot < cursors.size:
+            count = offset(cursors, slot)
+            put(cursors, slot, at)
+            at, slot = at + count, slot + stride
+        put(out.indptr, col + 1, at)
     return at
 
 
-place_cursors = row_builder(_column_length, _place_cursors)
+place_cursors = chunk_builder(_place_cursors)

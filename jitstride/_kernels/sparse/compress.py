@@ -8,11 +8,11 @@ than one thread's share, the caller repeats the counting sort as a radix sort on
 A *payload* is what travels with an entry's indices: its value, or its original position.
 """
 
-from jitstride._kernels import Array, Pair
+from jitstride._kernels import Array, Csr, Pair
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.scalars import get, offset, put
 from jitstride._kernels.sparse.sort import sort_row
-from jitstride._kernels.split import even_share
+from jitstride._kernels.split import even_share, tally
 from jitstride._runtime.jit import kernel, serial
 
 _AHEAD = 8  # entries: a line of values
@@ -86,17 +86,19 @@ def sort_bins(
     bin_starts: Array,
     shares: Array,
     scratch: Pair,
-    indptr: Array,
+    out: Csr,
+    findings: Array,
 ) -> None:
-    """Sort each bin's columns and payload in place, and set the ends of its rows in `indptr`.
+    """Sort each bin's columns and payload into `out`, which may hold them, and set its `indptr`.
 
     Args:
         sizes: The shift; and the size above which a bin has been sorted already.
         shares: (tasks + 1, 2): each task's first bin, and where its part of `scratch` starts.
         scratch: Room for columns and payload; each task's part holds its largest bin.
+        findings: Counts the duplicates.
     """
     (rows, cols, payload), (shift, limit) = binned, sizes
-    scratch_cols, scratch_payload = scratch
+    (scratch_cols, scratch_payload), indptr, repeats = scratch, out.indptr, 0
     for b in range(get(shares, 2 * task), get(shares, 2 * task + 2)):
         start, stop = get(bin_starts, b), get(bin_starts, b + 1)
         if stop - start > limit:
@@ -120,10 +122,12 @@ def sort_bins(
             put(scratch_payload, place + to_scratch, get(payload, k))
         for row in range(first_row, stop_row):
             length = offset(indptr, row + 1) - start
-            sort_row(
-                scratch_cols, scratch_payload, start + to_scratch, length, cols, payload, start
+            at = start + to_scratch
+            repeats += sort_row(
+                scratch_cols, scratch_payload, at, length, out.cols, out.values, start
             )
             start += length
+    tally(findings, 0, repeats)
 
 
 @kernel

@@ -19,6 +19,7 @@ from jitstride._kernels.split import even_share, row_share
 from jitstride._runtime.jit import inline, kernel
 
 _CLEARED_PER_ENTRY = 4  # dense items cleared in the time that one entry takes
+_CLEARED_AT_ONCE = 2048  # items, at least: they stay in cache, and repay starting a loop
 
 
 @inline
@@ -33,14 +34,19 @@ def _add(dense: Array, at: int, values: Array, k: int, is_fresh: bool) -> None:
 
 
 @kernel
-def densify_compressed(task: int, tasks: int, matrix: Csr, dense: Array, is_fresh: bool) -> None:
-    """`dense` is (rows, columns, depth), where each entry has `depth` values."""
-    (indptr, cols, values), (_, width, depth) = matrix, dense.shape
+def densify_compressed(
+    task: int, tasks: int, matrix: Csr, dense: Array, depth: int, is_fresh: bool
+) -> None:
+    """Each entry has `depth` values, which lie side by side in a row of `dense`."""
+    (indptr, cols, values), width = matrix, dense.shape[1]
     first, stop = row_share(task, tasks, indptr, 1 + width // _CLEARED_PER_ENTRY)
+    cleared = (stop if is_fresh else first) * width
     for row in range(first, stop):
-        start = row * width * depth
-        if not is_fresh:
-            _clear(dense, start, start + width * depth)
+        start = row * width
+        if cleared < start + width:
+            end = min(cleared + max(width, _CLEARED_AT_ONCE), stop * width)
+            _clear(dense, cleared, end)
+            cleared = end
         for k in range(offset(indptr, row), offset(indptr, row + 1)):
             if depth == 1:
                 _add(dense, start + get(cols, k), values, k, is_fresh)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from jitstride._kernels import Array, Pair
-from jitstride._kernels.simd.scalars import as_item, get, plus, put
+from jitstride._kernels.simd.scalars import as_item, get, plus, put, stack_array
 from jitstride._kernels.sparse.build import row_range
 from jitstride._kernels.sparse.owners import (
     Division,
@@ -20,9 +20,10 @@ from jitstride._kernels.sparse.owners import (
 )
 from jitstride._kernels.sparse.validate import SPAN
 from jitstride._kernels.split import ROW_COST, even_share, row_share
-from jitstride._runtime.jit import inline, kernel
+from jitstride._runtime.jit import inline, kernel, subroutine
 
 _LEAST_SQUARE = 1e-300
+_LANES = 32
 
 
 class Inputs(NamedTuple):
@@ -102,6 +103,22 @@ class ReducingKernels(NamedTuple):
 def reducing_kernels(mapper: Callable[..., Any], combine: Callable[..., Any]) -> ReducingKernels:
     """Return the kernels for a map from this module, and `add`, `larger` or `smaller`."""
 
+    @subroutine
+    def reduce_in_lanes(inputs: Inputs, k: int, stop: int, line: int) -> Any:
+        """Reduce a multiple of `_LANES` values, in a loop that LLVM vectorises."""
+        (values, extra, start), lanes = inputs, stack_array(_LANES, inputs.start)
+        for i in range(_LANES):
+            put(lanes, i, get(start, 0))
+        while k < stop:
+            for i in range(_LANES):
+                mapped = as_item(lanes, mapper(get(values, k + i), extra, line))
+                put(lanes, i, combine(get(lanes, i), mapped))
+            k += _LANES
+        total = get(lanes, 0)
+        for i in range(1, _LANES):
+            total = combine(total, get(lanes, i))
+        return total
+
     @kernel
     def reduce_segments(
         task: int, tasks: int, indptr: Array, inputs: Inputs, totals: Array
@@ -111,6 +128,9 @@ def reducing_kernels(mapper: Callable[..., Any], combine: Callable[..., Any]) ->
         for line in range(first, stop):
             k, end = row_range(indptr, line)
             even = odd = get(start, 0)  # two chains hide the latency of one
+            if end - k >= 2 * _LANES:
+                whole = k + (end - k) // _LANES * _LANES
+                even, k = reduce_in_lanes(inputs, k, whole, line), whole
             while k + 1 < end:
                 even = combine(even, as_item(totals, mapper(get(values, k), extra, line)))
                 odd = combine(odd, as_item(totals, mapper(get(values, k + 1), extra, line)))

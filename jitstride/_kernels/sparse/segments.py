@@ -3,8 +3,9 @@
 import numpy as np
 
 from jitstride._kernels import Array
-from jitstride._kernels.simd.scalars import get, offset, put
-from jitstride._kernels.split import ROW_COST, even_share, row_share
+from jitstride._kernels.simd.scalars import as_item, get, lowest_bit, offset, put
+from jitstride._kernels.simd.vectors import vput, vsplat
+from jitstride._kernels.split import ROW_COST, ROWS_IN_A_MASK, even_share, nonempty_rows, row_share
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.threads import tasks_for
 
@@ -52,12 +53,14 @@ def number_segments(task: int, tasks: int, indptr: Array, out: Array) -> None:
     """Set `out[indptr[i]:indptr[i + 1]] = i`, which turns CSR's `indptr` into COO's rows."""
     first, stop = row_share(task, tasks, indptr, ROW_COST)
     limit = offset(indptr, stop)
-    for i in range(first, stop):
-        k, end = offset(indptr, i), offset(indptr, i + 1)
-        while (k < end) & (k + _STRIDE <= limit):  # the next segments overwrite any excess
-            for lane in range(_STRIDE):
-                put(out, k + lane, i)
-            k += _STRIDE
-        while k < end:
-            put(out, k, i)
-            k += 1
+    for top in range(first, stop, ROWS_IN_A_MASK):
+        rows = nonempty_rows(indptr, top, stop)
+        while rows:
+            i, rows = top + lowest_bit(rows), rows & rows - 1
+            k, end = offset(indptr, i), offset(indptr, i + 1)
+            while (k < end) & (k + _STRIDE <= limit):  # the next segments overwrite any excess
+                vput(out, k, vsplat(as_item(out, i), _STRIDE))
+                k += _STRIDE
+            while k < end:
+                put(out, k, i)
+                k += 1

@@ -6,10 +6,19 @@ keys without a payload can also be sorted through a bitmap.
 
 import numpy as np
 
-from jitstride._kernels import Array
-from jitstride._kernels.simd.scalars import get, lowest_bit, offset, put, stack_array
+from jitstride._kernels import Array, Csr
+from jitstride._kernels.simd.scalars import (
+    free,
+    get,
+    heap_array,
+    lowest_bit,
+    offset,
+    put,
+    stack_array,
+)
 from jitstride._kernels.simd.vectors import vcount_smaller, vget, vput, vzero
-from jitstride._runtime.jit import inline, subroutine
+from jitstride._kernels.split import ROW_COST, row_share, tally
+from jitstride._runtime.jit import inline, kernel, subroutine
 
 _LANES = 16
 _SHORT_ROW = 12 * _LANES  # up to here, comparing all pairs with SIMD beats a radix sort
@@ -21,7 +30,7 @@ _WORDS_A_TOP = 65
 @inline
 def _sort_by_ranking(
     keys: Array, payload: Array, start: int, count: int, to_keys: Array, to_payload: Array, to: int
-) -> None:
+) -> int:
     """A key's place is the number of smaller keys, plus that of equal ones before it."""
     ranks = stack_array(_SHORT_ROW, keys.dtype)
     taken = stack_array(_SHORT_ROW, keys.dtype)
@@ -31,19 +40,22 @@ def _sort_by_ranking(
         for k in range(start, start + count):
             smaller = vcount_smaller(smaller, get(keys, k), some_keys)
         vput(ranks, i, smaller)
+    repeats = 0
     for i in range(count):
         rank = offset(ranks, i)
         equal = offset(taken, rank)
         put(taken, rank, equal + 1)
         put(to_keys, to + rank + equal, get(keys, start + i))
         put(to_payload, to + rank + equal, get(payload, start + i))
+        repeats += equal > 0
+    return repeats
 
 
 @subroutine
 def _sort_by_digits(
     keys: Array, payload: Array, start: int, count: int, to_keys: Array, to_payload: Array, to: int
-) -> None:
-    used_bits, bits = 0, 1
+) -> int:
+    used_bits, bits, repeats = 0, 1, 0
     for k in range(start, start + count):
         used_bits |= offset(keys, k)
     while used_bits >> bits:
@@ -73,6 +85,9 @@ def _sort_by_digits(
         keys, to_keys = to_keys, keys
         payload, to_payload = to_payload, payload
         start, to = to, start
+    for k in range(start + 1, start + count):
+        repeats += get(keys, k) == get(keys, k - 1)
+    return repeats
 
 
 # Vectors are loaded past the end of a row, so the source keys need this many spare items.
@@ -82,12 +97,43 @@ KEY_PADDING = _LANES
 @inline
 def sort_row(
     keys: Array, payload: Array, start: int, count: int, to_keys: Array, to_payload: Array, to: int
-) -> None:
-    """Move `count` entries from `start` to `to`, in order of key. The source is overwritten."""
+) -> int:
+    """Move `count` entries from `start` to `to`, in order of key. The source is overwritten.
+
+    Return how many keys equal an earlier one.
+    """
     if count <= _SHORT_ROW:
-        _sort_by_ranking(keys, payload, start, count, to_keys, to_payload, to)
-    else:
-        _sort_by_digits(keys, payload, start, count, to_keys, to_payload, to)
+        return _sort_by_ranking(keys, payload, start, count, to_keys, to_payload, to)
+    return _sort_by_digits(keys, payload, start, count, to_keys, to_payload, to)
+
+
+@subroutine
+def _sort_a_copy(matrix: Csr, start: int, count: int, out: Csr) -> int:
+    keys, payload = heap_array(count + KEY_PADDING, out.cols), heap_array(count, out.values)
+    for i in range(count):
+        put(keys, i, get(matrix.cols, start + i))
+        put(payload, i, get(matrix.values, start + i))
+    repeats = sort_row(keys, payload, 0, count, out.cols, out.values, start)
+    free(keys)
+    free(payload)
+    return repeats
+
+
+@kernel
+def sort_rows(task: int, tasks: int, matrix: Csr, out: Csr, findings: Array) -> None:
+    """Copy each row of CSR to the same place in `out`, sorted. Count the duplicates in
+    `findings`."""
+    (indptr, cols, values), repeats = matrix, 0
+    first, stop = row_share(task, tasks, indptr, ROW_COST)
+    for row in range(first, stop):
+        start, end = offset(indptr, row), offset(indptr, row + 1)
+        if (end - start <= _SHORT_ROW) & (end + KEY_PADDING <= cols.size):
+            repeats += _sort_by_ranking(
+                cols, values, start, end - start, out.cols, out.values, start
+            )
+        elif start < end:
+            repeats += _sort_a_copy(matrix, start, end - start, out)
+    tally(findings, 0, repeats)
 
 
 @subroutine

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.simd.memory import prefetch
-from jitstride._kernels.simd.scalars import get, offset, plus, put, zero
+from jitstride._kernels.simd.scalars import get, lowest_bit, offset, plus, put, zero
 from jitstride._kernels.sparse.build import put_entry, row_builder, row_range
 from jitstride._kernels.sparse.symmetry import find_entry
-from jitstride._kernels.split import even_share, first_row_reaching
+from jitstride._kernels.split import ROWS_IN_A_MASK, even_share, first_row_reaching, nonempty_rows
 from jitstride._runtime.jit import inline, kernel
 
 _ROWS_AHEAD = 8
@@ -122,16 +122,30 @@ def _fill_repeats(source: PickedColumns, row: int, out: Csr, at: int, _limit: in
 take_linked_cols = row_builder(_count_repeats, _fill_repeats)
 
 
+@inline
+def _put_element(out: Array, i: int, matrix: Csr, is_canonical: bool, row: int, col: int) -> None:
+    """Set `out[i] = A[row, col]`, adding duplicates in their stored order."""
+    indptr, cols, values = matrix
+    put(out, i, zero(out))
+    start, end = row_range(indptr, row)
+    if is_canonical:
+        start = find_entry(indptr, cols, row, col)
+        end = start + (start >= 0)
+    for k in range(start, end):
+        if offset(cols, k) == col:
+            put(out, i, plus(get(out, i), get(values, k)))
+
+
 @kernel
-def take_elements(task: int, tasks: int, matrix: Csr, rows: Array, cols: Array, out: Array) -> None:
-    """Set `out[i] = A[rows[i], cols[i]]`, for canonical CSR."""
-    indptr, stored, values = matrix
+def take_elements(
+    task: int, tasks: int, matrix: Csr, is_canonical: bool, rows: Array, cols: Array, out: Array
+) -> None:
+    """Set `out[i] = A[rows[i], cols[i]]`."""
     first, stop = even_share(task, tasks, out.size)
     for i in range(first, stop):
-        prefetch(indptr, get(rows, min(i + 2 * _ROWS_AHEAD, stop - 1)))
-        prefetch(stored, offset(indptr, get(rows, min(i + _ROWS_AHEAD, stop - 1))))
-        at = find_entry(indptr, stored, get(rows, i), get(cols, i))
-        put(out, i, get(values, at) if at >= 0 else zero(out))
+        prefetch(matrix.indptr, get(rows, min(i + 2 * _ROWS_AHEAD, stop - 1)))
+        prefetch(matrix.cols, offset(matrix.indptr, get(rows, min(i + _ROWS_AHEAD, stop - 1))))
+        _put_element(out, i, matrix, is_canonical, get(rows, i), get(cols, i))
 
 
 @kernel
@@ -143,13 +157,15 @@ def put_at(task: int, tasks: int, positions: Array, items: Array, out: Array) ->
 
 
 @kernel
-def sum_diagonal(task: int, tasks: int, matrix: Csr, top: int, left: int, out: Array) -> None:
-    """Set `out[i] = A[top + i, left + i]`, adding duplicates in their stored order."""
-    indptr, cols, values = matrix
+def sum_diagonal(
+    task: int, tasks: int, matrix: Csr, is_canonical: bool, top: int, left: int, out: Array
+) -> None:
+    """Set `out[i] = A[top + i, left + i]`."""
     first, stop = even_share(task, tasks, out.size)
     for i in range(first, stop):
-        put(out, i, 0)
-        start, end = row_range(indptr, top + i)
-        for k in range(start, end):
-            if offset(cols, k) == left + i:
-                put(out, i, plus(get(out, i), get(values, k)))
+        put(out, i, zero(out))
+    for start in range(top + first, top + stop, ROWS_IN_A_MASK):
+        rows = nonempty_rows(matrix.indptr, start, top + stop)
+        while rows:
+            i, rows = start - top + lowest_bit(rows), rows & rows - 1
+            _put_element(out, i, matrix, is_canonical, top + i, left + i)

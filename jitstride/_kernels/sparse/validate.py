@@ -1,31 +1,42 @@
 """One pass over index arrays, which finds what is needed to check them and to plan products.
 
-The entries are cut into *spans* of SPAN. The report has a row for each: its least and greatest
-column (LOW, HIGH) and row (ROW_LOW, ROW_HIGH), and how its entries are out of order (DISORDER).
-Each task fills a range of those rows.
+The entries are cut into *spans* of SPAN. Each task takes a range of spans, and writes the least and
+the greatest index of each to a row of `bounds`. What the tasks count is summed in `findings`.
 """
 
-from jitstride._kernels import Array
-from jitstride._kernels.simd.scalars import get, put
-from jitstride._kernels.split import even_share
-from jitstride._runtime.jit import kernel
+from jitstride._kernels import Array, Pair
+from jitstride._kernels.simd.scalars import get, lowest_bit, put
+from jitstride._kernels.split import ROWS_IN_A_MASK, even_share, nonempty_rows, tally
+from jitstride._runtime.jit import inline, kernel
 
 SPAN = 2048  # entries: few enough for a stack buffer, and to be skipped precisely
-LOW, HIGH, DISORDER, ROW_LOW, ROW_HIGH, REPORT_WIDTH = range(6)
-# The bits of DISORDER. Each says that some entry, compared with the one before it: comes earlier in
-# row-major order; is at the same place; has a lower column; has the same column but no higher row.
-DESCENTS, REPEATS, COL_DESCENTS, DESCENTS_IN_COL = 1, 2, 4, 8
+
+
+@inline
+def _note_bounds(bounds: Array, span: int, low: int, high: int, extent: int) -> bool:
+    """Return whether some index is out of range."""
+    put(bounds, 2 * span, low)
+    put(bounds, 2 * span + 1, high)
+    return (low < 0) | (high >= extent)
 
 
 @kernel
-def survey_triplets(task: int, tasks: int, rows: Array, cols: Array, report: Array) -> None:
-    """Report each span's least and greatest indices, and how its entries are out of order."""
-    first, stop = even_share(task, tasks, report.shape[0])
+def survey_triplets(
+    task: int, tasks: int, indices: Pair, shape: tuple[int, int], bounds: Pair, findings: Array
+) -> None:
+    """Survey the rows and the columns of COO.
+
+    Each of the six findings is 0 unless some entry: has its row out of range; has its column so;
+    or, compared with the entry before it, comes earlier in row-major order; is at the same place;
+    has a lower column; has the same column but no higher row.
+    """
+    (rows, cols), (row_bounds, col_bounds) = indices, bounds
+    bad_row = bad_col = descends = repeats = col_descends = descends_in_col = False
+    first, stop = even_share(task, tasks, len(row_bounds))
     for span in range(first, stop):
         start = span * SPAN
         row_low = row_high = get(rows, start)
         low = high = get(cols, start)
-        descends = repeats = col_descends = descends_in_col = False
         for k in range(max(start, 1), min(start + SPAN, rows.size)):
             row, col = get(rows, k), get(cols, k)
             row_low, row_high = min(row_low, row), max(row_high, row)
@@ -36,39 +47,40 @@ def survey_triplets(task: int, tasks: int, rows: Array, cols: Array, report: Arr
             col_descends |= col_falls
             descends_in_col |= same_col & (row_falls | same_row)
             repeats |= same_row & same_col
-        at = span * REPORT_WIDTH
-        put(report, at + LOW, low)
-        put(report, at + HIGH, high)
-        by_col = col_descends * COL_DESCENTS | descends_in_col * DESCENTS_IN_COL
-        put(report, at + DISORDER, descends * DESCENTS | repeats * REPEATS | by_col)
-        put(report, at + ROW_LOW, row_low)
-        put(report, at + ROW_HIGH, row_high)
+        bad_row |= _note_bounds(row_bounds, span, row_low, row_high, shape[0])
+        bad_col |= _note_bounds(col_bounds, span, low, high, shape[1])
+    for at, found in enumerate(
+        (bad_row, bad_col, descends, repeats, col_descends, descends_in_col)
+    ):
+        tally(findings, at, found)
 
 
 @kernel
 def survey_compressed(
-    task: int, tasks: int, indptr: Array, cols: Array, report: Array, findings: Array
+    task: int, tasks: int, indptr: Array, cols: Array, width: int, bounds: Array, findings: Array
 ) -> None:
-    """Report each span's least and greatest column, trusting nothing in `indptr`.
+    """Survey the columns of CSR, trusting nothing in `indptr`.
 
-    `findings` is (tasks, 2). Summed over the tasks, it gives the number of places where `indptr`
-    falls, and the number of entries whose column does not exceed the one before it in the same row.
+    The three findings count the places where `indptr` falls, the spans with a column out of range,
+    and the entries whose column does not exceed the one before it in the same row.
     """
-    not_rising = falls = 0
-    first, stop = even_share(task, tasks, report.shape[0])
+    not_rising = falls = outside = 0
+    first, stop = even_share(task, tasks, len(bounds))
     for span in range(first, stop):
         start = span * SPAN
         low = high = get(cols, start)
         for k in range(max(start, 1), min(start + SPAN, cols.size)):
             low, high = min(low, get(cols, k)), max(high, get(cols, k))
             not_rising += get(cols, k) <= get(cols, k - 1)
-        put(report, span * REPORT_WIDTH + LOW, low)
-        put(report, span * REPORT_WIDTH + HIGH, high)
+        outside += _note_bounds(bounds, span, low, high, width)
     first, stop = even_share(task, tasks, indptr.size - 1)
-    for row in range(first, stop):
-        start, end = get(indptr, row), get(indptr, row + 1)
-        falls += end < start
-        if (start > 0) & (start < end) & (start < cols.size):
-            not_rising -= get(cols, start) <= get(cols, start - 1)
-    put(findings, 2 * task, falls)
-    put(findings, 2 * task + 1, not_rising)
+    for top in range(first, stop, ROWS_IN_A_MASK):
+        rows = nonempty_rows(indptr, top, stop)
+        while rows:
+            row, rows = top + lowest_bit(rows), rows & rows - 1
+            start = get(indptr, row)
+            falls += get(indptr, row + 1) < start
+            if (start > 0) & (start < cols.size):
+                not_rising -= get(cols, start) <= get(cols, start - 1)
+    for at, count in enumerate((falls, outside, not_rising)):
+        tally(findings, at, count)

@@ -11,7 +11,6 @@ size. This is the scaling of Barlow and Demmel, SIAM J. Numer. Anal. 27 (1990) 7
 measure of `abs(A) @ abs(v)`, in place of r, gives the `terms`, whose rounding is unavoidable.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from jitstride._entries import values
 from jitstride._kernels import Array, vector
 from jitstride._operators.operator import Operator
 from jitstride._operators.space import Space
+from jitstride._runtime.lazy import on_demand
 from jitstride._solvers.common.row_sizes import FilledSizes, inverted, row_sizes, weighted_norm
 
 _ROUNDING = 32  # times eps, in one product and its Rayleigh quotient
@@ -68,12 +68,12 @@ class OwnScale:
     ) -> None:
         self._matrix, self._mass, self._space, self.accuracy = matrix, mass, space, accuracy
 
-    @functools.cached_property
+    @on_demand
     def rows(self) -> FilledSizes:
         """The sizes of the rows of A."""
         return FilledSizes.of(self._matrix, self._space)
 
-    @functools.cached_property
+    @on_demand
     def mass_rows(self) -> Array:
         """The sizes of the rows of M, which is the identity if there is none."""
         if self._mass:

@@ -6,7 +6,6 @@ covered all the values that are wanted around `sigma`.
 """
 
 import contextlib
-import functools
 from collections.abc import Iterable
 
 import numpy as np
@@ -17,6 +16,7 @@ from jitstride._operators.composed import Composed
 from jitstride._operators.operator import Operator
 from jitstride._operators.shifted import Shifted
 from jitstride._operators.units import unit_for
+from jitstride._runtime.lazy import on_demand
 from jitstride._solvers.common.noise import Noise
 from jitstride._solvers.common.row_sizes import weighted_norm
 from jitstride._solvers.eigen.eigenpairs import AIM, Pairs, Pencil, Request
@@ -39,7 +39,7 @@ class _Search:
         self._unit = unit_for(pencil.norm_of(operator, "the inverse", steps=1), pencil.space.dtype)
         self._operator = Composed(operator, unit=self._unit)
 
-    @functools.cached_property
+    @on_demand
     def _mass_roots(self) -> Array:
         return ufuncs.apply(np.sqrt, self._pencil.own_scale.mass_rows)
 

@@ -6,7 +6,6 @@ to `eps * norm(A)`. Each triplet is judged at its own scale as in `own_scale.py`
 the columns for `A^H u - s v`, and those of the rows for `A v - s u`.
 """
 
-import functools
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from jitstride._operators import tall
 from jitstride._operators.operator import Operator
 from jitstride._operators.space import Space
 from jitstride._passes import copy_into, gathered
+from jitstride._runtime.lazy import on_demand
 from jitstride._solvers.common.convergence import rounding_floor
 from jitstride._solvers.common.noise import Noise
 from jitstride._solvers.common.row_sizes import FilledSizes, inverted, weighted_norm
@@ -48,7 +48,7 @@ class _Side:
     def __init__(self, operator: Operator, dtype: DType) -> None:
         self.operator, self.space = operator, Space(operator.shape[0], dtype)
 
-    @functools.cached_property
+    @on_demand
     def lines(self) -> FilledSizes:
         """The sizes of the rows of A for the left side, and of its columns for the right."""
         return FilledSizes.of(self.operator, self.space)

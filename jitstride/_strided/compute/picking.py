@@ -13,7 +13,7 @@ from jitstride._memory.fresh import new_array, new_result_array
 from jitstride._passes import converted, gathered
 from jitstride._passes.axes import Axis, fused
 from jitstride._passes.choice import PASS_FROM_ITEMS
-from jitstride._passes.forms import Call, Form, new_form, planner
+from jitstride._passes.forms import Call, Form, form_of, new_form, planner
 from jitstride._runtime.threads import BYTES_PER_WORK, tasks_for
 from jitstride._strided.layout import (
     Ints,
@@ -147,6 +147,14 @@ def plan_take(x: Form, dim: int, indices: Form, may_wrap: bool) -> Call:
         return picked if picked.flags.c_contiguous else gathered(picked)
 
     return Call(run)
+
+
+def taken(vector: Array, positions: Array) -> Array:
+    """Return `vector[positions]`, for positions that are known to be in range."""
+    if positions.size < PASS_FROM_ITEMS:
+        return vector.take(positions, 0)
+    result: Array = plan_take(form_of(vector), 0, form_of(positions), False).run(vector, positions)
+    return result
 
 
 def true_positions(mask: Array) -> Array:

@@ -224,6 +224,9 @@ def update(ufunc: np.ufunc, target: Array, *others: Any) -> None:
     """Plan and run `ufunc(target, *others, out=target)`."""
     if ufunc is np.power and (special := simplified_power(target, *others)):
         ufunc, others = special, ()
+    if target.size < SLOW_FROM_ITEMS:
+        ufunc(target, *others, out=target)
+        return
     plan_update(ufunc, in_place(ufunc), form_of(target), *_forms(others)).run(target, *others)
 
 

@@ -19,6 +19,7 @@ from jitstride._dtypes import (
     inexact_dtype,
     is_other_float,
     real_dtype,
+    sum_dtype,
 )
 from jitstride._kernels import Array
 from jitstride._kernels.reduce import families
@@ -123,11 +124,6 @@ def _suits_sums(own: DType, dtype: DType) -> bool:
     return is_alike and is_number(dtype) and is_number(own)
 
 
-@functools.cache
-def _sum_dtype(dtype: DType) -> DType:
-    return np.add.reduce(np.empty(0, dtype), keepdims=True).dtype
-
-
 def _reducing(ufunc: np.ufunc, dims: Ints, in_dtype: Any, dtype: DType | None) -> Call:
     """Plan NumPy's own reduction, with a C-contiguous result of a dtype."""
     reduce = ufunc.reduce
@@ -137,7 +133,7 @@ def _reducing(ufunc: np.ufunc, dims: Ints, in_dtype: Any, dtype: DType | None) -
 @planner
 def plan_total(x: Form, dims: Ints, dtype: DType | None) -> Call:
     """Plan the sums; by default in the dtype that NumPy gives them."""
-    dtype = _sum_dtype(x.dtype) if dtype is None else dtype
+    dtype = sum_dtype(x.dtype) if dtype is None else dtype
     if x.size >= ENGINE_FROM_ITEMS and _suits_sums(x.dtype, dtype):
         return _plan_sums_of_numbers(x, dims, _native(dtype))
     return _reducing(np.add, dims, _wide(dtype), dtype)
