@@ -69,7 +69,10 @@ def _assemble(dtype: DType, index: DType) -> None:
     for matrix in (A, A.T, coo, A.to_coo()):
         CSRTensor.from_dense(matrix.to_csr().toarray()), matrix.toarray()
     AssemblyPlan((by_row := A.to_coo()).col, by_row.row, A.shape)
-    sparse.eye_array(3, dtype=dtype)
+    (
+        sparse.eye_array(3, dtype=dtype),
+        CSRTensor(A.indptr, A.indices[::-1], A.values, A.shape).coalesce(),
+    )
 
 
 def _multiply(dtype: DType, index: DType) -> None:
@@ -89,6 +92,7 @@ def _multiply(dtype: DType, index: DType) -> None:
 def _select(dtype: DType, index: DType) -> None:
     A = _triplets(dtype, index).to_csr()
     A[1:, 1:], A[::2, ::2], A[[1, 0], [0, 1]], A.diagonal(), sparse.triu(A)
+    A[:, np.arange(500) > 9]
     dtype.kind == "c" or A > 1
     A.with_values(np.zeros_like(A.values)).eliminate_zeros()
 

@@ -10,12 +10,17 @@ from jitstride._dtypes import INT32, DType, index_dtype, kernel_view, raw_items
 from jitstride._entries import convert
 from jitstride._entries.build import Target, common_index_dtypes, count_then_fill
 from jitstride._entries.checks import checked_shape
+from jitstride._entries.diagonal import diagonal_length
 from jitstride._entries.entries import Entries
-from jitstride._entries.pattern import CooPattern
+from jitstride._entries.filter import holds_zero, without_zeros
+from jitstride._entries.pattern import CooPattern, CsrPattern
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.sparse import construct
+from jitstride._kernels.sparse.segments import count_up
 from jitstride._passes import cast_into
 from jitstride._runtime.threads import tasks_for
+
+_LONG_DIAGONAL = 4096
 
 
 def _from_diagonal_table(
@@ -29,6 +34,19 @@ def _from_diagonal_table(
     return count_then_fill(construct.from_diagonals, source, target, most, most=most)
 
 
+def _from_one_diagonal(items: Array, shift: int, target: Target) -> Entries:
+    """Return a diagonal that holds no zeros. A single item fills it."""
+    top, length = max(0, -shift), diagonal_length(target.shape, shift)
+    (pattern, values) = result = target.allocate(length)
+    indptr, cols = pattern.arrays
+    cast_into(indptr[:top], np.zeros((), indptr.dtype))
+    count_up(indptr[top : top + length + 1])
+    cast_into(indptr[top + length + 1 :], np.array(length, indptr.dtype))
+    count_up(cols, max(0, shift))
+    cast_into(values, items)
+    return result
+
+
 def from_diagonals(diagonals: dict[int, Array], shape: tuple[int, int], dtype: DType) -> Entries:
     """Return the non-zero items of diagonals, given by offset. A single item fills its diagonal."""
     ends = list(itertools.accumulate((items.size for items in diagonals.values()), initial=0))
@@ -36,6 +54,8 @@ def from_diagonals(diagonals: dict[int, Array], shape: tuple[int, int], dtype: D
     items = (
         for_kernel(next(iter(diagonals.values())), dtype) if is_alone else np.empty(ends[-1], dtype)
     )
+    if is_alone and shape[0] >= _LONG_DIAGONAL and items.size and not holds_zero(items):
+        return _from_one_diagonal(items, min(diagonals), Target(shape, dtype, (INT32, INT32)))
     for start, (shift, own) in zip(ends, diagonals.items(), strict=False):
         if not is_alone:
             cast_into(items[start : start + own.size], own)
@@ -120,6 +140,13 @@ def block_diagonal(blocks: Sequence[Entries]) -> Entries:
     placed = zip(itertools.accumulate(widths, initial=0), blocks, strict=False)
     bands = [[(left, convert.canonical_csr(block))] for left, block in placed]
     return _banded(bands, heights, (height, width))
+
+
+def dense_block_diagonal(blocks: Array) -> Entries:
+    """Do the same for the non-zero items of dense matrices, stacked along the first axis."""
+    steps = np.arange(len(blocks) + 1, dtype=index_dtype(len(blocks)))
+    pattern = CsrPattern(steps, steps[:-1], (len(blocks), len(blocks)), True)
+    return without_zeros(from_blocks(Entries(pattern, blocks)))
 
 
 def _banded(

@@ -50,10 +50,7 @@ class Assembly:
     """The map from a COO pattern's entries to the slots of its canonical CSR form."""
 
     def __init__(self, pattern: CooPattern) -> None:
-        count_up(
-            tasks_for(pattern.nnz // 4), positions := empty(pattern.nnz, index_dtype(pattern.nnz))
-        )
-        entries = sort_entries(pattern, positions)
+        entries = sort_entries(pattern, count_up(empty(pattern.nnz, index_dtype(pattern.nnz))))
         if entries.may_repeat:
             indptr, cols, *_ = merged(entries, distinct_indptr(entries))
             duplicates.mark_duplicates(tasks_for(pattern.nnz), *entries[:3])

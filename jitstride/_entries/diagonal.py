@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from jitstride._dtypes import index_dtype, kernel_view, raw_items
-from jitstride._entries import values
 from jitstride._entries.convert import without_duplicates
 from jitstride._entries.entries import Entries
 from jitstride._entries.filter import diagonal_positions
@@ -16,6 +15,8 @@ from jitstride._kernels.sparse.take import put_at, sum_diagonal
 from jitstride._memory.fresh import empty
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
+from jitstride._strided.compute.picking import taken, true_positions
+from jitstride._strided.joining import concatenated
 
 
 def diagonal_length(shape: tuple[int, int], shift: int) -> int:
@@ -57,11 +58,22 @@ def trace(matrix: Entries, shift: int) -> Any:
 def stored_zeros(like: Entries, shift: int) -> Entries:
     """Return a whole diagonal of zeros as COO, in another matrix's shape and dtypes."""
     length = diagonal_length(like.shape, shift)
-    count = length + abs(shift)
-    places = empty(length, index_dtype(count, like.pattern.arrays[1].dtype))
-    count_up(tasks_for(length // 4), places)
-    rows, cols = (values.apply(np.add, places, max(0, start)) for start in (-shift, shift))
+    dtype = index_dtype(length + abs(shift), like.pattern.arrays[1].dtype)
+    rows, cols = (count_up(empty(length, dtype), max(0, start)) for start in (-shift, shift))
     return Entries(CooPattern(rows, cols, like.shape), np.zeros(length, like.dtype))
+
+
+def with_missing_zeros(matrix: Entries, shift: int) -> Entries:
+    """Return COO with a zero appended for each element of a diagonal that it does not store."""
+    (pattern, zeros), places = stored_zeros(matrix, shift), diagonal_positions(matrix, shift)[1]
+    is_missing = np.ones(zeros.size, bool)
+    is_missing[places] = False
+    missing = true_positions(is_missing)
+    rows, cols, items = (
+        concatenated((own, taken(added, missing)), 0)
+        for own, added in zip(matrix.raw_arrays(), (*pattern.arrays, raw_items(zeros)), strict=True)
+    )
+    return Entries(CooPattern(rows, cols, matrix.shape), items.view(matrix.dtype))
 
 
 def try_set_diagonal(matrix: Entries, new: Array, shift: int) -> bool:

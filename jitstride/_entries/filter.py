@@ -75,7 +75,8 @@ def keep_nonzero(matrix: Entries, tested: Array) -> Entries:
     return keep(matrix, rules.compares(operator.ne), _threshold(tested.dtype, 0), tested)
 
 
-def _holds_zero(items: Array) -> bool:
+def holds_zero(items: Array) -> bool:
+    """Return whether some value, or some whole block of them, is zero."""
     if items.ndim > 1:
         return not holds_nonzero(items, 1).all()
     if items.size < SLOW_FROM_ITEMS:
@@ -86,7 +87,7 @@ def _holds_zero(items: Array) -> bool:
 def without_zeros(matrix: Entries) -> Entries:
     """Return the entries that are not zero once duplicates have been summed."""
     matrix = convert.without_duplicates(matrix)
-    return keep_nonzero(matrix, matrix.values) if _holds_zero(matrix.values) else matrix
+    return keep_nonzero(matrix, matrix.values) if holds_zero(matrix.values) else matrix
 
 
 def nonzero_places(matrix: Entries) -> tuple[Array, Array]:

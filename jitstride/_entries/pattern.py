@@ -41,6 +41,7 @@ class Pattern(abc.ABC):
     nnz: int
     arrays: tuple[Array, Array]  # as stored: `indptr` or the rows, then the columns
     by_col: Scatter  # how work on the stored columns is shared out
+    listed: "CooPattern | None" = None  # see `CsrPattern`
     is_compressed = False  # CSR
     is_transposed = False  # a view of one of the other two
     is_canonical = False  # sorted by row and column, without duplicates

@@ -18,8 +18,7 @@ _NO_CHUNKS = {np.dtype(code): np.empty(0, code) for code in "?bhiqBHIQfdFD"}
 
 def _scatter(pattern: Pattern, values: Array, x: Array, y: Array, alpha: Any, beta: Any) -> None:
     base: Any = pattern.transposed() if pattern.is_transposed else pattern
-    if base.is_compressed:
-        base = base.listed or base
+    base = base.listed or base
     if pattern.is_transposed:
         base.by_col.multiply(base.arrays[0], base.is_compressed, values, x, y, alpha, beta)
     else:

@@ -32,7 +32,7 @@ from jitstride._kernels.sparse.softmax import softmax_rows
 from jitstride._memory.fresh import LARGE_BYTES, empty
 from jitstride._passes import converted
 from jitstride._passes.choice import SLOW_FROM_ITEMS
-from jitstride._passes.forms import planner
+from jitstride._passes.forms import form_of, planner
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
 from jitstride._strided.compute import reductions
@@ -55,7 +55,9 @@ def _reducer(
     mapper: Callable[..., Any], combine: Callable[..., Any], start: Any, dtype: DType
 ) -> tuple[maps.ReducingKernels, Array, Array]:
     """Return the kernels, and the last two of their `Inputs` for a map without parameters."""
-    return maps.reducing_kernels(mapper, combine), np.zeros(1, _double(dtype)), np.array([start])
+    first = np.array([start])
+    kernels = maps.reducing_kernels(mapper, combine, first.dtype.kind in "iu")
+    return kernels, np.zeros(1, _double(dtype)), first
 
 
 def _reduce(
@@ -208,6 +210,12 @@ def extreme_places(matrix: Entries, axis: int | None, is_max: bool) -> Array:
     _refuse_empty(matrix, axis)
     pattern, values = convert.canonical_csr(matrix.transposed() if axis == 0 else matrix)
     (height, width), tasks = pattern.shape, tasks_for(pattern.nnz + pattern.shape[0])
+    if axis is None and values.size and values.dtype.kind != "c":
+        at = int(reductions.plan_located(form_of(values), None, not is_max, False).run(values)[0])
+        if not (values[at] <= 0 if is_max else values[at] >= 0):  # it beats any absent entry
+            indptr, cols = pattern.arrays
+            row = int(indptr.searchsorted(indptr.dtype.type(at), "right")) - 1
+            return np.array([row * width + cols.item(at)])
     places, rows, bests = (
         empty(height, np.intp),
         np.empty(tasks, int),

@@ -1,6 +1,5 @@
 """Rows, columns and elements of a matrix, in any order and with repeats. Duplicates stay."""
 
-import contextlib
 from typing import Any, TypeGuard
 
 import numpy as np

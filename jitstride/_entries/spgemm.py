@@ -5,24 +5,26 @@ import operator
 
 import numpy as np
 
-from jitstride._dtypes import DType, accumulator_dtype, index_dtype
+from jitstride._dtypes import INT32, DType, accumulator_dtype, index_dtype
 from jitstride._entries import convert
 from jitstride._entries.checks import new_indptr
 from jitstride._entries.entries import Entries
 from jitstride._entries.locality import CACHED_BYTES, miss_rate, scatters_rows
 from jitstride._entries.pattern import CsrPattern
+from jitstride._entries.values import apply
 from jitstride._kernels import Array, Csr, Pair
 from jitstride._kernels.sparse import spgemm
+from jitstride._kernels.sparse.compress import compress_sorted_rows
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._kernels.sparse.sort import KEY_PADDING, bit_words
 from jitstride._memory.fresh import empty
 from jitstride._runtime.machine import memory_bytes, require_memory
 from jitstride._runtime.threads import tasks_for
+from jitstride._strided.compute.picking import taken, true_positions
+from jitstride._strided.compute.reductions import greatest
 
 _MIN_WORKSPACE_BYTES = 256 << 20
-# Items between the workspaces of two tasks. If they were closer, one core's prefetcher would pull
-# in the other's lines.
-_SCRATCH_GAP = KEY_PADDING + 1024
+_SCRATCH_GAP = KEY_PADDING + 4 * spgemm.GAP
 _MOST_PREFETCHED, _MOST_MARKS = 128, 8  # entries of a row of the right factor
 _SAMPLED_ROWS, _SUPERNODES_FROM_ROWS = 256, 4096
 _LANES, _SHIFTED_ROWS = 4, 32  # the most rows in a supernode, without a shift and with one
@@ -77,12 +79,29 @@ def _supernodes(a: Pair, b: Pair, dtype: DType) -> spgemm.Supernodes:
     return _SINGLE_ROWS
 
 
+def _multiply_used_rows(left: Entries, rows: Array, right: Entries) -> Entries:
+    """Leave the empty rows of `left` out of all passes. `rows` has the row of each entry."""
+    starts = np.append(0, true_positions(apply(np.not_equal, rows[1:], rows[:-1])) + 1)
+    indptr, cols = left.pattern.arrays
+    packed = np.append(starts, left.nnz).astype(indptr.dtype)
+    used = Entries(CsrPattern(packed, cols, (starts.size, left.shape[1]), True), left.values)
+    product = multiply(used, right).triplets()
+    result = new_indptr(left.shape[0], index_dtype(product.nnz, max(INT32, cols.dtype)))
+    own_rows, own_cols = product.pattern.arrays
+    numbered = taken(taken(rows, starts), own_rows)
+    compress_sorted_rows(tasks_for(result.size // 2), numbered, 0, 0, result)
+    shape = left.shape[0], right.shape[1]
+    return Entries(CsrPattern(result, own_cols, shape, True), product.values)
+
+
 def multiply(left: Entries, right: Entries, work: Array | None = None) -> Entries:
     """Return the matrix product as canonical CSR. `work` is `count_terms`, if that is known.
 
     The values of `right` may be vectors, if their dtype is the result's.
     """
     left, right = convert.alike(left, right)
+    if work is None and (listed := left.pattern.listed) and left.nnz:
+        return _multiply_used_rows(left, listed.rows, right)
     a, b = left.arrays(), right.arrays()
     shape, dtype = (left.shape[0], right.shape[1]), np.promote_types(left.dtype, right.dtype)
     summed_in = accumulator_dtype(dtype)
@@ -104,13 +123,15 @@ def multiply(left: Entries, right: Entries, work: Array | None = None) -> Entrie
     tasks = max(
         1, min(tasks_for(terms, per_thread=1), budget // (1 + width * wide_enough.itemsize))
     )
-    marks = np.zeros((tasks, width), wide_enough)
+    marks = np.zeros((tasks, width + spgemm.GAP), wide_enough)
     indptr = new_indptr(shape[0], max(wide_enough, b.cols.dtype))  # mixed widths are more kernels
-    shared = spgemm.Work(work, marks, *_prefetched(a.cols, b.cols, right.shape[0], marks[0]))
+    shared = spgemm.Work(
+        work, marks, *_prefetched(a.cols, b.cols, right.shape[0], marks[0, :width])
+    )
     patterns = (a.indptr, a.cols), (b.indptr, b.cols)
     nodes = _supernodes(*patterns, dtype) if depth == 1 else _SINGLE_ROWS
     spgemm.count_product(tasks, *patterns, shared, nodes, indptr)
-    longest, nnz = int(indptr.max()), accumulate(indptr)
+    longest, nnz = greatest(indptr), accumulate(indptr)
     require_memory(nnz * entry_bytes, f"a product of {nnz} entries")
     tasks = max(1, min(tasks, budget // (1 + longest * entry_bytes)))
     cols, sums = empty(nnz, b.cols.dtype), empty(nnz * depth, summed_in)
@@ -121,7 +142,7 @@ def multiply(left: Entries, right: Entries, work: Array | None = None) -> Entrie
     workspace = spgemm.Workspace(
         found=np.empty((tasks, longest + _SCRATCH_GAP), cols.dtype),
         sums=np.empty((tasks, 0 if nodes.shift else slots * lanes + _SCRATCH_GAP), summed_in),
-        bits=np.zeros((tasks, bit_words(width)), np.int64),
+        bits=np.zeros((tasks, bit_words(width) + spgemm.GAP), np.int64),
     )
     fill = spgemm.fill_shifted if nodes.shift else spgemm.fill_kernel(lanes, depth > 1)
     fill(tasks, a, b, shared, nodes, workspace, Csr(indptr, cols, sums))

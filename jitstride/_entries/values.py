@@ -12,18 +12,15 @@ from jitstride._kernels.sparse.with_dense import BLOCK, Dense, Loop, with_dense_
 from jitstride._memory.addresses import address
 from jitstride._memory.fresh import new_array
 from jitstride._passes import copy_into, float_errors, gathered
-from jitstride._passes.choice import SLOW_FROM_ITEMS
+from jitstride._passes.choice import PASS_FROM_ITEMS, SLOW_FROM_ITEMS
 from jitstride._passes.forms import planner
 from jitstride._passes.ufuncs import find_loop, recipe_for, ufunc_loop_address
 from jitstride._runtime.threads import tasks_for
 from jitstride._strided.compute import pointwise
 
 _PYTHON_NUMBERS = int, float, complex
-
-
-def _kind(other: Any) -> Any:
-    """Return what decides the loop for a number or an array."""
-    return type(other) if type(other) in _PYTHON_NUMBERS else np.asarray(other).dtype
+# On contiguous values, NumPy ends these about as soon as a plan is found; but not for float16.
+_CHEAP = frozenset((np.add, np.subtract, np.multiply, np.equal, np.less, np.greater_equal))
 
 
 @planner
@@ -36,13 +33,16 @@ def apply(ufunc: np.ufunc, values: Array, *other: Any, out: Array | None = None)
 
     `out` has the result's dtype, and may be `values`.
     """
+    is_quick = values.size < PASS_FROM_ITEMS and ufunc in _CHEAP and values.itemsize != 2
     if out is values:
+        if is_quick:
+            return ufunc(values, *other, values)
         pointwise.update(ufunc, values, *other)
         return values
     if out is not None:
         copy_into(out, apply(ufunc, values, *other))
         return out
-    if values.size < SLOW_FROM_ITEMS:
+    if is_quick or values.size < SLOW_FROM_ITEMS:
         out = (
             ufunc(values, *other)
             if values.ndim == 1
@@ -56,7 +56,8 @@ def apply(ufunc: np.ufunc, values: Array, *other: Any, out: Array | None = None)
 
 def result_dtype(ufunc: np.ufunc, dtype: DType, other: Any) -> DType:
     """Return the dtype of `ufunc` of such values and a number or an array."""
-    return _result_dtype(ufunc, dtype, _kind(other))
+    kind = type(other) if type(other) in _PYTHON_NUMBERS else np.asarray(other).dtype
+    return _result_dtype(ufunc, dtype, kind)
 
 
 def conjugated(matrix: Entries) -> Entries:

@@ -54,7 +54,7 @@ class Transfer(NamedTuple):
 
 def _nodes_of_rows(rows: int, block: int) -> CsrPattern:
     """Return the pattern with one entry in each row, in the column of that row's node."""
-    count_up(tasks_for(rows), indptr := empty(rows + 1, index_dtype(rows)))
+    indptr = count_up(empty(rows + 1, index_dtype(rows)))
     cols = indptr[:-1] if block == 1 else values.apply(np.floor_divide, indptr[:-1], block)
     return CsrPattern(indptr, cols, (rows, rows // block), True)
 

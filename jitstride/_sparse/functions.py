@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from jitstride._arrays import as_ndarray, integer, integers
+from jitstride._arrays import as_ndarray, for_kernel, integer, integers
 from jitstride._dtypes import value_dtype
 from jitstride._entries import combine, construct, convert, filter
 from jitstride._entries.checks import checked_shape
@@ -19,6 +19,7 @@ from jitstride._passes import converted
 from jitstride._sparse import reductions
 from jitstride._sparse.linear import entries_of, is_sparse
 from jitstride._sparse.matrices import COOTensor, CSRTensor, Operand, matrix_of
+from jitstride._strided.joining import stacked
 
 Csr = Literal["csr"] | None
 Coo = Literal["coo"]
@@ -293,9 +294,14 @@ def block_diag(
     array([[1, 2, 0],
            [0, 0, 3]])
     """
-    if is_sparse(mats) or not (blocks := [_read(block, "a block") for block in mats]):
+    blocks: list[Any] = [] if is_sparse(mats) else list(mats)
+    if not blocks:
         raise ValueError("mats must be a list of at least one matrix")
-    return _cast(construct.block_diagonal(blocks), format, dtype)
+    kinds = {(m.shape, m.dtype) if type(m) is np.ndarray else None for m in blocks}
+    if len(kinds) == 1 and None not in kinds and (first := blocks[0]).ndim == 2 and first.size:
+        stack = for_kernel(stacked(blocks, 0), value_dtype(first.dtype, "a block"))
+        return _cast(construct.dense_block_diagonal(stack), format, dtype)
+    return _cast(construct.block_diagonal([_read(m, "a block") for m in blocks]), format, dtype)
 
 
 def _band(A: Any, lowest: float, highest: float, format: str | None) -> Any:

@@ -13,7 +13,6 @@ from jitstride._memory.fresh import empty, new_array
 from jitstride._passes import cast_into, converted, float_errors
 from jitstride._runtime.machine import require_memory
 from jitstride._sparse import arithmetic
-from jitstride._strided.compute import pointwise
 from jitstride._strided.copying import assign
 
 
@@ -51,12 +50,16 @@ def assign_values(matrix: Entries, new: Any) -> Entries:
 
 def scale(matrix: Entries, ufunc: np.ufunc, factor: Any) -> Entries:
     """Multiply or divide. A scalar leaves floats their precision, as in SciPy."""
+    items = matrix.values
+    if type(factor) in (int, float) and items.dtype.kind in "fc" and not float_errors.may_raise():
+        values.apply(ufunc, items, factor, out=items)
+        return matrix
     factor = arithmetic.dense_factor(factor)
     is_scalar, dtype = type(factor) is not np.ndarray or not factor.ndim, matrix.values.dtype
     is_kept = values.result_dtype(ufunc, dtype, factor) == dtype
     if is_scalar and is_kept and not float_errors.may_raise():
         number = factor[()] if isinstance(factor, np.ndarray) else factor  # it may view a value
-        pointwise.update(ufunc, matrix.values, number)
+        values.apply(ufunc, items, number, out=items)
         return matrix
     result = arithmetic.scale(ufunc, matrix, factor)
     is_rounded = is_scalar and matrix.dtype.kind == result.dtype.kind and matrix.dtype.kind in "fc"
@@ -78,7 +81,10 @@ def with_diagonal(matrix: Entries, new: Array, shift: int) -> Entries:
     with np.errstate(all="ignore"):
         cast_into(items, _cast_from(new, matrix.dtype))
     if not diagonal.try_set_diagonal(matrix, items, shift):
-        add = combine.add if matrix.pattern.is_compressed else combine.add_triplets
-        matrix = add(matrix, diagonal.stored_zeros(matrix, shift), subtracts=False)
+        if matrix.pattern.is_compressed or matrix.pattern.is_canonical:
+            add = combine.add if matrix.pattern.is_compressed else combine.add_triplets
+            matrix = add(matrix, diagonal.stored_zeros(matrix, shift), subtracts=False)
+        else:
+            matrix = diagonal.with_missing_zeros(matrix, shift)
         diagonal.try_set_diagonal(matrix, items, shift)
     return matrix

@@ -99,9 +99,9 @@ def test_the_size_guard_knows_cgroup_limits(tmp_path, monkeypatch, membership, f
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     limit = machine.memory_bytes(tmp_path, tmp_path / "membership")
-    A = js.sparse.eye_array(100)
+    A = js.sparse.eye_array(3000)
     monkeypatch.setattr(machine, "memory_bytes", lambda: limit)
-    for call in (A.toarray, lambda: js.sparse.kron(A, A), lambda: A[np.zeros(1000, int)]):
+    for call in (A.toarray, lambda: js.sparse.kron(A, A), lambda: A[np.zeros(2**20, int)]):
         with pytest.raises(MemoryError, match=r"may use 4\.66e-06 GiB"):
             call()
 

@@ -10,11 +10,22 @@ from jitstride._kernels.sparse.order import is_less, larger, smaller
 from jitstride._kernels.split import ROW_COST, row_share
 from jitstride._runtime.jit import inline, kernel
 
+_CHUNK = 128
+
 
 @inline
 def _beats(new: Any, old: Any, is_max: bool) -> bool:
     """Return whether a later value displaces an earlier one. The first NaN, or of equals, wins."""
     return (is_less(old, new) if is_max else is_less(new, old)) | ((new != new) & (old == old))
+
+
+@inline
+def _holds_better(values: Array, start: int, best: Any, is_max: bool) -> bool:
+    """Test a chunk in SIMD. Of a long row's chunks, few need a closer look."""
+    count = 0
+    for k in range(start, start + _CHUNK):
+        count += _beats(get(values, k), best, is_max)
+    return count > 0
 
 
 @kernel
@@ -32,9 +43,12 @@ def locate_extremes(
         (start, end), place, best = row_range(indptr, row), 0, zero(values)
         if start < end:
             at, best = start, get(values, start)
-            for k in range(start + 1, end):
-                at = either(_beats(get(values, k), best, is_max), k, at)
-                best = larger(best, get(values, k)) if is_max else smaller(best, get(values, k))
+            for chunk in range(start + 1, end, _CHUNK):
+                if chunk + _CHUNK <= end and not _holds_better(values, chunk, best, is_max):
+                    continue
+                for k in range(chunk, min(chunk + _CHUNK, end)):
+                    at = either(_beats(get(values, k), best, is_max), k, at)
+                    best = larger(best, get(values, k)) if is_max else smaller(best, get(values, k))
             place = offset(cols, at)
         if end - start < width and not _beats(best, zero(values), is_max):
             gap = 0

@@ -100,13 +100,23 @@ class ReducingKernels(NamedTuple):
 
 
 @functools.cache
-def reducing_kernels(mapper: Callable[..., Any], combine: Callable[..., Any]) -> ReducingKernels:
-    """Return the kernels for a map from this module, and `add`, `larger` or `smaller`."""
+def reducing_kernels(
+    mapper: Callable[..., Any], combine: Callable[..., Any], is_exact: bool
+) -> ReducingKernels:
+    """Return the kernels for a map from this module, and `add`, `larger` or `smaller`.
+
+    `is_exact` says that the totals are integers, whose order LLVM may change by itself.
+    """
 
     @subroutine
     def reduce_in_lanes(inputs: Inputs, k: int, stop: int, line: int) -> Any:
         """Reduce a multiple of `_LANES` values, in a loop that LLVM vectorises."""
         (values, extra, start), lanes = inputs, stack_array(_LANES, inputs.start)
+        if is_exact:
+            total = get(start, 0)
+            for i in range(k, stop):
+                total = combine(total, as_item(lanes, mapper(get(values, i), extra, line)))
+            return total
         for i in range(_LANES):
             put(lanes, i, get(start, 0))
         while k < stop:

@@ -41,11 +41,17 @@ def accumulate(lengths: Array) -> int:
 
 
 @kernel
-def count_up(task: int, tasks: int, out: Array) -> None:
-    """Set `out[i] = i`."""
+def _count_up(task: int, tasks: int, out: Array, start: int) -> None:
+    """Set `out[i] = start + i`."""
     first, stop = even_share(task, tasks, out.size)
     for i in range(first, stop):
-        put(out, i, i)
+        put(out, i, start + i)
+
+
+def count_up(out: Array, start: int = 0) -> Array:
+    """Fill an array with the integers from `start` on, and return it."""
+    _count_up(tasks_for(out.size // 4), out, start)
+    return out
 
 
 @kernel

@@ -27,6 +27,9 @@ from jitstride._runtime.jit import inline, kernel
 _AHEAD = 16  # entries of A, between a prefetch and its use
 _ROWS_AHEAD, _STREAMED = 128, 16
 _LINE = 8  # values of B in a cache line
+# Items between the workspaces of two tasks. If they were closer, one core's prefetcher would pull
+# in the other's lines.
+GAP = 256
 DENSE_FROM = 4  # a row that holds a quarter of all columns uses a dense accumulator, and no sort
 
 
@@ -34,7 +37,7 @@ class Work(NamedTuple):
     """What both passes share."""
 
     terms: Array  # (rows + 1,): the number of terms before each row
-    marks: Array  # (tasks, columns of B)
+    marks: Array  # (tasks, columns of B + GAP)
     prefetched_entries: int  # of each row of B; 0 if the hardware foresees those rows
     prefetched_marks: int  # the same, for the marks of those entries
 
@@ -53,7 +56,12 @@ class Workspace(NamedTuple):
 
     found: Array  # the columns of a row of C, in the order of their first terms
     sums: Array  # their values so far
-    bits: Array  # for `sort_distinct`
+    bits: Array  # for `sort_distinct`, and then a GAP
+
+
+@inline
+def _own_marks(work: Work, task: int) -> Array:
+    return work.marks[task][:-GAP]
 
 
 @inline
@@ -139,11 +147,11 @@ def count_product(
     task: int, tasks: int, a: Pair, b: Pair, work: Work, nodes: Supernodes, lengths: Array
 ) -> None:
     """The symbolic pass: set `lengths[row + 1]`. A mark is `~row` of the last row to use it."""
-    (a_indptr, a_cols), (b_indptr, b_cols), marks = a, b, work.marks[task]
+    (a_indptr, a_cols), (b_indptr, b_cols), marks = a, b, _own_marks(work, task)
     row, stop = row_share(task, tasks, work.terms, ROW_COST)
     while row < stop:
         (a_start, a_end), earlier, length = row_range(a_indptr, row), (0, 0), 0
-        height = _height(a_indptr, a_cols, row, stop, nodes)
+        height = _height(a_indptr, a_cols, row, stop, nodes) if a_start < a_end else 1
         for k in range(a_start, a_end):
             if length == marks.size:
                 break
@@ -213,11 +221,14 @@ def fill_kernel(lanes: int, has_vector_values: bool) -> kernel:
     def fill_product(
         task: int, tasks: int, a: Csr, b: Csr, work: Work, nodes: Supernodes, own: Workspace, c: Csr
     ) -> None:
-        room = marks, found, sums = work.marks[task], own.found[task], own.sums[task]
+        room = marks, found, sums = _own_marks(work, task), own.found[task], own.sums[task]
         a_lanes, width = stack_array(lanes, c.values), marks.size
         row, stop = row_share(task, tasks, work.terms, ROW_COST)
         while row < stop:
             (a_start, a_end), (start, end) = row_range(a.indptr, row), row_range(c.indptr, row)
+            if start == end:
+                row += 1
+                continue
             height = _height(a.indptr, a.cols, row, stop, nodes) if most_rows > 1 else 1
             is_dense, length = DENSE_FROM * (end - start) >= width, 0
             for i in range((width if is_dense else end - start) * lanes):
@@ -239,7 +250,7 @@ def fill_kernel(lanes: int, has_vector_values: bool) -> kernel:
                 put(c.cols, start + length, col)
                 col, length = col + 1, length + (offset(marks, col) > start)
             if not is_dense:
-                sort_distinct(found, length, own.bits[task], c.cols, start)
+                sort_distinct(found, length, own.bits[task][:-GAP], c.cols, start)
             for k in range(start, end):
                 col = offset(c.cols, k)
                 slot = col if is_dense else offset(marks, col) - 1 - start
@@ -277,14 +288,14 @@ def fill_shifted(
 
     A term goes to the same position in each of their rows, so only the first row looks it up.
     """
-    marks, found = work.marks[task], own.found[task]
+    marks, found = _own_marks(work, task), own.found[task]
     row, stop = row_share(task, tasks, work.terms, ROW_COST)
     while row < stop:
         (a_start, a_end), (start, end) = row_range(a.indptr, row), row_range(c.indptr, row)
         height, length = _height(a.indptr, a.cols, row, stop, nodes), end - start
         _prefetch_beyond(a.indptr, a.values, row, height)
         _list_columns(a, row, b, marks, start, found)
-        sort_distinct(found, length, own.bits[task], c.cols, start)
+        sort_distinct(found, length, own.bits[task][:-GAP], c.cols, start)
         for k in range(start, end):
             put(marks, offset(c.cols, k), k + 1)
         for i in range(1, height):

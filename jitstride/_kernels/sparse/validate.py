@@ -10,6 +10,7 @@ from jitstride._kernels.split import ROWS_IN_A_MASK, even_share, nonempty_rows, 
 from jitstride._runtime.jit import inline, kernel
 
 SPAN = 2048  # entries: few enough for a stack buffer, and to be skipped precisely
+_ALL_ROWS = 2**ROWS_IN_A_MASK - 1
 
 
 @inline
@@ -26,12 +27,12 @@ def survey_triplets(
 ) -> None:
     """Survey the rows and the columns of COO.
 
-    Each of the six findings is 0 unless some entry: has its row out of range; has its column so;
-    or, compared with the entry before it, comes earlier in row-major order; is at the same place;
-    has a lower column; has the same column but no higher row.
+    The six findings count the spans with a row out of range, and those with such a column; and the
+    entries that, compared with the one before: come earlier in row-major order; are at the same
+    place; have a lower column; have the same column but no higher row.
     """
     (rows, cols), (row_bounds, col_bounds) = indices, bounds
-    bad_row = bad_col = descends = repeats = col_descends = descends_in_col = False
+    bad_row = bad_col = descends = repeats = col_descends = descends_in_col = 0
     first, stop = even_share(task, tasks, len(row_bounds))
     for span in range(first, stop):
         start = span * SPAN
@@ -43,16 +44,25 @@ def survey_triplets(
             low, high = min(low, col), max(high, col)
             row_falls, same_row = row < get(rows, k - 1), row == get(rows, k - 1)
             col_falls, same_col = col < get(cols, k - 1), col == get(cols, k - 1)
-            descends |= row_falls | (same_row & col_falls)
-            col_descends |= col_falls
-            descends_in_col |= same_col & (row_falls | same_row)
-            repeats |= same_row & same_col
-        bad_row |= _note_bounds(row_bounds, span, row_low, row_high, shape[0])
-        bad_col |= _note_bounds(col_bounds, span, low, high, shape[1])
+            descends += row_falls | (same_row & col_falls)
+            col_descends += col_falls
+            descends_in_col += same_col & (row_falls | same_row)
+            repeats += same_row & same_col
+        bad_row += _note_bounds(row_bounds, span, row_low, row_high, shape[0])
+        bad_col += _note_bounds(col_bounds, span, low, high, shape[1])
     for at, found in enumerate(
         (bad_row, bad_col, descends, repeats, col_descends, descends_in_col)
     ):
         tally(findings, at, found)
+
+
+@inline
+def _all_start_inside(indptr: Array, top: int, entries: int) -> bool:
+    """Return whether a mask's rows follow one another, after the first entry and up to the last."""
+    falls = 0
+    for row in range(top, top + ROWS_IN_A_MASK):
+        falls += get(indptr, row + 1) < get(indptr, row)
+    return (falls == 0) & (get(indptr, top) > 0) & (get(indptr, top + ROWS_IN_A_MASK) <= entries)
 
 
 @kernel
@@ -76,6 +86,10 @@ def survey_compressed(
     first, stop = even_share(task, tasks, indptr.size - 1)
     for top in range(first, stop, ROWS_IN_A_MASK):
         rows = nonempty_rows(indptr, top, stop)
+        if rows == _ALL_ROWS and _all_start_inside(indptr, top, cols.size):
+            for row in range(top, top + ROWS_IN_A_MASK):
+                not_rising -= get(cols, get(indptr, row)) <= get(cols, get(indptr, row) - 1)
+            continue
         while rows:
             row, rows = top + lowest_bit(rows), rows & rows - 1
             start = get(indptr, row)

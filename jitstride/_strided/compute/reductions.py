@@ -24,7 +24,7 @@ from jitstride._dtypes import (
 from jitstride._kernels import Array
 from jitstride._kernels.reduce import families
 from jitstride._passes import converted
-from jitstride._passes.choice import SHARED_BYTES, is_number
+from jitstride._passes.choice import PASS_FROM_ITEMS, SHARED_BYTES, is_number
 from jitstride._passes.float_errors import INVALID, OVERFLOW, report
 from jitstride._passes.forms import Call, Form, by_numpy, form_of, new_form, planner
 from jitstride._passes.reduce.run import Reduction, ReductionLaunch
@@ -295,6 +295,8 @@ def _has_long_rows(x: Form, dims: Ints, least: int) -> bool:
 @planner
 def plan_extreme(x: Form, dims: Ints, is_least: bool) -> Call:
     """Plan the maxima or the minima, over dimensions that are not empty."""
+    if x.dtype == bool:
+        return plan_truth(x, dims, is_least)
     if _is_small(x) or x.dtype.kind == "c" or _has_long_rows(x, dims, _LONG_ROW):
         return _reducing(_ufunc(is_least), dims, None, _native(x.dtype))
     return _plan_ordered(x, dims, is_least, _native(x.dtype))
@@ -304,6 +306,13 @@ def extreme(x: Array, dims: Ints, is_least: bool) -> Array:
     """Return those extremes."""
     result: Array = plan_extreme(form_of(x), dims, is_least).run(x)
     return result
+
+
+def greatest(integers: Array) -> int:
+    """Return the maximum of a vector that is not empty."""
+    if integers.size < PASS_FROM_ITEMS:
+        return integers.item(integers.argmax())
+    return int(extreme(integers, (0,), False))
 
 
 @planner
