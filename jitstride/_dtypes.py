@@ -15,7 +15,7 @@ USER_DEFINED = 2  # what `isbuiltin` says of a dtype such as bfloat16
 INDEX_LIMIT = 2**63 - 1
 RESCALE = 2.0**600  # brings float64 squares that left the next range back into it
 SAFE_SQUARES = 1e-250, 1e300  # a sum of squares in this range lost nothing to under- or overflow
-_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _NATIVE_VALUES = {d: d for d in (np.dtype(np.dtype(code).str) for code in "?bhiqBHIQefdFD")}
 _RAW = {dtype.itemsize: dtype for dtype in map(np.dtype, ("i1", "i2", "i4", "i8", "c16"))}
 
@@ -40,12 +40,12 @@ def index_dtype(largest: int, at_least: DType = INT32) -> DType:
 
 def accumulator_dtype(dtype: DType) -> DType:
     """Return the dtype in which a product is summed."""
-    return _FLOAT32 if dtype.char == "e" else dtype
+    return FLOAT32 if dtype.char == "e" else dtype
 
 
 def inexact_dtype(dtype: DType) -> DType:
     """Return a float or complex dtype as it is, and float64 for the others."""
-    return dtype if dtype.kind in "fc" else _FLOAT64
+    return dtype if dtype.kind in "fc" else FLOAT64
 
 
 @functools.lru_cache(maxsize=64)
@@ -95,4 +95,4 @@ def raw_items(values: Array) -> Array:
 def is_other_float(dtype: DType) -> bool:
     """Return whether a dtype is another library's narrow float, such as bfloat16."""
     is_foreign = dtype.isbuiltin == USER_DEFINED
-    return is_foreign and np.can_cast(dtype, _FLOAT32) and not np.can_cast(dtype, INT64)
+    return is_foreign and np.can_cast(dtype, FLOAT32) and not np.can_cast(dtype, INT64)

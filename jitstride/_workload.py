@@ -286,7 +286,7 @@ def _cast(dtype: DType, _: DType) -> None:
         target += source
         for a, b in (2, 1), (1, 2), (2, 0):
             linalg.axpby(a, source, b, target), linalg.axpby(a, source[::-1], b, target)
-        from_numpy(source).conj()
+        from_numpy(source).conj(), -target
 
 
 def _compute(dtype: DType, _: DType) -> None:
@@ -301,6 +301,11 @@ def _compute(dtype: DType, _: DType) -> None:
         turned.masked_fill(mask, 0),
     )
     linalg.dot(turned, x), linalg.norm(turned), x @ x, x[mask], turned.any(), mask.any(), mask.sum()
+    x.softmax(2), x // x, x % x
+    for side in 2, 3, 8:
+        (batch := from_numpy(np.ones((400, side, side), dtype))) @ batch
+    long, positions = from_numpy(np.ones(2**21, dtype)), np.arange(2**16)
+    long[positions] = long.amax()
 
 
 def _basics(*_: DType) -> None:

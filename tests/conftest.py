@@ -3,6 +3,7 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
@@ -47,6 +48,8 @@ def _addressing(array):
 def _checking_forms(run, arrays_of):
     def checked(launch, *arguments, **options):
         for form, array in zip(launch.forms, arrays_of(arguments), strict=False):
+            if array.ndim == len(form.shape):
+                array = np.broadcast_to(array, form.shape)
             assert _addressing(form) == _addressing(array), "the plan was made for another array"
         return run(launch, *arguments, **options)
 

@@ -25,7 +25,7 @@ from jitstride._passes import converted
 from jitstride._passes.choice import SLOW_FROM_ITEMS
 from jitstride._passes.forms import form_of
 from jitstride._runtime.threads import tasks_for
-from jitstride._strided.compute import reductions
+from jitstride._strided.compute.extremes import plan_truth
 from jitstride._strided.compute.picking import taken, true_positions
 
 Comparison = Callable[[Any, Any], Any]
@@ -81,7 +81,7 @@ def holds_zero(items: Array) -> bool:
         return not holds_nonzero(items, 1).all()
     if items.size < SLOW_FROM_ITEMS:
         return int(np.count_nonzero(items)) < items.size
-    return not reductions.plan_truth(form_of(items), (0,), True).run(items)
+    return not plan_truth(form_of(items), (0,), True).run(items)
 
 
 def without_zeros(matrix: Entries) -> Entries:

@@ -35,7 +35,7 @@ from jitstride._passes.choice import SLOW_FROM_ITEMS
 from jitstride._passes.forms import form_of, planner
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
-from jitstride._strided.compute import reductions
+from jitstride._strided.compute.extremes import extreme, plan_located
 
 _OVER_SPANS: dict[Any, np.ufunc] = {maps.add: np.add, larger: np.maximum, smaller: np.minimum}
 _WIDEST = {
@@ -188,7 +188,7 @@ def extremes(matrix: Entries, axis: int | None, is_max: bool) -> Array:
         ufunc = np.maximum if is_max else np.minimum
         if values.size < SLOW_FROM_ITEMS:
             return ufunc.reduce(values, initial=0, keepdims=True)
-        return ufunc(reductions.extreme(values, (0,), not is_max), np.zeros(1, values.dtype))
+        return ufunc(extreme(values, (0,), not is_max), np.zeros(1, values.dtype))
     dtype: DType = (
         np.dtype(np.uint8) if values.dtype.kind == "b" else accumulator_dtype(values.dtype)
     )
@@ -211,7 +211,7 @@ def extreme_places(matrix: Entries, axis: int | None, is_max: bool) -> Array:
     pattern, values = convert.canonical_csr(matrix.transposed() if axis == 0 else matrix)
     (height, width), tasks = pattern.shape, tasks_for(pattern.nnz + pattern.shape[0])
     if axis is None and values.size and values.dtype.kind != "c":
-        at = int(reductions.plan_located(form_of(values), None, not is_max, False).run(values)[0])
+        at = int(plan_located(form_of(values), None, not is_max, False).run(values)[0])
         if not (values[at] <= 0 if is_max else values[at] >= 0):  # it beats any absent entry
             indptr, cols = pattern.arrays
             row = int(indptr.searchsorted(indptr.dtype.type(at), "right")) - 1

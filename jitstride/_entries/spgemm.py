@@ -20,8 +20,8 @@ from jitstride._kernels.sparse.sort import KEY_PADDING, bit_words
 from jitstride._memory.fresh import empty
 from jitstride._runtime.machine import memory_bytes, require_memory
 from jitstride._runtime.threads import tasks_for
+from jitstride._strided.compute.extremes import greatest
 from jitstride._strided.compute.picking import taken, true_positions
-from jitstride._strided.compute.reductions import greatest
 
 _MIN_WORKSPACE_BYTES = 256 << 20
 _SCRATCH_GAP = KEY_PADDING + 4 * spgemm.GAP

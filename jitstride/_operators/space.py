@@ -9,7 +9,7 @@ from jitstride._dtypes import RESCALE, SAFE_SQUARES, DType
 from jitstride._kernels import Array, vector
 from jitstride._memory.fresh import empty
 from jitstride._operators.operator import Operator, Partition
-from jitstride._passes.vectors import vector_tasks
+from jitstride._passes.vectors import total_of, vector_tasks
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.scratch import scratch
 
@@ -21,7 +21,7 @@ class Space:
         self.size, self.dtype, self.partition = size, dtype, partition
         self.scalar = complex if dtype.kind == "c" else float
         self._sums = np.empty(-(-size // vector.BLOCK), self.scalar)
-        self._total, self._tasks = np.empty(1, self.scalar), vector_tasks(size)
+        self._tasks = vector_tasks(size)
 
     def empty(self) -> Array:
         """Return a new, uninitialised vector."""
@@ -41,8 +41,10 @@ class Space:
         operation(self._tasks, *arguments)
 
     def _add_up(self) -> Any:
-        vector.add_up(self._sums, self._total)
-        return self.partition.sum(self._total).item()
+        total = total_of(self._sums)
+        if self.partition.processes == 1:
+            return total
+        return self.partition.sum(np.array([total], self.scalar)).item()
 
     def reduce(self, operation: kernel, *arguments: Any) -> Any:
         """Run a kernel of `_kernels/vector.py` that reduces something, and return the global

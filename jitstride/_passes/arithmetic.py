@@ -72,10 +72,12 @@ def scale_and_add(a: Any, x: Array, b: Any, y: Array, dtype: DType) -> None:
     run_pass(loop, y, operands)
 
 
-def conjugated(source: Array, dtype: DType) -> Array:
+def conjugated(source: Array, dtype: DType, *, recycles: bool = False) -> Array:
     """Return the conjugates of complex numbers, C-contiguous."""
     if source.size < PASS_FROM_ITEMS or not is_number(dtype):
         return np.conjugate(source, out=np.empty(source.shape, dtype))
     loop = loops.loop_address(np.conjugate, chain(source.dtype), chain(dtype))
-    run_pass(loop, result := new_array(source.shape, dtype), [source], is_fresh=True)
+    run_pass(
+        loop, result := new_array(source.shape, dtype, recycles=recycles), [source], is_fresh=True
+    )
     return result

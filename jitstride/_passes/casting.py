@@ -1,6 +1,7 @@
 """Copies that convert. Numbers are cast in the same pass that moves them; the rest by NumPy."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from jitstride._passes import float_errors
 from jitstride._passes.choice import SLOW_FROM_ITEMS, is_number, suits_a_pass
 from jitstride._passes.copy.plan import may_overlap_itself
 from jitstride._passes.forms import DType, Form, form_of, planner
-from jitstride._passes.map.run import run_pass
+from jitstride._passes.map.run import Launch, run_pass
 from jitstride._passes.moving import apart, copy_into, detached, gathered, is_numpys_move, overlaps
 
 _BUFFERED_ITEMS = 8192
+_MASKED_EFFORT = 64  # NumPy branches on each item of a mask
 
 
 @functools.lru_cache(maxsize=256)
@@ -25,14 +27,16 @@ def chain(*dtypes: DType) -> str:
 
 
 @planner
-def suits_a_cast(target: Form, source: Form) -> bool:
+def suits_a_cast(target: Form, source: Form, effort: int = 1) -> bool:
     """Return whether a pass should cast one array into another."""
     overlaps_itself = may_overlap_itself(target.shape, target.strides, target.dtype.itemsize)
-    return suits_a_pass(target, source) and not overlaps_itself
+    return suits_a_pass(target, source, effort=effort) and not overlaps_itself
 
 
-def _is_cast_by_pass(target: Array, source: Array) -> bool:
-    return target.size >= SLOW_FROM_ITEMS and suits_a_cast(form_of(target), form_of(source))
+def _is_cast_by_pass(target: Array, source: Array, is_masked: bool) -> bool:
+    if target.size < SLOW_FROM_ITEMS:
+        return False
+    return suits_a_cast(form_of(target), form_of(source), _MASKED_EFFORT if is_masked else 1)
 
 
 def is_numpys_copy(target: Form, source: Form) -> bool:
@@ -58,9 +62,18 @@ def _may_fail(*dtypes: DType) -> bool:
     return float_errors.may_raise() or any(dtype.kind in "SU" or dtype.names for dtype in dtypes)
 
 
-def _cast_by_pass(target: Array, source: Array, where: Array | None, is_fresh: bool) -> None:
-    if source.dtype.kind == "c":
-        np.empty(0, source.dtype).astype(target.dtype)  # warns if imaginary parts are dropped
+def _report(flags: int, dtype: DType) -> None:
+    reported = float_errors.INVALID if dtype.kind in "iu" else float_errors.OVERFLOW
+    float_errors.report("cast", flags & reported)
+
+
+def _warn_of_lost_parts(source: DType, target: DType) -> None:
+    if source.kind == "c" != target.kind:
+        np.empty(0, source).astype(target)
+
+
+def _cast_by_pass(target: Array, source: Array, where: Array | None) -> None:
+    _warn_of_lost_parts(source.dtype, target.dtype)
     kept = chain(target.dtype)
     loads, operands = chain(source.dtype, target.dtype), [source]
     if where is None:
@@ -69,19 +82,32 @@ def _cast_by_pass(target: Array, source: Array, where: Array | None, is_fresh: b
         loop = loops.masked_loop_address(loads, kept, source.itemsize)
         operands.append(where)
     operands, is_masked = apart(target, *operands), where is not None
-    flags = run_pass(
-        loop, target, operands, is_fresh=is_fresh, is_watched=True, is_masked=is_masked
-    )
-    reported = float_errors.INVALID if target.dtype.kind in "iu" else float_errors.OVERFLOW
-    float_errors.report("cast", flags & reported)
+    if flags := run_pass(loop, target, operands, is_watched=True, is_masked=is_masked):
+        _report(flags, target.dtype)
+
+
+@planner
+def plan_cast(target: Form, source: Form) -> Callable[[Array, Array], None]:
+    """Plan `cast_into` for a new array of another dtype."""
+    if not suits_a_cast(target, source):
+        return functools.partial(np.copyto, casting="unsafe")
+    launch, dtype = Launch([target, source]), target.dtype
+    loop = loops.loop_address(loops.same, chain(source.dtype, dtype), chain(dtype))
+
+    def cast(fresh: Array, items: Array) -> None:
+        _warn_of_lost_parts(source.dtype, dtype)
+        if flags := launch.run(loop, (fresh, items), True):
+            _report(flags, dtype)
+
+    return cast
 
 
 def cast_into(target: Array, source: Array, where: Array | None = None) -> None:
     """Cast an array that broadcasts to the target. Nothing is written unless all of it can be."""
     if where is None and source.dtype == target.dtype:
         copy_into(target, source)
-    elif _is_cast_by_pass(target, source) and not float_errors.may_raise():
-        _cast_by_pass(target, source, where, is_fresh=False)
+    elif _is_cast_by_pass(target, source, where is not None) and not float_errors.may_raise():
+        _cast_by_pass(target, source, where)
     else:
         if source.dtype != target.dtype and _may_fail(source.dtype, target.dtype):
             chosen = source if where is None else np.broadcast_to(source, where.shape)[where]
@@ -98,8 +124,6 @@ def converted(source: Array, dtype: DType, *, recycles: bool = False) -> Array:
         return gathered(source, recycles=recycles)
     if source.size < SLOW_FROM_ITEMS or not is_number(dtype):
         return source.astype(dtype, order="C")
-    if _is_cast_by_pass(target := new_array(source.shape, dtype, recycles=recycles), source):
-        _cast_by_pass(target, source, None, is_fresh=True)
-    else:
-        np.copyto(target, source, "unsafe")
+    target = new_array(source.shape, dtype, recycles=recycles)
+    plan_cast(form_of(target), form_of(source))(target, source)
     return target

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from jitstride._kernels import Array
+from jitstride._memory.fresh import LARGE_BYTES, new_result_array
 
 Ints = tuple[int, ...]
 DType = np.dtype[Any]
@@ -58,14 +59,46 @@ def new_form(dtype: DType, shape: Ints, strides: Ints | None = None) -> Form:
     return _interned(dtype, shape, strides, _FLAGS - _C_CONTIGUOUS * (strides != own))
 
 
-class Call:
-    """`run(*arrays)` does an operation. Its caller may note the form of the result in `form`."""
+def allocator(form: Form) -> Callable[[], Array]:
+    """Return a function that makes results of a form without gaps. Large ones are recycled."""
+    shape, dtype, strides = form.shape, form.dtype, form.strides
+    if form.nbytes < LARGE_BYTES:
+        if form.is_row_major:
+            return functools.partial(np.empty, shape, dtype)
+        return lambda: np.ndarray(shape, dtype, None, 0, strides)
+    allocate = functools.partial(new_result_array, shape, dtype, True)
+    return (
+        allocate if form.is_row_major else lambda: np.ndarray(shape, dtype, allocate(), 0, strides)
+    )
 
-    __slots__ = ("form", "run")
+
+class Call:
+    """`run(*arrays)` does an operation.
+
+    All its results have one form. Its caller may note that in `form`, and what follows from it in
+    `layout`.
+    """
+
+    __slots__ = ("form", "layout", "run")
 
     def __init__(self, run: Callable[..., Any]) -> None:
         self.run = run
         self.form: Form | None = None
+        self.layout: Any = None
+
+
+def planned_on_first_run(plan: Callable[..., Callable[..., Any]]) -> Call:
+    """Return a call whose plan is easier to make from arrays than from their forms.
+
+    `plan(*arrays)` returns the function to run. It must not keep them, or read their items.
+    """
+
+    def run(*arrays: Any) -> Any:
+        call.run = function = plan(*arrays)
+        return function(*arrays)
+
+    call = Call(run)
+    return call
 
 
 def by_numpy(function: Callable[..., Any], finish: Callable[[Any], Array]) -> Call:

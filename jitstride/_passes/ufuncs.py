@@ -8,17 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitstride._kernels import Array
-from jitstride._kernels.map import loops
+from jitstride._kernels.map import loops, quicker
 from jitstride._kernels.map import ufunc as recipes
 from jitstride._kernels.map.tiled import DIRECT
-from jitstride._kernels.records import record_bytes
 from jitstride._passes import float_errors
 from jitstride._passes.casting import chain
 from jitstride._passes.choice import is_number
-from jitstride._passes.forms import DType, Form
+from jitstride._passes.forms import DType, Form, new_form
 from jitstride._passes.map.run import Launch
 from jitstride._passes.table import Table
-from jitstride._runtime.calls import WORD_BYTES
 from jitstride._runtime.loader import address_of
 
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
@@ -28,7 +26,7 @@ _COMPARISONS = np.less, np.less_equal, np.greater, np.greater_equal, np.equal, n
 _COSTLY = np.exp, np.log, np.log1p, np.tanh, np.sqrt, np.power, np.floor_divide, np.remainder
 _COSTLY_IF_COMPLEX = np.divide, np.absolute, np.equal, np.not_equal
 _COSTLY_EFFORT = 8
-_NUMBER_BYTES = 16  # room for a complex128
+_UNCHUNKED = 2**62
 
 
 class _UfuncFields(ctypes.Structure):
@@ -49,6 +47,11 @@ class InnerLoop(NamedTuple):
     result_dtype: DType
     function: int  # 0 if only NumPy can call it
     data: int
+
+    @property
+    def has_replacement(self) -> bool:
+        """Whether a loop of ours is several times faster than NumPy's."""
+        return quicker.has_loop(self.ufunc, self.dtypes[0])
 
     @property
     def effort(self) -> int:
@@ -78,41 +81,32 @@ def find_loop(ufunc: np.ufunc, *kinds: Any) -> InnerLoop:
     return loop
 
 
-class _Recipe(NamedTuple):
-    table: Array
-    numbers: list[tuple[int, DType, int]]  # each one's argument, working dtype and offset there
-
-
 @functools.lru_cache(maxsize=256)
-def _recipe(loop: InnerLoop, *held: tuple[DType, bool] | None) -> _Recipe:
-    """`held` has each argument's dtype and whether it is aligned; or None for a number."""
+def _recipe(loop: InnerLoop, *held: tuple[DType, bool]) -> Array:
+    """`held` has each argument's dtype and whether it is aligned."""
     asked = loop.dtypes
     if asked[0] == _HALF and loop.ufunc in _ROUNDED_ONCE + _COMPARISONS:
         loop = find_loop(loop.ufunc, *[_SINGLE] * loop.ufunc.nin)
-    table, arguments, inputs = Table(recipes.Recipe), [], 0
-    numbers: list[tuple[int, DType, int]] = []
-    numbers_at = record_bytes(recipes.Recipe) + len(held) * record_bytes(recipes.Argument)
-    for k, (argument, dtype) in enumerate(zip(held, loop.dtypes, strict=True)):
-        if argument is None:
-            numbers.append((k, dtype, at := numbers_at + _NUMBER_BYTES * len(numbers)))
-            arguments.append(recipes.Argument(number_at=at))
-            continue
-        (own, is_aligned), is_output, cast = argument, k == loop.ufunc.nin, 0
+    table, arguments = Table(recipes.Recipe), []
+    for k, ((own, is_aligned), dtype) in enumerate(zip(held, loop.dtypes, strict=True)):
+        is_output, cast = k == loop.ufunc.nin, 0
         if own != dtype or not is_aligned:
             source, target = (dtype, own) if is_output else (own, dtype)
             route = (source, target) if asked[k] in (own, dtype) else (source, asked[k], target)
             cast = loops.loop_address(loops.same, chain(*route), chain(target))
-        operand = 0 if is_output else (inputs := inputs + 1)
-        arguments.append(recipes.Argument(operand, own.itemsize, dtype.itemsize, cast))
-    table.add(arguments, np.zeros(len(numbers) * _NUMBER_BYTES // WORD_BYTES))
+        arguments.append(recipes.Argument(0 if is_output else k + 1, dtype.itemsize, cast))
+    table.add(arguments)
     chunk = recipes.BUFFER_BYTES // max(dtype.itemsize for dtype in loop.dtypes)
-    header = recipes.Recipe(loop.function, loop.data, loop.ufunc.nin, chunk)
-    return _Recipe(table.finished(header), numbers)
+    chunk = chunk if any(argument.cast for argument in arguments) else _UNCHUNKED
+    function, data = loop.function, loop.data
+    if loop.has_replacement:
+        function, data = quicker.loop_address(loop.ufunc, loop.dtypes[0]), function
+    return table.finished(recipes.Recipe(function, data, loop.ufunc.nin, chunk))
 
 
 def recipe_for(loop: InnerLoop, *dtypes: DType) -> Array:
     """Return the recipe for aligned arrays of these dtypes, the output's last."""
-    return _recipe(loop, *[(dtype, True) for dtype in dtypes]).table
+    return _recipe(loop, *[(dtype, True) for dtype in dtypes])
 
 
 @functools.cache
@@ -122,26 +116,29 @@ def ufunc_loop_address() -> int:
 
 
 class UfuncLaunch:
-    """A pass that sets `target = ufunc(*operands)`. An operand of one item is taken as a number."""
+    """A pass that sets `target = ufunc(*operands)`."""
 
     def __init__(
         self, loop: InnerLoop, target: Form, operands: Sequence[Form], is_in_place: bool
     ) -> None:
-        held = [(x.dtype, x.is_aligned) if x.size > 1 else None for x in (*operands, target)]
-        self._loop, self._address, self._recipe = loop, ufunc_loop_address(), _recipe(loop, *held)
-        self._arrays = [k for k, operand in enumerate(operands) if operand.size > 1]
-        forms = target, *(operands[k] for k in self._arrays)
-        self._launch = Launch(forms, DIRECT if is_in_place else None, effort=loop.effort)
+        forms = [*operands]
+        # Python casts a single number, which saves compiling a loop for it.
+        self._casts = [
+            (k, dtype)
+            for k, (form, dtype) in enumerate(zip(operands, loop.dtypes, strict=False))
+            if form.size == 1 and form.dtype != dtype
+        ]
+        for k, dtype in self._casts:
+            forms[k] = new_form(dtype, forms[k].shape)
+        self._name, self._address = loop.ufunc.__name__, ufunc_loop_address()
+        self._recipe = _recipe(loop, *[(x.dtype, x.is_aligned) for x in (*forms, target)])
+        mode = DIRECT if is_in_place else None
+        self._launch = Launch([target, *forms], mode, effort=loop.effort, takes_constants=True)
 
     def run(self, target: Array, operands: Sequence[Array], is_fresh: bool) -> None:
         """Each operand is the target, or shares no memory with it."""
-        (recipe, numbers), arrays = self._recipe, [target]
-        if numbers:
-            recipe = recipe.copy()
-            for k, dtype, at in numbers:
-                number = operands[k].astype(self._loop.dtypes[k], copy=False)
-                np.ndarray(number.shape, dtype, recipe, at)[...] = number
-        for k in self._arrays:
-            arrays.append(operands[k])
-        if flags := self._launch.run(self._address, arrays, is_fresh, recipe):
-            float_errors.report(self._loop.ufunc.__name__, flags)
+        arrays = [target, *operands]
+        for k, dtype in self._casts:
+            arrays[k + 1] = operands[k].astype(dtype)
+        if flags := self._launch.run(self._address, arrays, is_fresh, self._recipe):
+            float_errors.report(self._name, flags)

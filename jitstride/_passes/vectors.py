@@ -8,11 +8,27 @@ from jitstride._kernels import Array, vector
 from jitstride._runtime.threads import tasks_for
 
 _ITEMS_PER_WORK = 2
+_FEW_BLOCKS = 32  # Python adds so many before a kernel has been called
 
 
 def vector_tasks(size: int) -> int:
     """Return the number of tasks for a pass over vectors."""
     return tasks_for(size // _ITEMS_PER_WORK)
+
+
+def total_of(sums: Array) -> Any:
+    """Return the sum of the blocks' sums that a kernel of `_kernels/vector.py` has written."""
+    if sums.size <= _FEW_BLOCKS:
+        return sum(sums.tolist(), 0.0)
+    vector.add_up(sums, total := np.empty(1, sums.dtype))
+    return total.item()
+
+
+def vector_dot(x: Array, y: Array) -> Any:
+    """Return the sum of `conj(x) * y` in double precision, for floats or complex numbers."""
+    sums = np.empty(-(-x.size // vector.BLOCK), complex if x.dtype.kind == "c" else float)
+    vector.block_dots(tasks_for(x.size // _ITEMS_PER_WORK), x, y, sums)
+    return total_of(sums)
 
 
 def unscaled_room(y: Array, beta: Any) -> Array:

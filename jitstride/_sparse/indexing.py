@@ -10,7 +10,7 @@ from jitstride._entries import convert, select, values
 from jitstride._entries.entries import Entries
 from jitstride._entries.select import Picks
 from jitstride._passes import gathered
-from jitstride._strided.compute import reductions
+from jitstride._strided.compute.extremes import extreme, greatest
 from jitstride._strided.compute.picking import true_positions
 from jitstride._strided.views import position
 
@@ -59,12 +59,10 @@ def _read_key(key: Any, dim: int, extent: int) -> int | Picks:
             raise IndexError(f"a mask of {key.size} items cannot index an extent of {extent}")
         return true_positions(key)
     indices = for_kernel(key, _INTP)
-    if (
-        not key.size or reductions.greatest(indices.view(_UINTP)) < extent
-    ):  # and so none is negative
+    if not key.size or greatest(indices.view(_UINTP)) < extent:  # and so none is negative
         return indices
     for is_least in (True, False):
-        position(int(reductions.extreme(key, (0,), is_least)), dim, extent)
+        position(int(extreme(key, (0,), is_least)), dim, extent)
     return values.apply(np.remainder, indices, extent)
 
 

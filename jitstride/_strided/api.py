@@ -114,4 +114,4 @@ def where(condition: ArrayLike, input: ArrayLike, other: ArrayLike) -> Tensor:
         number_or_operand(other, "other"),
     )
     call = pointwise.plan_where(False, form, one, two)
-    return Tensor._adopt(call.run(chosen, first, second), call)
+    return Tensor._adopt(call.run(chosen, first, second))

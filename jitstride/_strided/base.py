@@ -70,24 +70,31 @@ class TensorBase(HoldsArray):
         return form
 
     @classmethod
-    def _adopt(cls, result: Array, call: Call | None = None) -> Self:
-        """Return a tensor over a new array that has no gaps.
-
-        If the array came from a call, it has the same form as that call's earlier results.
-        """
+    def _adopt(cls, result: Array) -> Self:
+        """Return a tensor over a new array that has no gaps."""
         tensor: Self = _new(cls._result_class)
         tensor._array = tensor._storage = result
         tensor._dtype = result.dtype
-        if call is None:
-            form = None
-        elif (form := call.form) is None and is_number(result.dtype):  # strings vary in length
-            form = call.form = form_of(result)
-        tensor._form = form
-        if form.is_row_major if form else result.flags.c_contiguous:
-            tensor._known_layout = None
-        else:
+        tensor._form = tensor._known_layout = None
+        if not result.flags.c_contiguous:
             tensor._storage = result.ravel("K")
             tensor._known_layout = result.shape, in_items(result.strides, result.itemsize), 0
+        return tensor
+
+    def _result_of(self, call: Call, result: Array) -> Self:
+        """Do the same, sooner, for an array that has the form of a call's earlier results."""
+        if (form := call.form) is None:
+            tensor = self._adopt(result)
+            if is_number(result.dtype):  # strings vary in length
+                call.layout = tensor._known_layout
+                call.form = tensor._form = form_of(result)
+            return tensor
+        tensor = _new(self._result_class)
+        tensor._array = result
+        tensor._form = form
+        tensor._dtype = form.dtype
+        tensor._known_layout = layout = call.layout
+        tensor._storage = result if layout is None else result.ravel("K")
         return tensor
 
     @classmethod

@@ -15,9 +15,11 @@ from jitstride._arrays import (
 )
 from jitstride._kernels import Array
 from jitstride._passes import cast_into, converted, gathered
-from jitstride._passes.casting import is_numpys_copy
-from jitstride._passes.forms import Call, DType, Form, new_form, planner
+from jitstride._passes.casting import is_numpys_copy, plan_cast
+from jitstride._passes.choice import is_number
+from jitstride._passes.forms import Call, DType, Form, allocator, new_form, planner
 from jitstride._strided.layout import Ints, MismatchError, copy_order
+from jitstride._strided.protocols import refuse_repeated_items
 from jitstride._strided.storage import in_bytes, in_items
 
 Out = TypeVar("Out", bound=ArrayLike)
@@ -63,6 +65,8 @@ def plan_assign(target: Form, source: Form) -> Call:
     """Plan `assign` for a tensor, which must be writable."""
     if not target.is_writable:
         raise ValueError("the tensor is read-only")
+    if source.shape:
+        refuse_repeated_items(target)
     is_fit = not _extra_dims(source.shape, target.shape, "a source")
     # NumPy copies an overlapping source first, except between vectors with different steps.
     is_safe = len(target.shape) != 1 or source.size == 1 or source.strides == target.strides
@@ -79,16 +83,32 @@ def plan_fill(target: Form) -> Call:
 
 @planner
 def plan_copy_in_order(source: Form, dtype: DType, memory_format: Any) -> Call | None:
-    """Plan a dense copy that NumPy makes best, with PyTorch's strides; None for any other."""
+    """Plan a copy of numbers that PyTorch would make C- or Fortran-ordered; None for any other."""
     size = source.dtype.itemsize
-    if not source.size or 1 in source.shape or not size or not dtype.itemsize:
+    if not source.size or 1 in source.shape or not (is_number(source.dtype) and is_number(dtype)):
+        return None
+    if any(stride % size for stride in source.strides):
         return None
     strides, order = copy_order(source.shape, in_items(source.strides, size), memory_format)
     is_reversed = order == tuple(range(len(source.shape)))[::-1]
     target = new_form(dtype, source.shape, in_bytes(strides, dtype.itemsize))
-    if (order is None or is_reversed) and is_numpys_copy(target, source):
+    if order is not None and not is_reversed:
+        return None
+    if is_numpys_copy(target, source):
+        if dtype == source.dtype and order is None:
+            return Call(np.ndarray.copy)
         return Call(operator.methodcaller("astype", dtype, "F" if is_reversed else "C"))
-    return None
+    if dtype == source.dtype:
+        return Call(
+            lambda x: gathered(x.T, recycles=True).T if is_reversed else gathered(x, recycles=True)
+        )
+    allocate, cast = allocator(target), plan_cast(target, source)
+
+    def run(items: Array) -> Array:
+        cast(result := allocate(), items)
+        return result
+
+    return Call(run)
 
 
 def copyto(
@@ -123,8 +143,8 @@ def copyto(
         return assign(target, source, casting)
     if (mask := as_ndarray(where, "where", bool)).dtype != bool:
         raise TypeError(f"where has dtype {mask.dtype}, expected bool")
-    if (mask := _broadcastable(mask, target.shape, "where")).shape != target.shape:
-        mask = np.broadcast_to(mask, target.shape)
+    if mask.shape != target.shape:
+        mask = np.broadcast_to(_broadcastable(mask, target.shape, "where"), target.shape)
     return assign(target, source, casting, mask)
 
 

@@ -7,6 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from jitstride._arrays import as_ndarray, check_torch_storage, fixed_size_dtype, integers, is_dtype
+from jitstride._dtypes import INT64
+from jitstride._kernels.sparse.segments import count_up
+from jitstride._memory.fresh import new_result_array
+from jitstride._passes.choice import PASS_FROM_ITEMS
+from jitstride._passes.forms import planner
 from jitstride._strided import reshaping
 from jitstride._strided.copying import Out
 from jitstride._strided.joining import concatenated, stacked
@@ -75,16 +80,29 @@ def arange(
     if step == 0:
         raise ValueError("the step of arange must not be 0")
     dtype = None if dtype is None else fixed_size_dtype(dtype)
+    if (dtype is None or dtype == INT64) and (step is None or (type(step) is int and step == 1)):
+        first, end = (0, start) if stop is None else (start, stop)
+        if type(first) is type(end) is int and -(2**62) < first < end - PASS_FROM_ITEMS < 2**62:
+            return Tensor._adopt(count_up(new_result_array((end - first,), INT64, True), first))
     values = as_ndarray(np.arange(start, stop, step, dtype=dtype), "the range")
     return Tensor._adopt(values)
 
 
-def _allocate(allocator: Any, extents: Sequence[Any], dtype: Any) -> Tensor:
+def _shape_and_dtype(dtype: Any, *extents: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
     if dtype is None and len(extents) == 2 and is_dtype(extents[1]):
-        extents, dtype = extents[:1], extents[1]  # NumPy's way: `zeros((2, 3), np.float32)`
+        dtype, extents = extents[1], extents[:1]  # NumPy's way: `zeros((2, 3), np.float32)`
     shape = integers(extents[0] if len(extents) == 1 else extents, "the extents of a shape")
     check_shape(shape)
-    return Tensor._adopt(allocator(shape, fixed_size_dtype(dtype)))
+    return shape, fixed_size_dtype(dtype)
+
+
+_remembered_shape_and_dtype = planner(_shape_and_dtype)
+
+
+def _allocate(allocate: Any, extents: Sequence[Any], dtype: Any) -> Tensor:
+    is_key = dtype is None and extents and type(extents[0]) is int and len(extents) == 1
+    read = _remembered_shape_and_dtype if is_key else _shape_and_dtype
+    return Tensor._adopt(allocate(*read(dtype, *extents)))
 
 
 def empty(*shape: Extents | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
@@ -103,7 +121,7 @@ def zeros(*shape: Extents | DTypeLike, dtype: DTypeLike | None = None) -> Tensor
 
 def ones(*shape: Extents | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
     """Return a tensor of ones; float64 by default."""
-    return empty(*shape, dtype=dtype).fill_(1)
+    return _allocate(np.empty, shape, dtype).fill_(1)
 
 
 def full(

@@ -8,8 +8,8 @@ import numpy as np
 from jitstride._arrays import as_ndarray
 from jitstride._kernels import Array
 from jitstride._passes import cast_into, converted, gathered
-from jitstride._passes.choice import SLOW_FROM_ITEMS
-from jitstride._passes.forms import form_of
+from jitstride._passes.choice import PASS_FROM_ITEMS, SHARED_BYTES, SLOW_FROM_ITEMS, is_number
+from jitstride._passes.forms import Call, Form, form_of, planner
 from jitstride._strided.base import TensorBase
 from jitstride._strided.compute import picking
 from jitstride._strided.compute.picking import BadIndexError
@@ -17,6 +17,8 @@ from jitstride._strided.layout import MAX_RANK, Ints, Layout, check_shape
 from jitstride._strided.views import position
 
 _MAX_STRIDE = 2**56  # beyond any real memory, and small enough to scale by an item size
+_SHARED_TARGET_BYTES = 4 << 20  # every task reads all indices, which pays only beyond the cache
+_ALL = slice(None)
 _KEEPING = slice, type(None), type(...)
 _BASIC = frozenset((int, slice, type(...)))
 
@@ -104,15 +106,47 @@ def simple_arrays(key: Any) -> Any:
     return tuple(parts) if has_arrays else None
 
 
+def _flat_key(x: Array, key: Any) -> tuple[Array, Array] | None:
+    """Return x with its first axes merged, and positions there, for a key of long index arrays.
+
+    Return None for any other key, and for an error, which NumPy then reports.
+    """
+    parts = key if type(key) is tuple else (key,)
+    if not 0 < len(parts) <= x.ndim or not x.size or not x.flags.c_contiguous:
+        return None
+    for part in parts:
+        if type(part) is not np.ndarray or part.dtype.kind != "i" or part.shape != parts[0].shape:
+            return None
+    merged = x.reshape(-1, *x.shape[len(parts) :])
+    if parts[0].size * (merged.size // len(merged)) < PASS_FROM_ITEMS:
+        return None
+    positions = picking.flat_positions(parts, x.shape[: len(parts)])
+    return None if positions is None else (merged, positions)
+
+
+def _put_on_all_threads(target: Array, key: Any, source: Array) -> bool:
+    """Return whether it could be done. The source has the target's dtype, and is apart from it."""
+    if target.nbytes < _SHARED_TARGET_BYTES or not is_number(target.dtype):
+        return False
+    if not source.flags.c_contiguous or not (flat := _flat_key(target, key)):
+        return False
+    merged, positions = flat
+    is_fit = source.shape in (merged.shape[1:], positions.shape + merged.shape[1:])
+    if is_fit:
+        picking.put_rows(merged, positions, source)
+    return is_fit
+
+
 def put(target: Array, key: Any, source: Array) -> None:
     """Do `target[key] = source` for an advanced index, as if the source were read first."""
     mask = key[0] if type(key) is tuple and len(key) == 1 else key
     is_mask = type(mask) is np.ndarray and mask.dtype == bool and mask.shape == target.shape
     if is_mask and not source.ndim and target.size >= SLOW_FROM_ITEMS:
         cast_into(target, converted(source, target.dtype), mask)
-    elif source.dtype != target.dtype or np.may_share_memory(target, source):
-        target[key] = converted(source, target.dtype)
-    else:
+        return
+    if source.dtype != target.dtype or np.may_share_memory(target, source):
+        source = converted(source, target.dtype)
+    if not _put_on_all_threads(target, key, source):
         target[key] = source
 
 
@@ -161,18 +195,48 @@ def index_layout(layout: Layout, key: Any) -> Layout | None:
     return result, (*new_strides, *strides[dim:]), offset
 
 
+def _is_whole(part: Any) -> bool:
+    return type(part) is slice and part == _ALL
+
+
+def _take_rows(x: Array, indices: Array) -> Array:
+    try:
+        return x.take(indices, 0)
+    except IndexError:  # the kernel names the position
+        result: Array = picking.plan_take(form_of(x), 0, form_of(indices), True).run(x, indices)
+        return result
+
+
+@planner
+def plan_index(x: Form, key: Form) -> Call | None:
+    """Plan `x[key]` for a vector of rows or a mask of them. For other keys, return None."""
+    if not x.shape or not x.size or len(key.shape) != 1 or key.dtype.kind not in "bi":
+        return None
+    is_small = (
+        x.is_row_major
+        and is_number(x.dtype)
+        and key.size * (x.nbytes // x.shape[0]) < SHARED_BYTES // 2
+    )
+    if key.dtype.kind == "b":
+        is_fit = is_small and key.shape == x.shape[:1] and key.size < PASS_FROM_ITEMS
+        return Call(lambda items, mask: items.take(mask.nonzero()[0], 0)) if is_fit else None
+    if is_small and key.size < SLOW_FROM_ITEMS:
+        return Call(_take_rows)
+    return picking.plan_take(x, 0, key, True)
+
+
 def picked(x: Array, key: Any) -> Any:
     """Return `x[key]` for an advanced index. One array among slices runs on all threads."""
     parts = key if type(key) is tuple else (key,)
-    if (
-        len(parts) == 1
-        and type(only := parts[0]) is np.ndarray
-        and x.ndim
-        and only.dtype.kind == "i"
-    ):
-        return picking.plan_take(form_of(x), 0, form_of(only), True).run(x, only)
+    last: Any = parts[-1] if parts else None
+    dim = len(parts) - 1
+    is_one_axis = type(last) is np.ndarray and last.dtype.kind == "i" and dim < x.ndim
+    if is_one_axis and (not dim or all(map(_is_whole, parts[:dim]))):
+        return picking.plan_take(form_of(x), dim, form_of(last), True).run(x, last)
     if x.size < SLOW_FROM_ITEMS and getattr(parts[0], "size", 0) < SLOW_FROM_ITEMS:
         return x[key]
+    if len(parts) > 1 and (flat := _flat_key(x, key)):
+        return picked(*flat)
     others = [k for k, part in enumerate(parts) if type(part) not in _KEEPING]
     if len(others) != 1 or type(parts[at := others[0]]) not in (np.ndarray, list):
         return x[key]

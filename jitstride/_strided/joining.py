@@ -11,14 +11,14 @@ from jitstride._arrays import as_ndarray, checked_output
 from jitstride._kernels import Array
 from jitstride._memory.fresh import new_result_array
 from jitstride._passes import cast_into, gathered
-from jitstride._passes.choice import SHORT_ROW, SLOW_FROM_ITEMS
+from jitstride._passes.choice import SHARED_BYTES, SHORT_ROW, SLOW_FROM_ITEMS
 from jitstride._passes.moving import detached, overlaps
 from jitstride._runtime.machine import memory_bytes
 from jitstride._strided.base import TensorBase
 from jitstride._strided.layout import MismatchError, wrap_dim
 
 # NumPy is faster for pieces with fewer bytes on average, or fewer items if their rows are short.
-_THREADED_FROM_BYTES = 256 * 1024
+_THREADED_FROM_BYTES = SHARED_BYTES // 2
 _NBYTES, _DTYPE = operator.attrgetter("nbytes"), operator.attrgetter("dtype")
 
 
@@ -60,7 +60,7 @@ def _joined(pieces: list[Array], dim: int, dtype: np.dtype[Any], out: Any) -> Ar
     first = pieces[0].shape
     shape = (*first[:dim], sum(piece.shape[dim] for piece in pieces), *first[dim + 1 :])
     if out is None:
-        target = new_result_array(shape, dtype)
+        target = new_result_array(shape, dtype, recycles=True)
     else:
         target = checked_output(out, shape, dtype)
         pieces = [detached(piece) if overlaps(target, piece) else piece for piece in pieces]

@@ -1,5 +1,6 @@
 """The Tensor class: a storage, a dtype and a layout."""
 
+import copyreg
 import functools
 import math
 import operator
@@ -26,8 +27,8 @@ from jitstride._passes.arithmetic import conjugated
 from jitstride._passes.forms import form_of
 from jitstride._strided import layout as layouts
 from jitstride._strided import reshaping, views
-from jitstride._strided.base import TensorBase, operand
-from jitstride._strided.copying import plan_assign, plan_copy_in_order, plan_fill, set_all
+from jitstride._strided.base import TensorBase
+from jitstride._strided.copying import plan_assign, plan_copy_in_order, plan_fill
 from jitstride._strided.filling import fill_value
 from jitstride._strided.indexing import (
     basic_view,
@@ -35,6 +36,7 @@ from jitstride._strided.indexing import (
     is_field_key,
     numpy_key,
     picked,
+    plan_index,
     put,
     refuse_byte_masks,
     simple_arrays,
@@ -58,7 +60,7 @@ if TYPE_CHECKING:
 Key = ArrayLike | slice | EllipsisType | None
 Extents = SupportsIndex | Sequence[SupportsIndex]
 _FLOAT16, _FLOAT32, _FLOAT64 = map(np.dtype, "efd")
-_FEW_PIECES = 16
+_FEW_PIECES, _FEW_ITEMS = 16, 8192
 _few_pieces = functools.lru_cache(maxsize=256)(operator.call)
 _new = object.__new__
 
@@ -94,11 +96,11 @@ class Tensor(Pointwise, Reductions, Arranging):
     ) -> "Tensor":
         form = self._form or self._find_form()
         if make is converted and (call := plan_copy_in_order(form, dtype, memory_format)):
-            return self._adopt(call.run(self._array), call)
+            return self._result_of(call, call.run(self._array))
         shape, strides, _ = self._known_layout or self._find_layout()
         strides, order = layouts.copy_order(shape, strides, memory_format)
         items = self._ndarray()
-        storage = make(items if order is None else items.transpose(order), dtype)
+        storage = make(items if order is None else items.transpose(order), dtype, recycles=True)
         array = storage if order is None else None
         return self._from_parts(storage, storage.dtype, (shape, strides, 0), array)
 
@@ -275,6 +277,9 @@ class Tensor(Pointwise, Reductions, Arranging):
         >>> js.zeros(2, 3).T.clone().stride()
         (1, 3)
         """
+        form = self._form or self._find_form()
+        if call := plan_copy_in_order(form, self._dtype, memory_format):
+            return self._result_of(call, call.run(self._array))
         return self._copy(memory_format, self._dtype)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Tensor":
@@ -556,6 +561,10 @@ class Tensor(Pointwise, Reductions, Arranging):
             view._storage, view._dtype, view._array = self._storage, self._dtype, array
             view._known_layout = view._form = None
             return view
+        if type(key) is Tensor and (
+            call := plan_index(self._form or self._find_form(), key._form or key._find_form())
+        ):
+            return self._adopt(call.run(self._array, key._array))
         if (simple := simple_arrays(key)) is not None:
             return self._wrapped(picked(self._ndarray(), simple))
         if (layout := index_layout(self._layout, key)) is not None:
@@ -568,13 +577,14 @@ class Tensor(Pointwise, Reductions, Arranging):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         target, advanced = basic_view(self._ndarray(), key), None
-        if (
-            target is not None
-            and type(value) in (int, float)
-            and plan_fill(form_of(target)).run is set_all
-        ):
-            target[...] = value
-            return
+        if target is not None:
+            if type(value) is Tensor:
+                call = plan_assign(form_of(target), value._form or value._find_form())
+                call.run(target, value._array)
+                return
+            if type(value) in (int, float) and target.size < _FEW_ITEMS and target.flags.writeable:
+                target[...] = value
+                return
         if target is None and (advanced := simple_arrays(key)) is None:
             if (layout := index_layout(self._layout, key)) is not None:
                 target = self._view(layout).numpy()
@@ -603,10 +613,13 @@ class Tensor(Pointwise, Reductions, Arranging):
         >>> js.zeros(2, 2).copy_([1, 2]).tolist()
         [[1.0, 2.0], [1.0, 2.0]]
         """
-        refuse_repeated_items(own := self._form or self._find_form())
-        source, form = operand(
-            src if isinstance(src, Tensor) else as_ndarray(src, "src", self._dtype), "src"
-        )
+        own = self._form or self._find_form()
+        if isinstance(src, Tensor):
+            form, source = src._form or src._find_form(), src._array
+        else:
+            form = form_of(source := as_ndarray(src, "src", self._dtype))
+        if not form.shape:  # the plan refuses any other source
+            refuse_repeated_items(own)
         plan_assign(own, form).run(self._array, source)
         return self
 
@@ -645,11 +658,22 @@ class Tensor(Pointwise, Reductions, Arranging):
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         return _NAMESPACE
 
+    def __copy__(self) -> "Tensor":
+        return self.clone()
+
+    def __deepcopy__(self, _memo: Any) -> "Tensor":
+        return self.clone()
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tensor, (self.numpy(),)
+        return copyreg.__newobj__, (type(self),), self.numpy()  # type: ignore[attr-defined]
+
+    def __setstate__(self, array: Array) -> None:
+        is_own = type(array) is np.ndarray and array.flags.writeable and array.flags.forc
+        self._become(tensor_over(as_ndarray(array, "the data")) if is_own else copied(array, None))
 
 
 TensorBase._result_class = Tensor
+_ANY = _new(Tensor)  # for the methods that need only the class
 
 
 def tensor_over(array: Array) -> Tensor:
@@ -662,13 +686,17 @@ def tensor_over(array: Array) -> Tensor:
 
 def copied(data: ArrayLike, dtype: DTypeLike | None) -> Tensor:
     """Return a tensor that holds a copy of any array-like, in the same order in memory."""
+    if type(data) is np.ndarray and dtype is None:
+        form = form_of(data)
+        if call := plan_copy_in_order(form, form.dtype, None):
+            return _ANY._result_of(call, call.run(data))
     array = as_ndarray(data, "data", dtype)
     dtype = array.dtype if dtype is None else fixed_size_dtype(dtype)
     if isinstance(data, (list, tuple, range)):
         return Tensor._adopt(array if array.flags.c_contiguous else gathered(array))
     if has_whole_strides(array):
         if call := plan_copy_in_order(form_of(array), dtype, None):
-            return Tensor._adopt(call.run(array), call)
+            return Tensor._adopt(call.run(array))
         return tensor_over(array)._copy(None, dtype)
     return Tensor._adopt(converted(array, dtype))
 

@@ -1,9 +1,10 @@
 """The inner loops of elementwise passes, and the simple functions that they apply.
 
 A loop is `loop(count, addresses)`. It handles `count` contiguous items of each operand. `addresses`
-points to the operands' addresses, the target's first, and then the target's step, which only a
-masked loop must heed. A *chain* is a string of dtypes that an item is cast through, such as "<f2
-<f4". `loads` holds one for each operand, separated by commas, and `store` one for the result.
+points to the operands' addresses, the target's first, and then their steps, which only a
+masked loop and a ufunc's heed. A *chain* is a string of dtypes that an item is cast through, such
+as "<f2 <f4". `loads` holds one for each operand, separated by commas, and `store` one for the
+result.
 """
 
 import functools
@@ -15,6 +16,7 @@ from jitstride._kernels.simd.scalars import either, madd, zero_like
 from jitstride._runtime.calls import on_stack
 from jitstride._runtime.jit import inline
 from jitstride._runtime.loader import address_of
+from jitstride._runtime.target import cpu_has
 
 
 def plain_loop(function: Any, loads: str, store: str) -> Callable[[int, int], None]:
@@ -34,9 +36,15 @@ def _masked_loop(loads: str, store: str, source_size: int) -> Callable[[int, int
     An item that is not chosen is replaced by a zero, which is stored to a dummy place. So the loop
     has no branch, leaves the target's item alone, and raises no floating-point flag for it.
     """
+    is_plain = set(loads.split()) == {store} and cpu_has("avx512bw")
 
     def masked_loop(count: int, addresses: int) -> None:
         target, source, mask, step = load_places(addresses, ",,")
+        if is_plain and step == source_size:  # LLVM makes masked stores of this
+            for i in range(count):
+                if load_items((0, mask), i, "?")[0]:
+                    store_item((target, 0), i, load_items((0, source), i, loads)[0], store)
+            return
         zero, nowhere = on_stack((0, 0)), on_stack((0, 0))
         for i in range(count):
             (is_chosen,) = load_items((0, mask), i, "?")

@@ -6,6 +6,7 @@ A staged target is scattered back after the tile is computed. The inner loop `f`
 items only. It and the copy kernels are called by address, so this kernel is compiled just once.
 
 Operand 0 is the target. Each task takes a range of tiles, and writes the target's items in those.
+Where nothing is staged, a tile is one whole row, and tasks share its *pieces* of PIECE items.
 The table, which `_passes/map/plan.py` writes, consists of the records below.
 """
 
@@ -29,8 +30,9 @@ from jitstride._runtime.machine import LINE_BYTES
 MAX_OPERANDS = 64
 STAGE_BYTES = 384 * 1024
 STRIP_BYTES = 4096  # of the widest operand, in one call of the loop
+PIECE = 1024  # a multiple of any loop's unrolling, so that the bits do not depend on the cuts
 _ROWS_AHEAD = 2
-_LOOP_WORDS = MAX_OPERANDS + 1
+_LOOP_WORDS = 2 * MAX_OPERANDS
 
 # The modes, which say where the loop writes.
 DIRECT = 0  # to the target, or to its stage
@@ -45,6 +47,7 @@ class Header(NamedTuple):
 
     operands: int
     tiles: int
+    pieces: int  # in a tile; the last also takes the remainder of the row
     rows: int  # in a tile
     run: int  # items in a row
     strip: int  # items in one call of the loop
@@ -116,8 +119,10 @@ def _run_share(
     corners, following = stack_array(MAX_OPERANDS, np.intp), stack_array(MAX_OPERANDS, np.intp)
     staged, bases = stack_array(MAX_OPERANDS, np.intp), stack_array(MAX_OPERANDS, np.intp)
     addresses = stack_array(_LOOP_WORDS, np.intp)
-    put(addresses, count, size)
-    first, stop = even_share(task, tasks, plan.tiles)
+    for k in range(count):
+        put(addresses, count + k, _operand(table, k).item_step)
+    low, high = even_share(task, tasks, plan.tiles * plan.pieces)
+    first, stop = low // plan.pieces, (high + plan.pieces - 1) // plan.pieces if low < high else 0
     _locate(table, first, places, following)
     for tile in range(first, stop):
         for k in range(count):
@@ -129,15 +134,17 @@ def _run_share(
             if k and operand.mover_at and (tile == first or corner != get(staged, k)):
                 call_mover(table + operand.mover_at, get(bases, k), corner)
                 put(staged, k, corner)
+        pieces_left = high - tile * plan.pieces
+        end = plan.run if pieces_left >= plan.pieces else pieces_left * PIECE
         for row in range(plan.rows):
             _prefetch_row(table, row + _ROWS_AHEAD, bases, following)
-            start = 0
-            while start < plan.run:
+            start = max(0, low - tile * plan.pieces) * PIECE
+            while start < end:
                 for k in range(count):
                     row_start = get(bases, k) + nth_word(table + plan.rows_at, row * count + k)
                     put(addresses, k, row_start + start * _operand(table, k).item_step)
-                target, length = get(addresses, 0), min(plan.strip, plan.run - start)
-                if mode == STREAMED and start + length < plan.run:  # end on a whole cache line
+                target, length = get(addresses, 0), min(plan.strip, end - start)
+                if mode == STREAMED and start + length < end:  # end on a whole cache line
                     length -= (target + length * size) % LINE_BYTES // size
                 put(addresses, 0, target if mode <= MASKED else strip)
                 if loop > 0:

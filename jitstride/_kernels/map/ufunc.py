@@ -25,24 +25,25 @@ class Recipe(NamedTuple):
     function: int  # the address of NumPy's loop
     data: int  # its last argument
     inputs: int
-    chunk: int  # the items that fit a buffer
+    chunk: int  # the items that fit a buffer, if one is needed
 
 
 class Argument(NamedTuple):
-    """An array, which may need a cast; or a number, if `step` is 0."""
+    """An array, which may need a cast."""
 
-    operand: int = 0  # its position among the addresses that `ufunc_loop` is given
-    itemsize: int = 0  # in that array
-    step: int = 0  # the item size of the dtype that NumPy's loop works in
-    cast: int = 0  # the address of a loop that converts between the two, or 0
-    number_at: int = 0  # where the table holds the number
+    operand: int  # its position among the addresses
+    itemsize: int  # of the dtype that NumPy's loop works in
+    cast: int  # the address of a loop that converts between that and the array's, or 0
 
 
 _ARGUMENTS_AT = record_bytes(Recipe)
 
 
 def ufunc_loop(count: int, addresses: int, table: int) -> None:
-    """Apply the ufunc to `count` items. Those that need a cast pass through a buffer in chunks."""
+    """Apply the ufunc to `count` items. Those that need a cast pass through a buffer in chunks.
+
+    `addresses` is as `loops.py` describes. An input with a step of 0 is one number.
+    """
     buffers = address_of(stack_array(_ALL_BUFFER_BYTES, np.uint8))
     pointers, steps = stack_array(_MAX_ARGUMENTS, np.intp), stack_array(_MAX_ARGUMENTS, np.intp)
     recipe, start = record_at(Recipe, table, 0), 0
@@ -51,12 +52,12 @@ def ufunc_loop(count: int, addresses: int, table: int) -> None:
         for k in range(recipe.inputs + 1):
             argument = record_at(Argument, table + _ARGUMENTS_AT, k)
             cast, buffer = argument.cast, buffers + k * BUFFER_BYTES
-            items = nth_word(addresses, argument.operand) + start * argument.itemsize
+            step = nth_word(addresses, recipe.inputs + 1 + argument.operand)
+            items = nth_word(addresses, argument.operand) + start * step
             if cast and k < recipe.inputs:
-                call(cast, (length, on_stack((buffer, items))))
-            uncast = items if argument.step else table + argument.number_at
-            put(pointers, k, buffer if cast else uncast)
-            put(steps, k, argument.step)
+                call(cast, (length if step else 1, on_stack((buffer, items))))
+            put(pointers, k, buffer if cast else items)
+            put(steps, k, argument.itemsize if step else 0)
         words = address_of(pointers), on_stack(length), address_of(steps), recipe.data
         call(recipe.function, words)
         if cast:  # of the output, which came last

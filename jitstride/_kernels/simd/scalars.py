@@ -16,6 +16,7 @@ from jitstride._kernels.simd.ir_tools import (
     constant,
     item_pointer,
     multiply_add,
+    type_suffix,
 )
 from jitstride._runtime.arguments import new_array
 from jitstride._runtime.calls import WORD
@@ -135,6 +136,22 @@ def madd(total: Any, a: Any, b: Any) -> Any:
         return _add_product(context, builder, (total, a, b), *values)
 
     return total, emit
+
+
+@primitive
+def floored(value: Any) -> Any:
+    """Return the floor of a float, as a float."""
+    return value, lambda _, b, x: call_llvm(b, f"llvm.floor.{type_suffix(x.type)}", x.type, x)
+
+
+@primitive
+def with_sign_of(value: Any, other: Any) -> Any:
+    """Return `copysign` of two floats of one type."""
+
+    def emit(_: Any, builder: Any, x: Any, y: Any) -> Any:
+        return call_llvm(builder, f"llvm.copysign.{type_suffix(x.type)}", x.type, x, y)
+
+    return value, emit
 
 
 @primitive

@@ -128,6 +128,61 @@ def vput(array: Any, index: Any, vector: Any) -> Any:
     return types.none, emit
 
 
+def _row_items(context: Any, builder: Any, kind: Any, row: Any) -> tuple[Any, Any, list[Any]]:
+    """Return whether a row fills a vector without gaps, its address, and that of each lane."""
+    address, step, count = cgutils.unpack_tuple(builder, row)
+    lane = context.get_value_type(kind).element
+    parts, size, places = 1 + kind.is_complex, context.get_abi_sizeof(lane), []
+    for i in range(kind.count):
+        is_inside = builder.icmp_signed("<", WORD(i), count)
+        item = builder.select(is_inside, WORD(i), builder.sub(count, WORD(1)))
+        item = builder.inttoptr(builder.add(address, builder.mul(item, step)), lane.as_pointer())
+        places += [builder.gep(item, [I32(part)]) for part in range(parts)]
+    is_full = builder.icmp_signed(">=", count, WORD(kind.count))
+    is_whole = builder.and_(is_full, builder.icmp_signed("==", step, WORD(parts * size)))
+    return is_whole, builder.inttoptr(address, context.get_value_type(kind).as_pointer()), places
+
+
+@primitive
+def vget_row(row: Any, like: Any, count: Any) -> Any:
+    """Return items of an array's dtype, given the words `(address, step in bytes, items)`.
+
+    If the row is too short, its last item fills the remaining lanes.
+    """
+    kind = own_types.Vector(like.dtype, constant(count))
+
+    def emit(context: Any, builder: Any, words: Any, *_: Any) -> Any:
+        is_whole, start, places = _row_items(context, builder, kind, words)
+        vector = context.get_constant_null(kind)
+        slot = cgutils.alloca_once(builder, vector.type)
+        with builder.if_else(is_whole) as (adjacent, apart):
+            with adjacent:
+                builder.store(builder.load(start, align=1), slot)
+            with apart:
+                for lane, place in enumerate(places):
+                    vector = builder.insert_element(vector, builder.load(place, align=1), I32(lane))
+                builder.store(vector, slot)
+        return builder.load(slot)
+
+    return kind, emit
+
+
+@primitive
+def vput_row(row: Any, vector: Any) -> Any:
+    """Store to such a row. The lanes beyond its end must equal its last."""
+
+    def emit(context: Any, builder: Any, words: Any, value: Any) -> None:
+        is_whole, start, places = _row_items(context, builder, vector, words)
+        with builder.if_else(is_whole) as (adjacent, apart):
+            with adjacent:
+                builder.store(value, start, align=1)
+            with apart:
+                for lane, place in enumerate(places):
+                    builder.store(builder.extract_element(value, I32(lane)), place, align=1)
+
+    return types.none, emit
+
+
 def _converted(context: Any, builder: Any, vector: Any, old: Any, new: Any) -> Any:
     """Convert lanes to a type that NumPy would promote them to."""
     target = ir.VectorType(context.get_data_type(new), vector.type.count)

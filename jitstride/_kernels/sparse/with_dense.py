@@ -75,7 +75,16 @@ def with_dense_kernel(is_compressed: bool) -> kernel:
             stop = min(start + BLOCK, cols.size)
             gather(rows, cols, dense, start, stop, gathered)
             out, values = loop.out + start * loop.out_size, loop.values + start * loop.value_size
-            addresses = on_stack((out, values, address_of(gathered)))
+            addresses = on_stack(
+                (
+                    out,
+                    values,
+                    address_of(gathered),
+                    loop.out_size,
+                    loop.value_size,
+                    gathered.itemsize,
+                )
+            )
             call(loop.function, (stop - start, addresses, address_of(loop.recipe)))
         note_flags(flags)
 

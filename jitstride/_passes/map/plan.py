@@ -22,6 +22,7 @@ _TILE_ITEMS = 32 * 1024
 _TILE_BYTES = 128 * 1024  # of all staged operands together; the rest of the stage is for padding
 _DOUBLED_FROM_ITEMS = 1 << 20  # from here the tile is doubled, as longer reads pay in main memory
 _LONG_RUN = 32  # items that pay for a call of the loop
+_WHOLE_ROW = 256  # items that pay for locating a tile
 _CHUNK_MULTIPLE = 16  # suits every kernel's vectors
 _PREFETCHED_BYTES = 4096  # the hardware follows a longer row by itself
 _BROADCAST_WEIGHT = 8  # a broadcast operand is read again and again, so mostly from cache
@@ -107,6 +108,14 @@ def growing_chunks(axes: list[Axis], scale: int = 1) -> list[list[int]]:
         history.append(chunks)
 
 
+class Loop(NamedTuple):
+    """What the plan must know of the inner loop."""
+
+    sizes: Ints  # of each operand's items, the target's first
+    mode: int  # how to write the target; short rows are never streamed
+    takes_constants: bool = False  # it heeds a step of 0, so such an operand needs no stage
+
+
 class _Tile:
     """A tile's shape, seen as rows: the first `run_rank` axes form a row, and the others count
     rows.
@@ -114,7 +123,8 @@ class _Tile:
     `staged` lists the operands whose rows are not contiguous, and which so need a staging buffer.
     """
 
-    def __init__(self, axes: list[Axis], chunks: list[int], sizes: Ints, mode: int) -> None:
+    def __init__(self, axes: list[Axis], chunks: list[int], loop: Loop) -> None:
+        sizes, mode, takes_constants = loop
         pairs = zip(axes, chunks, strict=True)
         self.axes = [Axis(chunk, axis.strides) for axis, chunk in pairs if chunk > 1]
         self.sizes = sizes
@@ -130,7 +140,11 @@ class _Tile:
             self.run_rank = min(self.run_rank, runs[0])
         self.run = math.prod(extents[: self.run_rank])
         self.strip = tiled.STRIP_BYTES // max(sizes)
-        self.staged = [k for k, step in enumerate(self.steps) if self._run(k, step) < self.run_rank]
+        self.staged = [
+            k
+            for k, step in enumerate(self.steps)
+            if self._run(k, step) < self.run_rank and not (takes_constants and self.is_constant(k))
+        ]
         self.stage_bytes = sum(math.prod(self.stage_shape(k)) * sizes[k] for k in self.staged)
 
     def _run(self, operand: int, step: int) -> int:
@@ -159,11 +173,13 @@ class _Tile:
 class Tiling(NamedTuple):
     """Equal tiles that cover a box of the index space, and the table that `run_tiles` reads."""
 
-    tiles: int
+    pieces: int  # that tasks can share
     table: Array
 
 
-def _tiling(tile: _Tile, outer: list[Axis], starts: list[int], mode: int) -> Tiling:
+def _tiling(
+    tile: _Tile, outer: list[Axis], starts: list[int], mode: int, pieces: int = 1
+) -> Tiling:
     """Describe the tiles whose corners lie along the `outer` axes, from `starts` on."""
     row_shape = [axis.extent for axis in tile.axes[tile.run_rank :]]
     table, operands, row_strides, stage = Table(tiled.Header), [], [], 0
@@ -189,12 +205,14 @@ def _tiling(tile: _Tile, outer: list[Axis], starts: list[int], mode: int) -> Til
         row_strides.append(strides[tile.run_rank :])
     assert stage <= tiled.STAGE_BYTES
     offsets = row_offsets(row_shape, np.array(row_strides, np.intp).T)
+    is_buffered = mode > tiled.MASKED or any(map(tile.is_constant, tile.staged))
     header = tiled.Header(
         operands=len(operands),
         tiles=math.prod(axis.extent for axis in outer),
+        pieces=pieces,
         rows=len(offsets),
         run=tile.run,
-        strip=tile.strip,
+        strip=tile.strip if is_buffered else tile.run,
         mode=mode,
         outer_axes=len(outer),
         operands_at=table.add(operands),
@@ -202,41 +220,52 @@ def _tiling(tile: _Tile, outer: list[Axis], starts: list[int], mode: int) -> Til
         outer_counts_at=table.add([axis.extent for axis in outer]),
         outer_steps_at=table.add([axis.strides for axis in outer]),
     )
-    return Tiling(header.tiles, table.finished(header))
+    return Tiling(header.tiles * pieces, table.finished(header))
 
 
 def _cover(
-    axes: list[Axis], choices: list[list[int]], starts: list[int], sizes: Ints, mode: int, room: int
+    axes: list[Axis], choices: list[list[int]], starts: list[int], loop: Loop, room: int
 ) -> list[Tiling]:
     """Cover the axes with the largest of the `choices` whose buffers fit `room`; recurse on the
     rest."""
     for choice in reversed(choices):
         chunks = [evened(axis.extent, chunk) for axis, chunk in zip(axes, choice, strict=True)]
-        if (tile := _Tile(axes, chunks, sizes, mode)).stage_bytes <= room:
+        if (tile := _Tile(axes, chunks, loop)).stage_bytes <= room:
             break
     outer = [
         Axis(extent // chunk, tuple(chunk * stride for stride in strides))
         for (extent, strides), chunk in zip(axes, chunks, strict=True)
         if extent >= 2 * chunk
     ]
-    tilings, axes = [_tiling(tile, outer, starts, mode)], [*axes]
+    tilings, axes = [_tiling(tile, outer, starts, loop.mode)], [*axes]
     for dim, ((extent, strides), chunk) in enumerate(zip(axes, chunks, strict=True)):
         if rest := extent % chunk:
             moved = [at + (extent - rest) * step for at, step in zip(starts, strides, strict=True)]
             axes[dim] = Axis(rest, strides)
-            tilings += _cover(axes, choices, moved, sizes, mode, room)
+            tilings += _cover(axes, choices, moved, loop, room)
             axes[dim] = Axis(extent - rest, strides)
     return tilings
 
 
-def plan_pass(
-    shape: Ints, layouts: tuple[Ints, ...], sizes: Ints, mode: int, lead: int
-) -> list[Tiling]:
-    """Return the tilings that together visit each item once, given byte strides and item sizes.
+def _whole_rows(axes: list[Axis], starts: list[int], loop: Loop) -> list[Tiling]:
+    """Return the tiling by rows, if those are long and can be read where they lie."""
+    if not axes or (run := axes[0].extent) < _WHOLE_ROW:
+        return []
+    tile = _Tile(axes, [run] + [1] * (len(axes) - 1), loop)
+    for k, size in enumerate(loop.sizes):
+        is_read_again = axes[0].strides[k] and not all(axis.strides[k] for axis in axes)
+        if k in tile.staged or (is_read_again and run * size > _TILE_BYTES):
+            return []
+    return [_tiling(tile, axes[1:], starts, loop.mode, max(1, run // tiled.PIECE))]
 
-    The target comes first. `mode` is how to write it; short rows are never streamed. The loop
-    sees the items in the order in which they lie in operand `lead`.
+
+def plan_pass(shape: Ints, layouts: tuple[Ints, ...], loop: Loop, lead: int) -> list[Tiling]:
+    """Return the tilings that together visit each item once, given each operand's byte strides.
+
+    The target comes first. The loop sees the items in the order in which they lie in operand
+    `lead`.
     """
     axes, starts = ascending(shape, layouts, lead)
     axes, scale = fused(axes, lead), 1 + (math.prod(shape) >= _DOUBLED_FROM_ITEMS)
-    return _cover(axes, growing_chunks(axes, scale), starts, sizes, mode, scale * _TILE_BYTES)
+    by_rows = _whole_rows(axes, starts, loop)
+    return by_rows or _cover(axes, growing_chunks(axes, scale), starts, loop, scale * _TILE_BYTES)

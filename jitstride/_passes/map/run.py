@@ -4,7 +4,6 @@ A `Launch` holds all that follows from the dtypes, shapes and strides. It is mad
 so a repeated call only lists its arrays' addresses and calls the kernel.
 """
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -19,7 +18,7 @@ from jitstride._passes.axes import broadcast_strides
 from jitstride._passes.copy.plan import is_worth_streaming
 from jitstride._passes.float_errors import UNWATCHED, WATCHED
 from jitstride._passes.forms import Form, form_of, planner
-from jitstride._passes.map.plan import Tiling, plan_pass
+from jitstride._passes.map.plan import Loop, Tiling, plan_pass
 from jitstride._runtime.threads import BYTES_PER_WORK, tasks_for
 
 _NO_RECIPE = np.zeros(1, np.intp)
@@ -33,16 +32,24 @@ class Launch:
         mode: How the target must be written; None if any way will do.
         lead: Whose order the loop follows: 0 for the target's, 1 for the first operand's.
         effort: How many times longer the loop takes than a copy.
+        takes_constants: The loop heeds a step of 0.
     """
 
     def __init__(
-        self, forms: Sequence[Form], mode: int | None = None, lead: int = 0, effort: int = 1
+        self,
+        forms: Sequence[Form],
+        mode: int | None = None,
+        lead: int = 0,
+        effort: int = 1,
+        takes_constants: bool = False,
     ) -> None:
         self.forms = forms
         shape, sizes = forms[0].shape, tuple([form.dtype.itemsize for form in forms])
         layouts = tuple([broadcast_strides(form.shape, form.strides, len(shape)) for form in forms])
         written, *read = (form.nbytes * (0 not in form.strides) for form in forms)
-        self._plan = functools.partial(plan_pass, shape, layouts, sizes, lead=lead)
+        self._plan = lambda mode: plan_pass(
+            shape, layouts, Loop(sizes, mode, takes_constants), lead
+        )
         self._work = effort * math.prod(shape) * (sizes[0] + max(sizes)) // BYTES_PER_WORK
         may_stream = mode is None and is_worth_streaming(written, sum(read))
         self._mode = STREAMED if may_stream else DIRECT if mode is None else mode
@@ -73,8 +80,8 @@ class Launch:
         for array in arrays:
             words.append(id(array) + DATA_FIELD)
         places = np.array(words, np.intp)
-        for tiles, table in tilings:
-            run_tiles(1 if is_serial else min(tasks, tiles), table, places, loop, recipe)
+        for pieces, table in tilings:
+            run_tiles(1 if is_serial else min(tasks, pieces), table, places, loop, recipe)
         flags: int = places.item(RAISED)
         return flags
 

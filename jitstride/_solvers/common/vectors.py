@@ -1,18 +1,19 @@
 """The public `dot`, `norm` and `axpby`."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jitstride._arrays import (
-    as_ndarray,
     checked_output,
     checked_scalar,
     for_kernel,
     writable_output,
 )
 from jitstride._dtypes import (
+    SAFE_SQUARES,
     DType,
     Number,
     accumulator_dtype,
@@ -26,17 +27,27 @@ from jitstride._kernels import Array, vector
 from jitstride._operators.space import Space
 from jitstride._passes import arithmetic, copy_into, gathered
 from jitstride._passes.copy.plan import may_overlap_itself
-from jitstride._passes.forms import planner
-from jitstride._passes.moving import overlaps
-from jitstride._passes.vectors import vector_tasks
-from jitstride._strided.compute import reductions
-from jitstride._strided.compute.reductions import ENGINE_FROM_ITEMS
+from jitstride._passes.forms import Form, form_of, new_form, planner
+from jitstride._passes.vectors import vector_dot, vector_tasks
+from jitstride._strided.base import operand
+from jitstride._strided.compute import sums
+from jitstride._strided.compute.reducing import ENGINE_FROM_ITEMS
 from jitstride._strided.copying import Out
 
+_BLAS_DTYPES = frozenset(map(np.dtype, "fdFD"))
 
-def _numeric(data: Any, name: str) -> tuple[Array, DType]:
-    array = as_ndarray(data, name)
-    return array, value_dtype(array.dtype, name)
+
+@planner
+def _are_flat_alike(x: Form, y: Form) -> bool:
+    """Return whether two arrays can be read as vectors of one of BLAS's dtypes, item for item."""
+    if (x.dtype, x.shape, x.strides) != (
+        y.dtype,
+        y.shape,
+        y.strides,
+    ) or x.dtype not in _BLAS_DTYPES:
+        return False
+    is_column_major = x.strides[::-1] == new_form(x.dtype, x.shape[::-1]).strides
+    return x.is_aligned and y.is_aligned and (x.is_row_major or is_column_major)
 
 
 def _as_vectors(dtype: DType, *arrays: Array) -> list[Array]:
@@ -57,14 +68,17 @@ def dot(x: ArrayLike, y: ArrayLike) -> np.number[Any] | np.bool_:
     >>> float(js.linalg.dot([1.0, 2.0], [3.0, 4.0]))
     11.0
     """
-    (first, first_dtype), (second, second_dtype) = _numeric(x, "x"), _numeric(y, "y")
+    (first, one), (second, two) = operand(x, "x"), operand(y, "y")
+    if _are_flat_alike(one, two):
+        return one.dtype.type(vector_dot(first.ravel("K"), second.ravel("K")))
+    first_dtype, second_dtype = value_dtype(one.dtype, "x"), value_dtype(two.dtype, "y")
     if first.shape != second.shape:
         raise ValueError(f"x has shape {first.shape} and y has shape {second.shape}: expected one")
     dtype = np.promote_types(first_dtype, second_dtype)
     if dtype.kind in "fc" and (vectors := _as_vectors(dtype, first, second)):
-        return dtype.type(Space(first.size, vectors[0].dtype).dot(*vectors))
+        return dtype.type(vector_dot(*vectors))
     return (
-        reductions.dot(first, second, dtype)
+        sums.dot(first, second, dtype)
         if first.size >= ENGINE_FROM_ITEMS
         else np.vdot(first, second)
     )
@@ -76,11 +90,15 @@ def norm(x: ArrayLike) -> np.floating[Any]:
     >>> round(float(js.linalg.norm([3e200, 4e200])) / 1e200, 9)
     5.0
     """
-    array, dtype = _numeric(x, "x")
-    dtype = inexact_dtype(dtype)
+    array, form = operand(x, "x")
+    if _are_flat_alike(form, form):
+        squares = vector_dot(items := array.ravel("K"), items).real
+        if SAFE_SQUARES[0] < squares < SAFE_SQUARES[1]:
+            return real_dtype(form.dtype).type(math.sqrt(squares))
+    dtype = inexact_dtype(value_dtype(form.dtype, "x"))
     if vectors := _as_vectors(dtype, array):
         return real_dtype(dtype).type(Space(array.size, vectors[0].dtype).norm(vectors[0]))
-    return real_dtype(dtype).type(reductions.norm(array))
+    return real_dtype(dtype).type(sums.norm(array))
 
 
 @planner
@@ -100,7 +118,8 @@ def axpby(a: Number, x: ArrayLike, b: Number, y: Out) -> Out:
     >>> js.linalg.axpby(2, [1, 2], -1, np.ones(2))
     array([1., 3.])
     """
-    a, b, (source, dtype) = checked_scalar(a, "a"), checked_scalar(b, "b"), _numeric(x, "x")
+    a, b, (source, form) = checked_scalar(a, "a"), checked_scalar(b, "b"), operand(x, "x")
+    dtype = value_dtype(form.dtype, "x")
     target = writable_output(y, "y")
     a_type, b_type = bool if is_neutral(a) else type(a), bool if is_neutral(b) or not b else type(b)
     dtype = _update_dtype(a_type, dtype, b_type, target.dtype)
@@ -109,9 +128,9 @@ def axpby(a: Number, x: ArrayLike, b: Number, y: Out) -> Out:
         a, b = kernel_scalars(dtype, a, b)
     else:
         a, b = dtype.type(a), dtype.type(b)
-    is_plain = source.dtype == target.dtype == dtype and dtype.char in "fdFD"
-    if is_plain and target.flags.carray and source.flags.carray and not overlaps(target, source):
-        vector.scale_and_add(vector_tasks(target.size), a, source.ravel(), b, target.ravel())
+    is_plain = form.dtype == dtype and _are_flat_alike(form, form_of(target))
+    if is_plain and not np.may_share_memory(target, source):
+        vector.scale_and_add(vector_tasks(target.size), a, source.ravel("K"), b, target.ravel("K"))
     elif may_overlap_itself(target.shape, target.strides, target.itemsize):
         copy_into(target, axpby(a, source, b, gathered(target)))
     else:

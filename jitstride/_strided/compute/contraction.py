@@ -13,14 +13,24 @@ from jitstride._dtypes import DType, accumulator_dtype, is_other_float
 from jitstride._kernels import Array
 from jitstride._passes import converted, gathered
 from jitstride._passes.choice import SLOW_FROM_ITEMS, is_number
-from jitstride._passes.forms import Call, Form, by_numpy, form_of, planner
-from jitstride._strided.compute import gemm, pointwise, reductions
+from jitstride._passes.forms import (
+    Call,
+    Form,
+    allocator,
+    by_numpy,
+    form_of,
+    new_form,
+    planned_on_first_run,
+    planner,
+)
+from jitstride._strided.compute import gemm, pointwise, sums
 from jitstride._strided.compute.gemm import Term
 from jitstride._strided.compute.subscripts import Equation, Label, Labels, paired, parse
 from jitstride._strided.layout import Ints, MismatchError
 
 _PLANNED_FROM_TERMS = 32 * 1024  # NumPy's own loop ends fewer before a plan has been found
 _PLANNED_FROM_ITEMS = 16 * 1024  # and its `matmul` is quick on smaller operands, however they lie
+_ONE_STEP_FROM_TERMS = 16 * 1024
 _GEMM_FROM_TERMS = 100
 _MAX_LABELS, _MAX_NUMPY_OPERANDS, _MAX_SEARCHED_OPERANDS = 52, 16, 5
 
@@ -63,29 +73,51 @@ def _summed(term: Term, kept: Labels, dtype: DType) -> Term:
     if not (summed := tuple(label for label in term.labels if label not in kept)):
         return term
     kept = tuple(label for label in kept if label in term.labels)
-    return Term(
-        reductions.total(term.aligned(summed + kept), tuple(range(len(summed))), dtype), kept
+    return Term(sums.total(term.aligned(summed + kept), tuple(range(len(summed))), dtype), kept)
+
+
+def _product_function(a: Term, b: Term, output: Labels, dtype: DType) -> Callable[..., Array]:
+    """Return the contraction of two arrays like these. No label is summed that only one has."""
+    left, right, inner = a.labels, b.labels, tuple(c for c in a.labels if c not in output)
+
+    def multiplied(x: Array, y: Array) -> Array:
+        x, y = Term(x, left).aligned(output), Term(y, right).aligned(output)
+        if needs_cast:
+            x, y = (converted(x, dtype), y) if x.size < y.size else (x, converted(y, dtype))
+        return pointwise.apply(np.multiply, np.multiply, x, y, is_row_major=True)
+
+    if not inner:
+        needs_cast = np.result_type(a.array, b.array) != dtype
+        return multiplied
+    plan = gemm.plan(a, b, output, dtype)
+    is_one_call = dtype.kind == "f" and not plan.batch and not any(plan.copies)
+    # A product of matrices gains nothing where the larger operand is read only once.
+    is_gemm = (
+        plan.rows and plan.columns and (plan.terms >= _GEMM_FROM_TERMS or not any(plan.copies))
+    )
+    if is_gemm or dtype.kind == "c" or is_one_call:
+        return lambda x, y: gemm.run(plan, Term(x, left), Term(y, right), output, dtype)
+    labels, step = inner + output, 1 if a.array.size >= b.array.size else -1
+    forms = [form_of(x) for x in np.broadcast_arrays(a.aligned(labels), b.aligned(labels))[::step]]
+    products = sums.plan_products(forms[0], forms[1], tuple(range(len(inner))), dtype)
+    return lambda x, y: products(
+        *(Term(x, left).aligned(labels), Term(y, right).aligned(labels))[::step]
+    )
+
+
+@planner
+def _plan_product(left: Labels, right: Labels, output: Labels, dtype: DType, *_: Form) -> Call:
+    return planned_on_first_run(
+        lambda x, y: _product_function(Term(x, left), Term(y, right), output, dtype)
     )
 
 
 def _pair(a: Term, b: Term, output: Labels, dtype: DType) -> Array:
     a = _summed(a, tuple(c for c in a.in_memory_order() if c in (*b.labels, *output)), dtype)
     b = _summed(b, tuple(c for c in b.in_memory_order() if c in (*a.labels, *output)), dtype)
-    inner = tuple(label for label in a.labels if label not in output)
-    if not inner:
-        x, y = a.aligned(output), b.aligned(output)
-        if np.result_type(x, y) != dtype:
-            x, y = (converted(x, dtype), y) if x.size < y.size else (x, converted(y, dtype))
-        return pointwise.apply(np.multiply, np.multiply, x, y, is_row_major=True)
-    plan = gemm.plan(a, b, output, dtype)
-    is_one_call = dtype.kind == "f" and not plan.batch and not any(plan.copies)
-    # BLAS gains nothing where the larger operand is read only once, or its calls are tiny.
-    suits_blas = plan.rows and plan.columns and plan.terms >= _GEMM_FROM_TERMS
-    if not suits_blas and dtype.kind != "c" and not is_one_call:
-        terms = sorted((a, b), key=lambda term: -term.array.size)
-        x, y = np.broadcast_arrays(*(term.aligned(inner + output) for term in terms))
-        return reductions.sum_of_products(x, y, tuple(range(len(inner))), dtype)
-    return gemm.run(plan, a, b, output, dtype)
+    call = _plan_product(a.labels, b.labels, output, dtype, form_of(a.array), form_of(b.array))
+    result: Array = call.run(a.array, b.array)
+    return result
 
 
 def _by_pairs(terms: list[Term], output: Labels, dtype: DType) -> Array:
@@ -129,6 +161,21 @@ def _as_one_product(equation: Equation, a: Form, b: Form) -> Callable[..., Array
     return product
 
 
+def _as_one_step(equation: Equation, forms: Sequence[Form]) -> Callable[..., Array] | None:
+    """Return a contraction of native numbers, if it is one sum or one product of whole arrays."""
+    inputs, output, extents = equation
+    for labels, form in zip(inputs, forms, strict=True):
+        if len({*labels}) < len(labels) or form.shape != tuple(extents[c] for c in labels):
+            return None
+    dtype = np.result_type(*[form.dtype for form in forms])
+    if len(forms) == 1:
+        return lambda x: _summed(Term(x, inputs[0]), output, dtype).array
+    if len(forms) == 2 and {*inputs[0]} ^ {*inputs[1]} <= {*output}:
+        call = _plan_product(inputs[0], inputs[1], output, dtype, *forms)
+        return lambda x, y: call.run(x, y)
+    return None
+
+
 def _plan(equation: Equation, forms: Sequence[Form]) -> Call:
     """Plan an equation. Like `np.einsum`, it never warns of overflow.
 
@@ -140,9 +187,11 @@ def _plan(equation: Equation, forms: Sequence[Form]) -> Call:
     is_plain = all(is_number(d) and d.isnative and d.char != "e" for d in dtypes)
     if is_plain and is_summed and count and 1 not in extents.values():
         is_inexact = len(forms) == 2 and len(dtypes) == 1 and forms[0].dtype.kind in "fc"
-        is_blas = is_inexact and SLOW_FROM_ITEMS <= count <= gemm.SERIAL_TERMS
+        is_blas = is_inexact and SLOW_FROM_ITEMS <= count <= gemm.serial_terms(forms[0].dtype)
         if is_blas and (product := _as_one_product(equation, *forms)):
             return Call(quietly(product))
+        if count >= _ONE_STEP_FROM_TERMS and (step := _as_one_step(equation, forms)):
+            return Call(quietly(step))
         is_small = count < _PLANNED_FROM_TERMS and len(forms) <= _MAX_NUMPY_OPERANDS
         if is_small and len(extents) <= _MAX_LABELS:
             letters = dict(zip(extents, string.ascii_letters, strict=False))
@@ -188,6 +237,32 @@ def _contracted(equation: Equation, operands: Sequence[Array]) -> Array:
     return (result if result.dtype == dtype else converted(result, dtype)).reshape(shape)
 
 
+def _plan_plain_matmul(a: Form, b: Form, shape: Ints) -> Call | None:
+    """Plan products that need no copy or other order: narrow ones, and a matrix times a vector."""
+    if a.dtype != b.dtype or not (a.is_aligned and b.is_aligned and a.dtype.isnative and shape):
+        return None
+    allocate = allocator(out := new_form(a.dtype, shape))
+    multiply: gemm.Multiply
+    if len(a.shape) + len(b.shape) == 3:
+        matrix, size = a if len(a.shape) == 2 else b, a.dtype.itemsize
+        has_no_gaps = matrix.is_row_major or matrix.strides == (size, size * matrix.shape[0])
+        if a.dtype.char not in "fdFD" or not has_no_gaps or matrix.size < _PLANNED_FROM_ITEMS:
+            return None
+        multiply = gemm.by_threaded_blas
+    elif min(len(a.shape), len(b.shape)) > 1 and gemm.suits_small_gemm(
+        a.dtype, a.shape[-2], a.shape[-1], shape[-1]
+    ):
+        multiply = gemm.plan_multiply(a, b, out)
+    else:
+        return None
+
+    def run(x: Array, y: Array) -> Array:
+        multiply(x, y, result := allocate())
+        return result
+
+    return Call(run)
+
+
 @planner
 def plan_matmul(a: Form, b: Form) -> Call:
     """Plan `np.matmul`."""
@@ -200,10 +275,24 @@ def plan_matmul(a: Form, b: Form) -> Call:
     first, second = "...ik" if has_rows else "k", "...kj" if has_columns else "k"
     output = "..." + "i" * has_rows + "j" * has_columns
     equation = parse(f"{first},{second}->{output}", (a.shape, b.shape))
-    is_small = math.prod(equation.extents.values()) < _PLANNED_FROM_TERMS
+    terms, shape = (
+        math.prod(equation.extents.values()),
+        tuple(equation.extents[c] for c in equation.output),
+    )
+    if terms >= SLOW_FROM_ITEMS and (call := _plan_plain_matmul(a, b, shape)):
+        return call
+    is_small = terms < _PLANNED_FROM_TERMS
     is_small |= max(a.size, b.size) < _PLANNED_FROM_ITEMS and "i" not in a.dtype.kind + b.dtype.kind
     if is_small or not (is_number(a.dtype) and is_number(b.dtype)):
         return by_numpy(operator.matmul, _row_major)
+    is_plain = a.dtype == b.dtype and a.dtype.isnative and a.dtype.char != "e"
+    if (
+        is_plain
+        and terms
+        and 1 not in equation.extents.values()
+        and (step := _as_one_step(equation, (a, b)))
+    ):
+        return Call(step)
     return Call(lambda *arrays: _contracted(equation, arrays))
 
 

@@ -5,38 +5,56 @@ other label is an axis of the batch, which is summed afterwards if the result la
 products, and strips of narrow ones, run on our threads; matrix-vector and tiny ones are reductions.
 """
 
+import cmath
 import functools
 import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitstride._dtypes import DType
-from jitstride._kernels import Array
+from jitstride._kernels import Array, small_gemm
 from jitstride._kernels.batch import Batch, run_products
-from jitstride._memory.addresses import address
+from jitstride._memory.addresses import DATA_FIELD
 from jitstride._memory.fresh import new_array
 from jitstride._passes import converted, float_errors, gathered
 from jitstride._passes.axes import Axis, broadcast_strides, fused
+from jitstride._passes.forms import Form, form_of, planner
 from jitstride._passes.ufuncs import find_loop
+from jitstride._passes.vectors import vector_dot
 from jitstride._runtime.machine import require_memory
+from jitstride._runtime.team import MAX_THREADS
 from jitstride._runtime.threads import get_num_threads, tasks_for
-from jitstride._strided.compute import reductions
 from jitstride._strided.compute.subscripts import Label, Labels
+from jitstride._strided.compute.sums import total
 from jitstride._strided.layout import Ints, contiguous_strides
 from jitstride._strided.storage import has_whole_strides, in_items
 
 Steps = dict[Label, int]  # the stride of each label's axis, in items
+Multiply = Callable[[Array, Array, Array], Any]
 
 # Costs are in items that a product reads or writes.
 _COPY_COST, _CALL_COST, _THREADED_CALL_COST = 3, 200, 8000
-SERIAL_TERMS, _COMPLEX_SERIAL_TERMS = 64**3, 32**3  # up to which OpenBLAS keeps to one thread
+_NARROW = 8  # up to this extent, starting BLAS takes longer than the product
 _STRIPS_FROM = 64  # serial products' worth of terms
 _TERMS_PER_WORK = 16
 _MIN_HEIGHT = 16  # of a strip, which pays for packing the other matrix again
 # OpenBLAS has workspaces for only so many callers, and takes a lock to hand each one out.
 _MAX_CALLERS, _TERMS_PER_CALLER = 32, 2048
+_quiet_matmul = np.errstate(over="ignore", invalid="ignore")(np.matmul)
+
+
+def serial_terms(dtype: DType) -> int:
+    """Return the size of the largest product that OpenBLAS keeps to one thread."""
+    return 32**3 if dtype.kind == "c" else 64**3
+
+
+@functools.lru_cache(maxsize=1024)
+def _alignment(own: Labels, labels: Labels) -> tuple[Ints, Any]:
+    order = tuple(own.index(label) for label in labels if label in own)
+    return order, (*[slice(None) if label in own else None for label in labels], ...)
 
 
 class Term(NamedTuple):
@@ -47,8 +65,8 @@ class Term(NamedTuple):
 
     def aligned(self, labels: Labels) -> Array:
         """Return the view with these axes, of extent 1 where the array has none."""
-        view = self.array.transpose([self.labels.index(c) for c in labels if c in self.labels])
-        return view[(*[slice(None) if c in self.labels else None for c in labels], ...)]
+        order, key = _alignment(self.labels, labels)
+        return self.array.transpose(order)[key]
 
     def in_memory_order(self) -> Labels:
         """Return the labels, slowest first."""
@@ -107,7 +125,7 @@ def _suits_blas(rows: Labels, columns: Labels, steps: Steps, extents: Steps) -> 
 
 
 @functools.lru_cache(maxsize=256)
-def _plan(output: Labels, *operands: tuple[Labels, Ints, Ints]) -> GemmPlan:
+def _plan(output: Labels, dtype: DType, *operands: tuple[Labels, Ints, Ints]) -> GemmPlan:
     extents = {c: n for labels, shape, _ in operands for c, n in zip(labels, shape, strict=True)}
     a, b = (dict(zip(labels, steps, strict=True)) for labels, _, steps in operands)
     c = dict(zip(output, contiguous_strides(tuple(map(extents.get, output))), strict=True))
@@ -125,7 +143,7 @@ def _plan(output: Labels, *operands: tuple[Labels, Ints, Ints]) -> GemmPlan:
             not (_suits_blas(rows, columns, c, extents) and c.keys() >= {*batch}),
         )
         sizes = _size(tuple(a), extents), _size(tuple(b), extents), calls * m * n
-        overhead = _CALL_COST if m * k * n <= SERIAL_TERMS else _THREADED_CALL_COST
+        overhead = _CALL_COST if m * k * n <= serial_terms(dtype) else _THREADED_CALL_COST
         cost = calls * (m * k + k * n + m * n + overhead)
         cost += _COPY_COST * sum(itertools.compress(sizes, copies))
         plans.append(GemmPlan(cost, batch, rows, inner, columns, copies, m * k * n))
@@ -140,7 +158,7 @@ def plan(a: Term, b: Term, output: Labels, dtype: DType) -> GemmPlan:
         steps = in_items(array.strides, array.itemsize)
         return labels, array.shape, steps if is_ready else tuple([-abs(s) for s in steps])
 
-    return _plan(output, described(*a), described(*b))
+    return _plan(output, dtype, described(*a), described(*b))
 
 
 def _matrices(term: Term, batch: Labels, rows: Labels, columns: Labels) -> Array:
@@ -168,52 +186,75 @@ def _in_strips(a: Array, b: Array, out: Array, height: int) -> None:
         _multiply(a[..., :rest, :], b, out[..., :rest, :])
 
 
-def _by_threaded_blas(a: Array, b: Array, out: Array) -> None:
-    """NumPy does not see the flags of BLAS's own threads, so they are inferred from the values."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        np.matmul(a, b, out)
-        if np.isfinite(np.vdot(items := out.ravel("K"), items)):
-            return
+def by_threaded_blas(a: Array, b: Array, out: Array) -> None:
+    """Call `np.matmul`. It misses the flags of BLAS's threads, so they are inferred from the
+    values."""
+    _quiet_matmul(a, b, out)
+    if cmath.isfinite(vector_dot(items := out.ravel("K"), items)):
+        return
     overflows = not np.isfinite(out).all() and np.isfinite(a).all() and np.isfinite(b).all()
     is_invalid = np.isnan(out).any() and not (np.isnan(a).any() or np.isnan(b).any())
     flags = float_errors.OVERFLOW * bool(overflows) | float_errors.INVALID * bool(is_invalid)
     float_errors.report("matmul", flags)
 
 
-def _multiply(a: Array, b: Array, out: Array) -> None:
+def suits_small_gemm(dtype: DType, m: int, k: int, n: int) -> bool:
+    """Return whether our own loop beats NumPy's on products of these extents."""
+    if min(m, n) < 2 or not dtype.isnative:
+        return False
+    is_narrow = k <= _NARROW and (max(m, n) <= _NARROW or n <= _NARROW // 2)
+    return dtype.kind in "iu" or (dtype.char in "fdFD" and is_narrow)
+
+
+def _plan_batch(a: Form, b: Form, out: Form, function: int, data: int, callers: int) -> Multiply:
     *batch, m, n = out.shape
-    k, products, loop = a.shape[-1], math.prod(batch), find_loop(np.matmul, a.dtype, b.dtype)
-    serial_terms = _COMPLEX_SERIAL_TERMS if a.dtype.kind == "c" else SERIAL_TERMS
-    is_blas, is_large = a.dtype.kind in "fc", m * k * n > serial_terms
-    height = serial_terms // (k * min(m, n)) // 8 * 8
-    least_height = _MIN_HEIGHT // 2 if a.dtype.kind == "c" and products > 1 else _MIN_HEIGHT
-    suits_strips = height >= least_height and out.size * k >= _STRIPS_FROM * serial_terms
-    if is_large and min(m, n) > 1 and (suits_strips or not is_blas):
-        arrays = (a, b, out) if m >= n else (b.mT, a.mT, out.mT)
-        _in_strips(*arrays, max(height, 1))
-        return
-    tasks = min(tasks_for(out.size * k // _TERMS_PER_WORK + out.size // 4), products)
-    callers = min(_MAX_CALLERS, 2 + m * k * n // _TERMS_PER_CALLER)
-    if is_blas and get_num_threads() > callers:
-        tasks = min(tasks, callers)
-    if is_blas and is_large:
-        _by_threaded_blas(a, b, out)
-        return
-    if tasks == 1 or not loop.function:
-        np.matmul(a, b, out)
-        return
-    arrays = a, b, out
+    k, products = a.shape[-1], math.prod(batch)
     # As NumPy passes them, so that its loop makes the same calls.
-    steps = [broadcast_strides(x.shape, x.strides, x.ndim) for x in arrays]
-    axes = fused(map(Axis, batch, zip(*steps, strict=True)), lead=2)
+    steps = [broadcast_strides(x.shape, x.strides, len(out.shape)) for x in (a, b, out)]
+    axes = fused(map(Axis, batch, zip(*steps, strict=True)), lead=2) or [Axis(1, (0, 0, 0))]
     extents, strides = map(np.array, zip(*axes, strict=True))
     loop_steps = np.array([*axes[0].strides, *(step for own in steps for step in own[-2:])])
-    addresses = np.array([*map(address, arrays)])
-    job = Batch(
-        loop.function, loop.data, products, m, k, n, addresses, extents, strides, loop_steps
-    )
-    run_products(tasks, job, flags := float_errors.new_flags())
-    float_errors.report("matmul", float_errors.raised(flags))
+    job = Batch(function, data, products, m, k, n, extents, strides, loop_steps)
+    work = out.size * k // _TERMS_PER_WORK + out.size // 2
+
+    def run_batch(*arrays: Array) -> None:
+        tasks = min(
+            tasks_for(work), products if get_num_threads() <= callers else callers, products
+        )
+        flags = np.array([*float_errors.WATCHED, *[id(x) + DATA_FIELD for x in arrays]], np.intp)
+        run_products(tasks, job, flags)
+        float_errors.report("matmul", float_errors.raised(flags))
+
+    return run_batch
+
+
+@planner
+def plan_multiply(a: Form, b: Form, out: Form) -> Multiply:
+    """Plan `np.matmul(a, b, out)` for aligned batches of matrices of one dtype."""
+    *batch, m, n = out.shape
+    k, products, dtype = a.shape[-1], math.prod(batch), a.dtype
+    most, is_own = serial_terms(dtype), suits_small_gemm(dtype, m, k, n)
+    is_blas, is_large = dtype.kind in "fc" and not is_own, m * k * n > most
+    height = most // (k * min(m, n)) // 8 * 8
+    least_height = _MIN_HEIGHT // 2 if dtype.kind == "c" and products > 1 else _MIN_HEIGHT
+    suits_strips = height >= least_height and out.size * k >= _STRIPS_FROM * most
+    height = height if is_blas else max(height // 4, _MIN_HEIGHT) // 8 * 8
+    if is_large and min(m, n) > 1 and (suits_strips if is_blas else m > height):
+        if m >= n or not is_blas:
+            return lambda x, y, z: _in_strips(x, y, z, height)
+        return lambda x, y, z: _in_strips(y.mT, x.mT, z.mT, height)
+    if is_own:
+        return _plan_batch(a, b, out, small_gemm.loop_address(dtype, n), 0, MAX_THREADS)
+    if is_blas and is_large:
+        return by_threaded_blas
+    if products == 1 or not (loop := find_loop(np.matmul, dtype, dtype)).function:
+        return np.matmul
+    callers = min(_MAX_CALLERS, 2 + m * k * n // _TERMS_PER_CALLER) if is_blas else MAX_THREADS
+    return _plan_batch(a, b, out, loop.function, loop.data, callers)
+
+
+def _multiply(a: Array, b: Array, out: Array) -> None:
+    plan_multiply(form_of(a), form_of(b), form_of(out))(a, b, out)
 
 
 def run(chosen: GemmPlan, a: Term, b: Term, output: Labels, dtype: DType) -> Array:
@@ -235,5 +276,5 @@ def run(chosen: GemmPlan, a: Term, b: Term, output: Labels, dtype: DType) -> Arr
     )
     del a, b  # so that the result can take the place of their copies
     if summed:
-        return reductions.total(result.aligned(summed + output), tuple(range(len(summed))), dtype)
+        return total(result.aligned(summed + output), tuple(range(len(summed))), dtype)
     return gathered(result.aligned(output), recycles=True) if copies[2] else result.array

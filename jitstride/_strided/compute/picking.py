@@ -1,6 +1,7 @@
 """Pick items by index or by mask into a contiguous array, on all threads. Indices are checked."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,12 +9,12 @@ from jitstride._arrays import for_kernel
 from jitstride._dtypes import INT64
 from jitstride._kernels import Array
 from jitstride._kernels.copy import picking
-from jitstride._memory.addresses import DATA_FIELD
-from jitstride._memory.fresh import new_array, new_result_array
+from jitstride._memory.addresses import DATA_FIELD, address
+from jitstride._memory.fresh import new_array
 from jitstride._passes import converted, gathered
 from jitstride._passes.axes import Axis, fused
 from jitstride._passes.choice import PASS_FROM_ITEMS
-from jitstride._passes.forms import Call, Form, form_of, new_form, planner
+from jitstride._passes.forms import Call, Form, allocator, form_of, new_form, planner
 from jitstride._runtime.threads import BYTES_PER_WORK, tasks_for
 from jitstride._strided.layout import (
     Ints,
@@ -41,7 +42,7 @@ def _axes(shape: Ints, steps: Ints, index_steps: Ints, size: int) -> tuple[int, 
     if len(axes) > 1 and axes[0].strides[1:] == (size, 0):
         size *= axes.pop(0).extent
     records = [picking.TargetAxis(extent, *strides[1:]) for extent, strides in axes]
-    return size, np.array(records or [picking.TargetAxis(1, 0, 0)], np.intp)
+    return size, np.array(records + [picking.TargetAxis(1, 0, 0)] * (2 - len(records)), np.intp)
 
 
 def _refuse_bad(indices: Array, least: int, limit: int) -> None:
@@ -68,8 +69,10 @@ def _plan(x: Form, dim: int, indices: Form, at: int, shape: Ints, may_wrap: bool
         count + nbytes // BYTES_PER_WORK,
     )
 
+    allocate = allocator(new_form(dtype, shape))
+
     def run(source: Array, given: Array) -> Array:
-        result = new_result_array(shape, dtype)
+        result = allocate()
         if not count:
             _refuse_bad(given, least, limit)
             return result
@@ -147,6 +150,26 @@ def plan_take(x: Form, dim: int, indices: Form, may_wrap: bool) -> Call:
         return picked if picked.flags.c_contiguous else gathered(picked)
 
     return Call(run)
+
+
+def flat_positions(indices: Sequence[Array], extents: Ints) -> Array | None:
+    """Return the row-major positions of index arrays of one shape; None if one is out of range."""
+    flat, bad = new_array(indices[0].shape, INT64, recycles=True), np.zeros(1, INT64)
+    for axis, (own, extent) in enumerate(zip(indices, extents, strict=True)):
+        arguments = for_kernel(own, INT64).ravel(), extent, not axis, flat.ravel(), bad
+        picking.flatten_indices(tasks_for(flat.size // 2), *arguments)
+    return None if bad.item() else flat
+
+
+def put_rows(target: Array, positions: Array, source: Array) -> None:
+    """Set `target[positions] = source`, for contiguous arrays that are apart, and valid positions.
+
+    The source has a row for each position, or a single row for all.
+    """
+    size = target.nbytes // len(target)
+    places = address(target), address(source), size * (source.nbytes > size)
+    tasks = tasks_for(positions.size * (1 + size // BYTES_PER_WORK), per_thread=1)
+    picking.place(tasks, positions.ravel(), len(target), size, places)
 
 
 def taken(vector: Array, positions: Array) -> Array:

@@ -15,14 +15,13 @@ from jitstride._arrays import PYTHON_NUMBERS
 from jitstride._dtypes import DType, raw_items
 from jitstride._kernels import Array
 from jitstride._kernels.map import loops
-from jitstride._memory.fresh import new_result_array
 from jitstride._passes import converted, copy_into, gathered
 from jitstride._passes.axes import broadcast_strides
 from jitstride._passes.casting import chain
 from jitstride._passes.choice import PASS_FROM_ITEMS, SLOW_FROM_ITEMS, is_number, suits_a_pass
 from jitstride._passes.copy.plan import may_overlap_itself
 from jitstride._passes.float_errors import UMATH
-from jitstride._passes.forms import Call, Form, by_numpy, form_of, new_form, planner
+from jitstride._passes.forms import Call, Form, allocator, by_numpy, form_of, new_form, planner
 from jitstride._passes.map.run import Launch
 from jitstride._passes.moving import apart
 from jitstride._passes.ufuncs import InnerLoop, UfuncLaunch, find_loop
@@ -66,22 +65,15 @@ def _form(result: _Result, dtype: DType) -> Form:
     return new_form(dtype, result.shape, strides)
 
 
-def _allocate(result: _Result, dtype: DType) -> Array:
-    memory = new_result_array(result.shape, dtype, recycles=True)
-    if result.is_row_major:
-        return memory
-    return np.ndarray(result.shape, dtype, memory, 0, in_bytes(result.strides, dtype.itemsize))
-
-
 def plan_loop(
     loop: int, dtype: DType, is_row_major: bool, *operands: Form, is_serial: bool = False
 ) -> Call:
     """Plan a new array of a dtype, which a compiled loop fills from broadcast operands."""
     result = _result_of(operands, is_row_major)
-    launch = Launch([_form(result, dtype), *operands])
+    launch, allocate = Launch([form := _form(result, dtype), *operands]), allocator(form)
 
     def run(*arrays: Array) -> Array:
-        if (target := _allocate(result, dtype)).size:
+        if (target := allocate()).size:
             launch.run(loop, (target, *arrays), True, is_watched=False, is_serial=is_serial)
         return target
 
@@ -101,7 +93,7 @@ def _laid_out(values: Any, result: _Result) -> Any:
     dims = zip(result.shape, strides, values.strides, strict=True)
     if all(wanted == stride or extent == 1 for extent, wanted, stride in dims):
         return values
-    copy_into(moved := _allocate(result, values.dtype), values)
+    copy_into(moved := allocator(_form(result, values.dtype))(), values)
     return moved
 
 
@@ -109,6 +101,11 @@ def _typed(operands: Sequence[Any]) -> tuple[DType, list[Form]]:
     """Return the dtype that Python's numbers take, and all operands as forms."""
     weak = np.result_type(*[x.dtype if type(x) is Form else x(0) for x in operands])
     return weak, [x if type(x) is Form else new_form(weak, ()) for x in operands]
+
+
+def _are_ready(ufunc: np.ufunc, operands: Sequence[Any]) -> bool:
+    """Return whether `_as_arrays` would have nothing to do."""
+    return ufunc is not np.power and all(type(x) is Form and x.shape for x in operands)
 
 
 def _as_arrays(ufunc: np.ufunc, operands: Sequence[Any], weak: DType) -> list[Array] | None:
@@ -146,18 +143,16 @@ def plan(ufunc: np.ufunc, in_numpy: Callable[..., Any], is_row_major: bool, *ope
     plain = by_numpy(in_numpy, lambda values: _laid_out(values, result))
     if result.size < SLOW_FROM_ITEMS or not (loop := _loop_for(ufunc, operands)):
         return plain
-    (weak, forms), target = _typed(operands), _form(result, dtype := loop.result_dtype)
-    if ufunc is np.negative and dtype.kind == "c":  # NumPy's loop is ten times slower than ours
-        own = loops.loop_address(np.negative, chain(forms[0].dtype), chain(dtype))
-        return plan_loop(own, dtype, is_row_major, *forms)
-    if not suits_a_pass(target, *forms, effort=loop.effort):
+    (weak, forms), target = _typed(operands), _form(result, loop.result_dtype)
+    if not (loop.has_replacement or suits_a_pass(target, *forms, effort=loop.effort)):
         return plain
-    launch = UfuncLaunch(loop, target, forms, is_in_place=False)
+    launch, allocate = UfuncLaunch(loop, target, forms, is_in_place=False), allocator(target)
+    are_ready = _are_ready(ufunc, operands)
 
     def run(*given: Any) -> Any:
-        if (arrays := _as_arrays(ufunc, given, weak)) is None:
+        if (arrays := given if are_ready else _as_arrays(ufunc, given, weak)) is None:
             return plain.run(*given)
-        launch.run(values := _allocate(result, dtype), arrays, True)
+        launch.run(values := allocate(), arrays, True)
         return values
 
     return Call(run)
@@ -175,13 +170,14 @@ def plan_update(ufunc: np.ufunc, in_numpy: Callable[..., Any], target: Form, *ot
         and _result_of(operands).shape == target.shape
         and np.can_cast(loop.result_dtype, target.dtype, "same_kind")
         and not may_overlap_itself(target.shape, target.strides, target.dtype.itemsize)
-        and suits_a_pass(target, *forms, effort=loop.effort)
+        and (loop.has_replacement or suits_a_pass(target, *forms, effort=loop.effort))
     ):
         return Call(in_numpy)
     launch = UfuncLaunch(loop, target, forms, is_in_place=True)
+    are_ready = _are_ready(ufunc, operands)
 
     def run(*given: Any) -> None:
-        if (arrays := _as_arrays(ufunc, given, weak)) is None:
+        if (arrays := given if are_ready else _as_arrays(ufunc, given, weak)) is None:
             in_numpy(*given)
         elif all(map(operator.is_, ready := apart(arrays[0], *arrays), arrays)):
             launch.run(arrays[0], arrays, False)
@@ -195,11 +191,11 @@ def _forms(operands: Sequence[Any]) -> list[Any]:
     return [type(x) if type(x) in PYTHON_NUMBERS else form_of(x) for x in operands]
 
 
-def simplified_power(base: Any, exponent: Any) -> np.ufunc | None:
+def simplified_power(base: DType | None, exponent: Any) -> np.ufunc | None:
     """Return the cheaper ufunc of the base alone, which NumPy's `**` has for some exponents."""
-    if type(base) is np.ndarray and type(exponent) in PYTHON_NUMBERS:
-        special = _SPECIAL_POWERS.get((type(exponent), exponent))
-        if special and base.dtype.kind in ("iufc" if special is np.square else "fc"):
+    if base is not None and (kind := type(exponent)) in PYTHON_NUMBERS:
+        special = _SPECIAL_POWERS.get((kind, exponent))
+        if special and base.kind in ("iufc" if special is np.square else "fc"):
             return special
     return None
 
@@ -208,7 +204,9 @@ def apply(
     ufunc: np.ufunc, in_numpy: Callable[..., Any], *operands: Any, is_row_major: bool = False
 ) -> Array:
     """Plan and run `in_numpy(*operands)`. That function is a key, so it must not be a new one."""
-    if ufunc is np.power and (special := simplified_power(*operands)):
+    if ufunc is np.power and (
+        special := simplified_power(getattr(operands[0], "dtype", None), operands[1])
+    ):
         ufunc, in_numpy, operands = special, special, operands[:1]
     result: Array = plan(ufunc, in_numpy, is_row_major, *_forms(operands)).run(*operands)
     return result
@@ -222,7 +220,7 @@ def in_place(ufunc: np.ufunc) -> Callable[..., Any]:
 
 def update(ufunc: np.ufunc, target: Array, *others: Any) -> None:
     """Plan and run `ufunc(target, *others, out=target)`."""
-    if ufunc is np.power and (special := simplified_power(target, *others)):
+    if ufunc is np.power and (special := simplified_power(target.dtype, *others)):
         ufunc, others = special, ()
     if target.size < SLOW_FROM_ITEMS:
         ufunc(target, *others, out=target)

@@ -1,6 +1,7 @@
 """Python's operators, with NumPy's values and dtypes."""
 
 import dis
+import functools
 import operator
 import sys
 from collections.abc import Callable
@@ -84,14 +85,26 @@ def _binary(name: str, ufunc: np.ufunc, is_reflected: bool = False) -> Method:
         else:
             return general_method(self, other)
         if is_reflected:
-            return self._adopt(call.run(other, self._array), call)
-        return self._adopt(call.run(self._array, other), call)
+            return self._result_of(call, call.run(other, self._array))
+        return self._result_of(call, call.run(self._array, other))
+
+    return method
+
+
+def unary(ufunc: np.ufunc) -> Callable[[AnyTensor], AnyTensor]:
+    """Return the method that applies a ufunc to each element."""
+    plan = planner(functools.partial(pointwise.plan, ufunc, ufunc, False))
+
+    def method(self: AnyTensor) -> AnyTensor:
+        call = plan(self._form or self._find_form())
+        return self._result_of(call, call.run(self._array))
 
     return method
 
 
 def _in_place(name: str, ufunc: np.ufunc) -> Method:
     operation = getattr(operator, f"__i{name}__")
+    is_elementwise = ufunc is not np.matmul
 
     @planner
     def plan(own: Form, other: Any) -> Call:
@@ -100,13 +113,16 @@ def _in_place(name: str, ufunc: np.ufunc) -> Method:
 
     def method(self: ArrayProtocols, other: Any) -> Any:
         own = self._form or self._find_form()
-        if (operand := _plain(other)) is None or ufunc is np.matmul:
+        if (kind := type(other)) is type(self) and is_elementwise:
+            plan(own, other._form or other._find_form()).run(self._array, other._array)
+            return self
+        if (
+            operand := other if kind in PYTHON_NUMBERS else _plain(other)
+        ) is None or not is_elementwise:
             refuse_repeated_items(own)
             result = operation(array := self.numpy(), other if operand is None else operand)
             return self if result is array else self._wrapped(result)
-        if (kind := type(other)) is type(self):
-            plan(own, other._form or other._find_form()).run(self._array, operand)
-        elif ufunc is np.power:
+        if ufunc is np.power:
             refuse_repeated_items(own)
             pointwise.update(ufunc, self._ndarray(), operand)
         else:
@@ -147,7 +163,7 @@ class Operators(ArrayProtocols):
     __or__, __ror__, __ior__ = _arithmetic("or", np.bitwise_or)
 
     def __pow__(self, exponent: Any) -> Self:
-        cheaper = pointwise.simplified_power(self._ndarray(), exponent)
+        cheaper = pointwise.simplified_power(self._dtype, exponent)
         return self._mapped(cheaper) if cheaper else self._power(exponent)
 
     def __divmod__(self, other: Any) -> tuple[Self, Self]:
@@ -158,19 +174,10 @@ class Operators(ArrayProtocols):
 
     def _mapped(self, ufunc: np.ufunc) -> Self:
         call = pointwise.plan(ufunc, ufunc, False, self._form or self._find_form())
-        return self._adopt(call.run(self._array), call)
+        return self._result_of(call, call.run(self._array))
 
-    def __neg__(self) -> Self:
-        return self._mapped(np.negative)
-
-    def __pos__(self) -> Self:
-        return self._mapped(np.positive)
-
-    def __abs__(self) -> Self:
-        return self._mapped(np.absolute)
-
-    def __invert__(self) -> Self:
-        return self._mapped(np.invert)
+    __neg__, __pos__ = unary(np.negative), unary(np.positive)
+    __abs__, __invert__ = unary(np.absolute), unary(np.invert)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         # `ndarray + tensor` arrives exactly as `np.add(ndarray, tensor)` does. Only the caller's

@@ -10,7 +10,8 @@ from jitstride._dtypes import is_other_float
 from jitstride._passes import converted
 from jitstride._passes.forms import Call, Form, new_form, planner
 from jitstride._strided.base import number_or_operand, operand
-from jitstride._strided.compute import picking, pointwise, reductions
+from jitstride._strided.compute import picking, pointwise
+from jitstride._strided.compute.softmax import softmax
 from jitstride._strided.filling import fill_value
 from jitstride._strided.layout import MismatchError, wrap_dim
 from jitstride._strided.methods.operators import Operators
@@ -69,7 +70,7 @@ class Pointwise(Operators):
         most, high = (None, None) if max is None else number_or_operand(max, "max")
         call = pointwise.plan_clamp(self._form or self._find_form(), low, high)
         bounds = (most,) if min is None else (least,) if max is None else (least, most)
-        return self._adopt(call.run(self._array, *bounds), call)
+        return self._result_of(call, call.run(self._array, *bounds))
 
     def masked_fill(self, mask: ArrayLike, value: ArrayLike) -> Self:
         """Return a contiguous copy that holds a scalar wherever a broadcast mask is true.
@@ -82,7 +83,7 @@ class Pointwise(Operators):
         """
         (chosen, form), own = operand(mask, "mask"), self._form or self._find_form()
         scalar, call = fill_value(value, self._dtype), _plan_masked_fill(own, form)
-        return self._adopt(call.run(chosen, scalar, self._array), call)
+        return self._result_of(call, call.run(chosen, scalar, self._array))
 
     def softmax(self, dim: int, dtype: DTypeLike | None = None) -> Self:
         """Return the exponentials over their sums along a dimension, without overflow.
@@ -100,8 +101,8 @@ class Pointwise(Operators):
         if items.dtype.kind != "f" and not is_other_float(items.dtype):
             raise TypeError(f"softmax needs real floats, got {items.dtype}: pass dtype=")
         if not items.ndim:
-            return self._adopt(reductions.softmax(items[None], 0).reshape(()))
-        return self._adopt(reductions.softmax(items, dim))
+            return self._adopt(softmax(items[None], 0).reshape(()))
+        return self._adopt(softmax(items, dim))
 
     def index_select(self, dim: int, index: ArrayLike) -> Self:
         """Return a contiguous copy of the listed positions of a dimension.
@@ -114,7 +115,7 @@ class Pointwise(Operators):
         """
         (indices, form), own = operand(index, "index"), self._form or self._find_form()
         call = picking.plan_index_select(own, integer(dim, "dim"), form)
-        return self._adopt(call.run(self._array, indices), call)
+        return self._result_of(call, call.run(self._array, indices))
 
     def gather(self, dim: int, index: ArrayLike) -> Self:
         """Return an element for each of `index`, which replaces its own position along `dim`.
@@ -128,4 +129,4 @@ class Pointwise(Operators):
         """
         (indices, form), own = operand(index, "index"), self._form or self._find_form()
         call = picking.plan_gather(own, integer(dim, "dim"), form)
-        return self._adopt(call.run(self._array, indices), call)
+        return self._result_of(call, call.run(self._array, indices))

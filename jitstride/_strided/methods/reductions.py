@@ -13,7 +13,7 @@ from jitstride._kernels import Array
 from jitstride._passes import converted
 from jitstride._passes.forms import Call, Form, new_form, planner
 from jitstride._strided.base import operand
-from jitstride._strided.compute import pointwise, reductions
+from jitstride._strided.compute import extremes, pointwise, sums, variances
 from jitstride._strided.layout import Ints, MismatchError, wrap_dim
 from jitstride._strided.protocols import ArrayProtocols
 
@@ -72,7 +72,7 @@ def _or_as_numpy_does(method: Callable[..., Result]) -> Callable[..., Result]:
     @functools.wraps(method)
     def either(self: Any, *arguments: Any, **options: Any) -> Any:
         if not options:
-            return method(self, *arguments)
+            return method(self, *arguments) if arguments else method(self)
         if keywords.isdisjoint(options):
             return method(self, *arguments, **options)
         return _as_numpy_does(self, name, arguments, options)
@@ -114,7 +114,7 @@ def _correction(unbiased: bool | None, correction: float | None) -> float:
 
 def _plan(function: Callable[..., Call], form: Form, dim: Dims, option: Any) -> Call:
     dims = _find_dims(dim, len(form.shape))
-    if function is reductions.plan_extreme:
+    if function is extremes.plan_extreme:
         _refuse_empty(form, dims)
     return function(form, dims, option)
 
@@ -126,8 +126,8 @@ _remembered_plan = planner(_plan)
 def _plan_located(form: Form, dim: int | None, is_least: bool, has_values: bool) -> Call:
     _refuse_empty(form, dims := _dims(dim, len(form.shape)))
     if form.shape:
-        return reductions.plan_located(form, None if dim is None else dims[0], is_least, has_values)
-    call = reductions.plan_located(new_form(form.dtype, (1,)), dim and 0, is_least, has_values)
+        return extremes.plan_located(form, None if dim is None else dims[0], is_least, has_values)
+    call = extremes.plan_located(new_form(form.dtype, (1,)), dim and 0, is_least, has_values)
     return Call(lambda item: call.run(item[None]))
 
 
@@ -153,7 +153,7 @@ class Reductions(ArrayProtocols):
         else:
             call = _plan(function, form, dim, option)
         if keep is False:
-            return self._adopt(call.run(self._array), call)
+            return self._result_of(call, call.run(self._array))
         return self._kept(call.run(self._array), _dims(dim, len(form.shape)), keep)
 
     def _variance(
@@ -162,15 +162,20 @@ class Reductions(ArrayProtocols):
         if isinstance(dim, bool) and unbiased is None:  # PyTorch's `var(False)`
             dim, unbiased = None, dim
         dims = _dims(dim, (items := self._ndarray()).ndim)
-        result = reductions.variance(items, dims, _correction(unbiased, correction), is_root)
+        result = variances.variance(items, dims, _correction(unbiased, correction), is_root)
         return self._kept(result, dims, keep)
 
-    def _located(self, dim: Any, keepdim: bool, is_least: bool, has_values: bool) -> list[Self]:
+    def _located(self, dim: Any, keepdim: bool, is_least: bool, has_values: bool) -> Any:
         form, dim = self._form or self._find_form(), None if dim is None else integer(dim, "dim")
-        found = _plan_located(form, dim, is_least, has_values).run(self._array)
+        found = (call := _plan_located(form, dim, is_least, has_values)).run(self._array)
         if keepdim is False:
-            return [*map(self._adopt, found)]
-        return [self._kept(each, _dims(dim, len(form.shape)), keepdim) for each in found]
+            return (
+                Extremes(*map(self._adopt, found))
+                if has_values
+                else self._result_of(call, found[0])
+            )
+        kept = [self._kept(each, _dims(dim, len(form.shape)), keepdim) for each in found]
+        return Extremes(*kept) if has_values else kept[0]
 
     def _extremes(self, dim: Any, keepdim: bool, other: Any, is_least: bool) -> Any:
         if other is None and hasattr(dim, "__dlpack__"):
@@ -181,15 +186,15 @@ class Reductions(ArrayProtocols):
             ufunc: np.ufunc = np.minimum if is_least else np.maximum
             items, form = operand(other, "other")
             call = pointwise.plan(ufunc, ufunc, False, self._form or self._find_form(), form)
-            return self._adopt(call.run(self._array, items), call)
+            return self._result_of(call, call.run(self._array, items))
         if dim is None:
-            return self._reduced(reductions.plan_extreme, None, keepdim, is_least)
-        return Extremes(*self._located(dim, keepdim, is_least, has_values=True))
+            return self._reduced(extremes.plan_extreme, None, keepdim, is_least)
+        return self._located(dim, keepdim, is_least, True)
 
     def _truth(self, dim: Dims, keepdim: bool, is_all: bool) -> Self:
         if dim is not None and isinstance(dim, (tuple, list)) and not dim:  # which here means none
             return self._adopt(converted(self._ndarray(), np.dtype(bool)))
-        return self._reduced(reductions.plan_truth, dim, keepdim, is_all)
+        return self._reduced(extremes.plan_truth, dim, keepdim, is_all)
 
     @_or_as_numpy_does
     def sum(
@@ -204,7 +209,7 @@ class Reductions(ArrayProtocols):
         [[3], [12]]
         """
         dtype = None if dtype is None else fixed_size_dtype(dtype)
-        return self._reduced(reductions.plan_total, dim, keepdim, dtype)
+        return self._reduced(sums.plan_total, dim, keepdim, dtype)
 
     @_or_as_numpy_does
     def mean(
@@ -212,7 +217,7 @@ class Reductions(ArrayProtocols):
     ) -> Self:
         """Return the means; those of integers are float64."""
         dtype = None if dtype is None else fixed_size_dtype(dtype)
-        return self._reduced(reductions.plan_mean, dim, keepdim, dtype)
+        return self._reduced(sums.plan_mean, dim, keepdim, dtype)
 
     @_or_as_numpy_does
     def var(
@@ -250,12 +255,12 @@ class Reductions(ArrayProtocols):
         Raises:
             IndexError: A dimension is out of range, or empty.
         """
-        return self._reduced(reductions.plan_extreme, dim, keepdim, False)
+        return self._reduced(extremes.plan_extreme, dim, keepdim, False)
 
     @_or_as_numpy_does
     def amin(self, dim: Dims = None, keepdim: bool = False) -> Self:
         """Return the minima. NaN propagates."""
-        return self._reduced(reductions.plan_extreme, dim, keepdim, True)
+        return self._reduced(extremes.plan_extreme, dim, keepdim, True)
 
     @overload
     def max(self, dim: int, keepdim: bool = False) -> Extremes[Self]: ...
@@ -287,12 +292,12 @@ class Reductions(ArrayProtocols):
     @_or_as_numpy_does
     def argmax(self, dim: int | None = None, keepdim: bool = False) -> Self:
         """Return where the first maximum or NaN lies: along `dim`, or in row-major order."""
-        return self._located(dim, keepdim, is_least=False, has_values=False)[0]
+        return self._located(dim, keepdim, False, False)
 
     @_or_as_numpy_does
     def argmin(self, dim: int | None = None, keepdim: bool = False) -> Self:
         """Return where the first minimum or NaN lies: along `dim`, or in row-major order."""
-        return self._located(dim, keepdim, is_least=True, has_values=False)[0]
+        return self._located(dim, keepdim, True, False)
 
     @_or_as_numpy_does
     def any(self, dim: Dims = None, keepdim: bool = False) -> Self:
