@@ -33,6 +33,7 @@ from jitstride._memory.fresh import LARGE_BYTES, empty
 from jitstride._passes import converted
 from jitstride._passes.choice import SLOW_FROM_ITEMS
 from jitstride._passes.forms import form_of, planner
+from jitstride._passes.vectors import vector_dot
 from jitstride._runtime.machine import require_memory
 from jitstride._runtime.threads import tasks_for
 from jitstride._strided.compute.extremes import extreme, plan_located
@@ -270,10 +271,12 @@ def vector_norms(matrix: Entries, axis: int | None, order: float) -> Array:
         return nonzero_counts(matrix, axis).astype(float)
     if order == 1:
         return _reduce(matrix, axis, maps.magnitude, 0.0)
+    if order == 2 and axis is None and matrix.values.dtype.char in "fdFD":
+        total = vector_dot(matrix.values, matrix.values).real
+        if SAFE_SQUARES[0] < total < SAFE_SQUARES[1]:
+            return np.array([math.sqrt(total)])
     if order == 2:
         squares, (least, most) = _reduce(matrix, axis, maps.square, 0.0), SAFE_SQUARES
-        if axis is None and least < squares.item() < most:
-            return np.sqrt(squares)
         if not np.count_nonzero(((squares > 0) & (squares < least)) | (squares > most)):
             return np.sqrt(squares)
     if order == -math.inf:

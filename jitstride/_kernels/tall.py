@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from jitstride._kernels import Array
 from jitstride._kernels.simd.memory import prefetch, prefetch_items
 from jitstride._kernels.simd.scalars import free, get, heap_array, put, stack_array, zero
-from jitstride._kernels.simd.vectors import vget, vmadd, vput, vzero
+from jitstride._kernels.simd.vectors import vconjugate, vget, vmadd, vput, vzero
 from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel
 
 CHUNK = 64  # rows
+_RUN = 4  # items that are moved as one vector
 
 
 class Tall(NamedTuple):
@@ -89,8 +90,13 @@ def gram_kernel(lanes: int, height: int) -> kernel:
                 inner = min(CHUNK, bottom - start)
                 for row in range(inner):
                     prefetch_items(v, (start + CHUNK + row) * width, width)
-                    for j in range(width):
-                        put(chunk, row * padded + j, get(v, (start + row) * width + j).conjugate())
+                    j, at = 0, (start + row) * width
+                    while j + _RUN <= width:
+                        vput(chunk, row * padded + j, vconjugate(vget(v, at + j, _RUN)))
+                        j += _RUN
+                    while j < width:
+                        put(chunk, row * padded + j, get(v, at + j).conjugate())
+                        j += 1
                 for number in range(u.blocks):
                     block = u.items[number * u.block_step + start * u.row_step :]
                     steps = u.column_step, u.row_step, CHUNK * u.row_step
@@ -144,6 +150,9 @@ def _write(out: Array, runs: Any, sums: Array, places: Any, count: int, adds: bo
     (to, to_step, length), (at, run_step, step) = runs, places
     for _ in range(count):
         i = 0
+        while not adds and step == 1 and i + _RUN <= length:
+            vput(out, to + i, vget(sums, at + i, _RUN))
+            i += _RUN
         while i < length:
             item = get(sums, at + i * step)
             put(out, to + i, get(out, to + i) + item if adds else item)

@@ -23,6 +23,11 @@ class Space:
         self._sums = np.empty(-(-size // vector.BLOCK), self.scalar)
         self._tasks = vector_tasks(size)
 
+    def _add_up(self) -> Any:
+        return (
+            total_of(self._sums) if self.partition.processes == 1 else self._add_up_across_ranks()
+        )
+
     def empty(self) -> Array:
         """Return a new, uninitialised vector."""
         return empty(self.size, self.dtype)
@@ -40,11 +45,8 @@ class Space:
         """Run a kernel over whole vectors."""
         operation(self._tasks, *arguments)
 
-    def _add_up(self) -> Any:
-        total = total_of(self._sums)
-        if self.partition.processes == 1:
-            return total
-        return self.partition.sum(np.array([total], self.scalar)).item()
+    def _add_up_across_ranks(self) -> Any:
+        return self.partition.sum(np.array([total_of(self._sums)], self.scalar)).item()
 
     def reduce(self, operation: kernel, *arguments: Any) -> Any:
         """Run a kernel of `_kernels/vector.py` that reduces something, and return the global
@@ -59,7 +61,8 @@ class Space:
 
     def dot(self, x: Array, y: Array) -> Any:
         """Return the sum of `conj(x) * y`."""
-        return self.reduce(vector.block_dots, x, y)
+        vector.block_dots(self._tasks, x, y, self._sums)
+        return self._add_up()
 
     def norm(self, x: Array, squares: float | None = None) -> float:
         """Return the 2-norm, also where the `squares`, which may be known, leave the range."""

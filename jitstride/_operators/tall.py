@@ -4,6 +4,8 @@ A *block* is a C-ordered (n, k) array. A *stack* is a (count, n, k) array of blo
 the matrix that has all their columns side by side.
 """
 
+import functools
+
 import numpy as np
 
 from jitstride._kernels import Array, block
@@ -17,8 +19,9 @@ _ROWS_PER_COLUMN = 16  # in a group, at least, so that the groups' sums stay sma
 _PRODUCTS_PER_WORK = 16
 
 
-def _registers(like: Array) -> tuple[int, int]:
-    return LINE_BYTES // like.itemsize, 8 if cpu_has("avx512f") else 4
+@functools.cache
+def _registers(itemsize: int) -> tuple[int, int]:
+    return LINE_BYTES // itemsize, 8 if cpu_has("avx512f") else 4
 
 
 def _padded(width: int, lanes: int) -> int:
@@ -29,6 +32,10 @@ def _groups(rows: int, columns: int) -> int:
     return max(1, min(_MAX_GROUPS, rows // max(4 * CHUNK, _ROWS_PER_COLUMN * columns)))
 
 
+def _over_groups(sums: Array) -> Array:
+    return sums[0] if len(sums) == 1 else np.add.reduce(sums)
+
+
 def block_columns(stack: Array) -> Tall:
     """Describe a block or a stack to the kernels."""
     count, rows, width = stack.shape if stack.ndim == 3 else (1, *stack.shape)
@@ -37,19 +44,19 @@ def block_columns(stack: Array) -> Tall:
 
 def gram(u: Array, v: Array) -> Array:
     """Return `U^H V` in double precision, for a block or a stack U and a block V."""
-    left, (rows, width), registers = block_columns(u), v.shape, _registers(v)
+    left, (rows, width), registers = block_columns(u), v.shape, _registers(v.itemsize)
     height, padded = left.blocks * left.width, _padded(width, registers[0])
     sums = np.zeros((_groups(rows, height), height, padded), np.promote_types(v.dtype, float))
     tasks = min(len(sums), tasks_for(rows * height * padded // _PRODUCTS_PER_WORK))
     gram_kernel(*registers)(tasks, left, v, sums)
-    return sums.sum(0)[:, :width].conj()
+    return _over_groups(sums)[:, :width].conj()
 
 
 def combine_columns(
     rows: int, source: Tall, factors: Array, target: Tall, adds: bool = False
 ) -> None:
     """Set `V = U C`, or add that to V, which may share U's memory."""
-    (height, width), registers = factors.shape, _registers(source.items)
+    (height, width), registers = factors.shape, _registers(source.items.itemsize)
     padded = np.zeros((height, _padded(width, registers[0])), source.items.dtype)
     padded[:, :width] = factors
     tasks = tasks_for(rows * padded.size // _PRODUCTS_PER_WORK)
@@ -66,7 +73,7 @@ def residuals(x: Array, factors: Array, y: Array, out: Array) -> Array:
     sums = np.zeros((_groups(*x.shape), x.shape[1] + LINE_BYTES // 4))  # lines of their own
     tasks = min(len(sums), tasks_for(x.size // 2))
     block.residuals(tasks, x, np.array(factors, x.real.dtype), y, out, sums)
-    return sums.sum(0)[: x.shape[1]]
+    return _over_groups(sums)[: x.shape[1]]
 
 
 def squares(x: Array) -> Array:

@@ -14,7 +14,7 @@ from jitstride._passes.choice import SLOW_FROM_ITEMS, is_number, suits_a_pass
 from jitstride._passes.copy.plan import may_overlap_itself
 from jitstride._passes.forms import DType, Form, form_of, planner
 from jitstride._passes.map.run import Launch, run_pass
-from jitstride._passes.moving import apart, copy_into, detached, gathered, is_numpys_move, overlaps
+from jitstride._passes.moving import apart, copy_into, detached, gathered, is_numpys_move
 
 _BUFFERED_ITEMS = 8192
 _MASKED_EFFORT = 64  # NumPy branches on each item of a mask
@@ -57,9 +57,10 @@ def _try_cast(source: Array, dtype: DType) -> None:
         np.asarray(piece).astype(dtype)
 
 
-def _may_fail(*dtypes: DType) -> bool:
+def _may_fail(source: DType, target: DType) -> bool:
     """Return whether a cast can fail for some values only, as parsing does."""
-    return float_errors.may_raise() or any(dtype.kind in "SU" or dtype.names for dtype in dtypes)
+    is_parsed = source.kind in "SU" or target.kind in "SU" or source.names or target.names
+    return bool(is_parsed) or float_errors.may_raise()
 
 
 def _report(flags: int, dtype: DType) -> None:
@@ -112,8 +113,8 @@ def cast_into(target: Array, source: Array, where: Array | None = None) -> None:
         if source.dtype != target.dtype and _may_fail(source.dtype, target.dtype):
             chosen = source if where is None else np.broadcast_to(source, where.shape)[where]
             _try_cast(chosen, target.dtype)
-        source = detached(source) if overlaps(target, source) else source
-        if where is not None and overlaps(target, where):
+        source = detached(source) if np.may_share_memory(target, source) else source
+        if where is not None and np.may_share_memory(target, where):
             where = detached(where)
         np.copyto(target, source, "unsafe", True if where is None else where)
 

@@ -18,8 +18,8 @@ def vector_tasks(size: int) -> int:
 
 def total_of(sums: Array) -> Any:
     """Return the sum of the blocks' sums that a kernel of `_kernels/vector.py` has written."""
-    if sums.size <= _FEW_BLOCKS:
-        return sum(sums.tolist(), 0.0)
+    if (blocks := sums.size) <= _FEW_BLOCKS:
+        return sums.item() if blocks == 1 else sum(sums.tolist(), 0.0)
     vector.add_up(sums, total := np.empty(1, sums.dtype))
     return total.item()
 

@@ -10,7 +10,7 @@ it has an extent of 0 or 1, along which NumPy and PyTorch choose different strid
 race to fill in a description store equal values.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -118,7 +118,7 @@ class TensorBase(HoldsArray):
         view._array = view._form = None
         return view
 
-    def _viewed(self, rule: Callable[..., Layout], *arguments: Any) -> Self:
+    def _viewed(self, rule: Callable[..., Layout], arguments: Sequence[Any]) -> Self:
         """Return the view `rule(layout, *arguments)`, for a rule that only adds to the offset."""
         shape, strides, offset = layout = self._known_layout or self._find_layout()
         try:

@@ -195,15 +195,17 @@ class Tensor(Pointwise, Reductions, Arranging):
                 dtype = fixed_size_dtype(shape[0])
                 layout = reshaping.with_itemsize(self._layout, self._dtype.itemsize, dtype.itemsize)
                 return self._from_parts(self._storage, dtype, layout)
-            return self._viewed(reshaping.viewed, *_extents(shape))
-        return self._viewed(reshaping.viewed, *shape)
+            return self._viewed(reshaping.viewed, _extents(shape))
+        return self._viewed(reshaping.viewed, shape)
 
     def _view_or_copy(self, view: Any, copy: bool | None = None) -> "Tensor":
         """Return a result of `reshaping.reshaped`, or a copy in its shape if it has no strides."""
         shape, strides, _ = view._known_layout
         if not copy and len(strides) == len(shape):
             return view
-        return self._adopt(gathered(self._ndarray()).reshape(shape))
+        view._storage = view._array = gathered(self._ndarray()).reshape(shape)
+        view._known_layout = None
+        return view
 
     def reshape(
         self, *extents: Extents, shape: Extents | None = None, copy: bool | None = None
@@ -218,15 +220,15 @@ class Tensor(Pointwise, Reductions, Arranging):
         """
         new_shape = _extents(extents) if shape is None else _given(extents, shape, "shape")
         rule = reshaping.reshaped if copy or copy is None else reshaping.viewed
-        return self._view_or_copy(self._viewed(rule, *new_shape), copy)
+        return self._view_or_copy(self._viewed(rule, new_shape), copy)
 
     def view_as(self, other: Any) -> "Tensor":
         """Return `view(other.shape)`."""
-        return self._viewed(reshaping.viewed, *other.shape)
+        return self._viewed(reshaping.viewed, other.shape)
 
     def reshape_as(self, other: Any) -> "Tensor":
         """Return `reshape(other.shape)`."""
-        return self._view_or_copy(self._viewed(reshaping.reshaped, *other.shape))
+        return self._view_or_copy(self._viewed(reshaping.reshaped, other.shape))
 
     def explain_view(self, *shape: Extents) -> str:
         """Say whether `reshape(*shape)` shares or copies, its strides, and what blocks a view.
@@ -242,16 +244,16 @@ class Tensor(Pointwise, Reductions, Arranging):
         >>> js.zeros(2, 3, 4).flatten(1).shape
         (2, 12)
         """
-        view = self._viewed(reshaping.flattened, start_dim, end_dim)
+        view = self._viewed(reshaping.flattened, (start_dim, end_dim))
         return self if view.shape == self.shape else self._view_or_copy(view)
 
     def ravel(self) -> "Tensor":
         """Return the elements as a contiguous vector, copying only if that is needed."""
-        return self.contiguous()._viewed(reshaping.viewed, -1)
+        return self.contiguous()._viewed(reshaping.viewed, (-1,))
 
     def unflatten(self, dim: int, sizes: Sequence[int]) -> "Tensor":
         """Split one dimension into several; one of `sizes` may be -1."""
-        return self._viewed(reshaping.unflattened, dim, *_extents((sizes,), "sizes"))
+        return self._viewed(reshaping.unflattened, (dim, *_extents((sizes,), "sizes")))
 
     def contiguous(self, memory_format: MemoryFormat = contiguous_format) -> "Tensor":
         """Return `self` if it is contiguous in the memory format, else a copy that is.
@@ -348,7 +350,7 @@ class Tensor(Pointwise, Reductions, Arranging):
         >>> js.arange(4).view(2, 2).flip(1).tolist()
         [[1, 0], [3, 2]]
         """
-        return self._viewed(views.flip, *_given(axes, dims, "dims")).clone()
+        return self._viewed(views.flip, _given(axes, dims, "dims")).clone()
 
     def conj(self) -> "Tensor":
         """Return a copy with the complex conjugates; `self` unless the dtype is complex."""
@@ -385,7 +387,7 @@ class Tensor(Pointwise, Reductions, Arranging):
         """The view with the last two dimensions swapped."""
         if (rank := self.ndim) == 1:
             raise RuntimeError(f"mT needs a matrix or a batch of them, got shape {self.shape}")
-        return self._viewed(views.transpose, -2, -1) if rank else self
+        return self._viewed(views.transpose, (-2, -1)) if rank else self
 
     @mT.setter
     def mT(self, value: Any) -> None:
@@ -411,9 +413,9 @@ class Tensor(Pointwise, Reductions, Arranging):
         (4, 3, 2)
         """
         if more:
-            return self._viewed(views.permute, dim0, dim1, *more)
+            return self._viewed(views.permute, (dim0, dim1, *more))
         if dim0 is not None and dim1 is not None:
-            return self._viewed(views.transpose, dim0, dim1)
+            return self._viewed(views.transpose, (dim0, dim1))
         if dim0 is None and dim1 is None:
             return self.T
         if not isinstance(dim0, tuple | list | range):
@@ -422,11 +424,11 @@ class Tensor(Pointwise, Reductions, Arranging):
 
     def swapdims(self, dim0: int, dim1: int) -> "Tensor":
         """Return `transpose(dim0, dim1)`."""
-        return self._viewed(views.transpose, dim0, dim1)
+        return self._viewed(views.transpose, (dim0, dim1))
 
     def swapaxes(self, axis0: int, axis1: int) -> "Tensor":
         """Return `transpose(axis0, axis1)`."""
-        return self._viewed(views.transpose, axis0, axis1)
+        return self._viewed(views.transpose, (axis0, axis1))
 
     def permute(self, *axes: Extents, dims: Extents | None = None) -> "Tensor":
         """Return the view with its dimensions in the given order.
@@ -440,11 +442,11 @@ class Tensor(Pointwise, Reductions, Arranging):
         order: Sequence[Any] = _extents(axes) if len(axes) == 1 else axes
         if dims is not None:
             order = _given(axes, dims, "dims")
-        return self._viewed(views.permute, *order)
+        return self._viewed(views.permute, order)
 
     def movedim(self, source: int | Sequence[int], destination: int | Sequence[int]) -> "Tensor":
         """Return the view with some dimensions moved and the rest in their order."""
-        return self._viewed(views.movedim, source, destination)
+        return self._viewed(views.movedim, (source, destination))
 
     def moveaxis(self, source: int | Sequence[int], destination: int | Sequence[int]) -> "Tensor":
         """Return `movedim(source, destination)`."""
@@ -452,11 +454,11 @@ class Tensor(Pointwise, Reductions, Arranging):
 
     def squeeze(self, dim: int | Sequence[int] | None = None, *more: int) -> "Tensor":
         """Return the view without the dimensions of extent 1, or without those among `dim`."""
-        return self._viewed(views.squeeze, (dim, *more) if more else dim)
+        return self._viewed(views.squeeze, ((dim, *more) if more else dim,))
 
     def unsqueeze(self, dim: int) -> "Tensor":
         """Return the view with a new dimension of extent 1."""
-        return self._viewed(views.unsqueeze, dim)
+        return self._viewed(views.unsqueeze, (dim,))
 
     def expand(self, *sizes: Extents, size: Extents | None = None) -> "Tensor":
         """Return the view broadcast to a shape, in which -1 keeps an extent.
@@ -467,7 +469,7 @@ class Tensor(Pointwise, Reductions, Arranging):
         >>> js.arange(3).expand(2, -1).stride()
         (0, 1)
         """
-        return self._viewed(views.expand, *_given(sizes, size, "size"))
+        return self._viewed(views.expand, _given(sizes, size, "size"))
 
     def broadcast_to(self, *sizes: Extents, size: Extents | None = None) -> "Tensor":
         """Return `expand(size)`."""
@@ -475,23 +477,23 @@ class Tensor(Pointwise, Reductions, Arranging):
 
     def expand_as(self, other: Any) -> "Tensor":
         """Return `expand(other.shape)`."""
-        return self._viewed(views.expand, *other.shape)
+        return self._viewed(views.expand, other.shape)
 
     def narrow(self, dim: int, start: int, length: int) -> "Tensor":
         """Return the view of `length` positions of a dimension, from `start`."""
-        return self._viewed(views.narrow, dim, start, length)
+        return self._viewed(views.narrow, (dim, start, length))
 
     def select(self, dim: int, index: int) -> "Tensor":
         """Return the view at one index of a dimension."""
-        return self._viewed(views.select, dim, index)
+        return self._viewed(views.select, (dim, index))
 
     def diagonal(self, offset: int = 0, dim1: int = 0, dim2: int = 1) -> "Tensor":
         """Return the view whose last dimension walks a diagonal of `dim1` and `dim2`."""
-        return self._viewed(views.diagonal, offset, dim1, dim2)
+        return self._viewed(views.diagonal, (offset, dim1, dim2))
 
     def unfold(self, dimension: int, size: int, step: int) -> "Tensor":
         """Return the view of all windows of `size` elements, `step` apart, along a dimension."""
-        return self._viewed(views.unfold, dimension, size, step)
+        return self._viewed(views.unfold, (dimension, size, step))
 
     def _pieces(self, rule: Any, cuts: Any, dim: int) -> tuple["Tensor", ...]:
         layout = self._layout

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import math
 import numbers
 from collections.abc import Iterator
@@ -35,6 +36,8 @@ def agreeing(A: Any) -> Iterator[list[Any]]:
 
 def checked_number(value: Any, name: str, is_integer: bool = False, least: float = 0) -> Any:
     """Return an option as one of Python's own numbers."""
+    if type(value) is (int if is_integer else float) and value >= least:
+        return value
     number = value.item() if getattr(value, "ndim", None) == 0 else value
     if is_integer and isinstance(number, float) and number.is_integer():
         number = int(number)  # as in `maxiter=1e3`
@@ -96,6 +99,8 @@ def checked_preconditioner(M: Any, size: int) -> Preconditioner:
 
 def check_ranks_of(M: Preconditioner, partition: Partition) -> None:
     """Raise on all of a partition's ranks, unless every rank of a distributed M is among them."""
+    if partition.name is None and (not isinstance(M, Operator) or M.partition.name is None):
+        return
     own = M.partition if isinstance(M, Operator) else Partition()
     users = collections.Counter(partition.gather((own.name, own.processes)))
     if any(name is not None and count != size for (name, size), count in users.items()):
@@ -107,11 +112,13 @@ def working_dtype(matrix: Operator, x: Array, *others: Any) -> DType:
     partition, parts = matrix.partition, (matrix, x, *others)
 
     def common(dtypes: list[DType]) -> DType:
-        dtype = np.result_type(*partition.gather(np.result_type(*dtypes)))
+        dtype = functools.reduce(np.promote_types, partition.gather(np.result_type(*dtypes)))
         return accumulator_dtype(inexact_dtype(dtype))
 
     dtypes = [part.dtype for part in parts if hasattr(part, "dtype")]
     stated = common(dtypes)
+    if partition.processes == 1 and not any(isinstance(part, Foreign) for part in parts):
+        return stated
     with partition.together():
         dtypes += [f.find_dtype(for_kernel(x, stated)) for f in parts if isinstance(f, Foreign)]
     return common(dtypes)

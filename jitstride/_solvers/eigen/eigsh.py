@@ -1,4 +1,4 @@
-"""`eigsh`: its arguments, and the choice between `extremes.py` and `shift_invert.py`."""
+"""`eigsh`: its arguments, and the choice between `spectrum_ends.py` and `shift_invert.py`."""
 
 from collections.abc import Iterable
 from typing import Any, Literal, overload

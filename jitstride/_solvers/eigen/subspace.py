@@ -1,7 +1,8 @@
 """The three blocks of LOBPCG, with their images under A and B, and the Rayleigh-Ritz step.
 
 X holds the present vectors, P the last directions and W the preconditioned residuals. X and P are
-orthonormal together, and their part of the small matrices is carried from step to step.
+orthonormal together, and their part of the small matrices is carried from step to step. Until
+the first step has made P, W takes its place in memory.
 """
 
 import math
@@ -14,11 +15,13 @@ from jitstride._operators import tall
 from jitstride._operators.operator import Operator
 from jitstride._operators.units import unit_for
 from jitstride._passes import copy_into
+from jitstride._solvers.common import small
 from jitstride._solvers.common.noise import Noise
 from jitstride._solvers.common.tuned import Tuned
 
 X, P, W = range(3)
 _ATTEMPTS = 8
+_NEARLY_ORTHONORMAL = 5e-6  # its cube is below the rounding of float64
 _PROJECTIONS, _MOST_OVERLAP = 2, 0.01  # of W, and what may then be left of it along X and P
 
 
@@ -31,14 +34,21 @@ def _whitening(gram: Array, least: float) -> Array:
     if not np.isfinite(gram).all():
         raise ValueError("a product with A, B or M holds NaN or infinity")
     scales = np.where(diagonal != 0, abs(diagonal), np.inf) ** -0.5
-    squares, vectors = np.linalg.eigh(scales[:, None] * gram * scales)
+    scaled, eye = scales[:, None] * gram * scales, np.eye(len(gram))
+    if abs(error := scaled - eye).max() * len(gram) < _NEARLY_ORTHONORMAL:
+        # Three terms of the series of the inverse square root.
+        error = (error + error.conj().T) / 2
+        return scales[:, None] * (eye - error / 2 + 0.375 * small.product(error, error))
+    squares, vectors = small.eigh(scaled)
     if squares[0] < -0.1:
         raise ValueError("B must be positive definite, but v @ B @ v < 0 for some vector v")
     return scales[:, None] * vectors[:, squares > least] / np.sqrt(squares[squares > least])
 
 
 def _widened(factors: Array, width: int) -> Array:
-    return np.pad(factors, ((0, 0), (0, width - factors.shape[1])))
+    wide = np.zeros((len(factors), width), factors.dtype)
+    wide[:, : factors.shape[1]] = factors
+    return wide
 
 
 class Subspace:
@@ -64,6 +74,7 @@ class Subspace:
         self.eps, self.weight = float(np.finfo(tuned.space.dtype).eps), math.sqrt(sizes[1])
         self.unit = unit_for(sizes[0], tuned.space.dtype)
         self.gain, self._least = sizes[0] / self.unit / (self.weight or 1), self.eps**0.6
+        self._kept = 1  # the blocks that are carried along: X, and later P
         self._fixed: tuple[Array, Array] | None = None
 
     def _weighed(self, block: Array, out: Array) -> Array:
@@ -111,8 +122,6 @@ class Subspace:
                 break
         else:
             raise ValueError("B must be positive definite, but it is singular")
-        for stack in self._stacks:
-            copy_into(stack[P], np.broadcast_to(np.zeros((), x.dtype), x.shape))
         self.refresh()
 
     def _multiply(self, which: int, matrix: Operator, mass: Operator | None) -> None:
@@ -124,14 +133,14 @@ class Subspace:
         """Recompute the images of X and P with the caller's own matrices, which clears rounding
         errors."""
         self._confine(self._s[X])
-        for which in X, P:
+        for which in (kept := range(self._kept)):
             self._multiply(which, self._tuned.given, self._masses and self._masses[0])
         self._small = [
-            np.hstack([tall.gram(self._s[:W], images[which]) for which in (X, P)])
+            np.concatenate([tall.gram(self._s[: self._kept], images[which]) for which in kept], 1)
             for images in (self._as, self._bs)
         ]
         own = [table[: self._width, : self._width] for table in self._small]
-        factors = np.eye(2 * self._width, dtype=own[0].dtype)
+        factors = np.eye(self._kept * self._width, dtype=own[0].dtype)
         factors[: self._width, : self._width] = self._ritz(*own)[0]
         self._combine(factors, self._small)
 
@@ -143,14 +152,15 @@ class Subspace:
         basis = _whitening(b, self._least)
         if basis.shape[1] < self._width or not np.isfinite(a).all():
             raise ValueError("a product with A or B holds NaN or infinity, or B is singular")
-        values, vectors = np.linalg.eigh(self.sign * basis.conj().T @ a @ basis)
+        values, vectors = small.eigh(self.sign * small.product(basis.conj().T, a, basis))
         self.values = self.sign * values[: self._width]
-        return basis @ vectors[:, : self._width], basis @ vectors[:, self._width :]
+        vectors = small.product(basis, vectors)
+        return vectors[:, : self._width], vectors[:, self._width :]
 
     def _combine(self, factors: Array, tables: list[Array]) -> None:
         for stack in self._stacks:
-            tall.combine(stack[: len(factors) // self._width], factors, stack[:W])
-        self._small = [factors.conj().T @ table @ factors for table in tables]
+            tall.combine(stack[: len(factors) // self._width], factors, stack[: self._kept])
+        self._small = [small.product(factors.conj().T, table, factors) for table in tables]
 
     def residual_norms(self) -> Array:
         """Return the norms of the residuals, which are left in A's image of W."""
@@ -168,18 +178,19 @@ class Subspace:
 
     def _tables_with_w(self) -> list[Array]:
         """Project X and P out of W, and return `S^H A S` and `S^H B S` for `S = [X, P, W]`."""
-        w, tables = self._s[W], []
-        tall.combine(self._s[:W], -tall.gram(self._bs[:W], w), w, adds=True)
+        w, tables = self._s[(kept := self._kept)], []
+        tall.combine(self._s[:kept], -tall.gram(self._bs[:kept], w), w, adds=True)
         self._confine(w)
-        self._multiply(W, self._tuned.matrix, self._masses and self._masses[1])
-        for small, images in zip(self._small, (self._as, self._bs), strict=True):
-            new = tall.gram(self._s, images[W])
-            tables.append(np.hstack([np.vstack([small, new[: 2 * self._width].conj().T]), new]))
+        self._multiply(kept, self._tuned.matrix, self._masses and self._masses[1])
+        for known, images in zip(self._small, (self._as, self._bs), strict=True):
+            new = tall.gram(self._s[: kept + 1], images[kept])
+            left = np.concatenate((known, new[: len(known)].conj().T))
+            tables.append(np.concatenate((left, new), 1))
         return tables
 
     def step(self) -> None:
         """Precondition those residuals, and find the best vectors in all three blocks."""
-        w, width = self._s[W], self._width
+        w, width, old = self._s[self._kept], self._width, self._kept * self._width
         if self._tuned.preconditioner:
             self._tuned.preconditioner.apply_block(self._as[W], w, self.unit, 0.0)
         else:
@@ -188,15 +199,16 @@ class Subspace:
             tables = self._tables_with_w()
             # A column that lay in the span of X and P leaves only rounding errors, which may lie
             # there too. They would magnify the errors of the tables that are carried along.
-            overlaps = np.linalg.norm(tables[1][: 2 * width, 2 * width :], axis=0)
-            is_dependent = overlaps > _MOST_OVERLAP * abs(tables[1].diagonal()[2 * width :]) ** 0.5
+            overlaps = np.linalg.norm(tables[1][:old, old:], axis=0)
+            is_dependent = overlaps > _MOST_OVERLAP * abs(tables[1].diagonal()[old:]) ** 0.5
             if not is_dependent.any():
                 break
-        for table in tables:
-            dropped = 2 * width + np.flatnonzero(is_dependent)
-            table[dropped] = table[:, dropped] = 0
+        if (dropped := old + is_dependent.nonzero()[0]).size:
+            for table in tables:
+                table[dropped] = table[:, dropped] = 0
         best, others = self._ritz(*tables)
         # The new directions span what the old X has outside the new one.
-        outside = others.conj().T @ tables[1][:, :width]
-        directions = others @ np.linalg.qr(outside)[0]
-        self._combine(np.hstack([best, _widened(directions, width)]), tables)
+        outside = small.product(others.conj().T, tables[1][:, :width])
+        directions = small.product(others, np.linalg.qr(outside)[0])
+        self._kept = 2
+        self._combine(np.concatenate((best, _widened(directions, width)), 1), tables)

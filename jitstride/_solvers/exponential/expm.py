@@ -30,7 +30,7 @@ from jitstride._solvers.common.noise import Noise
 from jitstride._solvers.common.row_sizes import inverted
 from jitstride._solvers.common.tuned import Tuned
 from jitstride._solvers.exponential.balancing import balancing_scales, is_unbalanced, similar
-from jitstride._solvers.exponential.faber import fitted_ellipse
+from jitstride._solvers.exponential.faber import fitted_ellipse, spread
 from jitstride._solvers.exponential.stepper import MOST_PRODUCTS, Stepper
 from jitstride._solvers.krylov.arnoldi import Arnoldi
 from jitstride._solvers.krylov.basis import Basis
@@ -62,7 +62,7 @@ def _terms(hessenberg: Array, t: complex) -> float:
     """Return about the length of the series: that of an oscillation, and the root of a decay's."""
     with np.errstate(all="ignore"):
         exponents = t * np.linalg.eigvals(hessenberg[:-1])
-        return float(np.ptp(exponents.imag) + 6 * np.sqrt(np.ptp(exponents.real)))
+        return spread(exponents.imag) + 6 * math.sqrt(spread(exponents.real))
 
 
 def _spectrum(matrix: Operator, space: Space, t: complex) -> Array:
@@ -79,7 +79,8 @@ def _spectrum(matrix: Operator, space: Space, t: complex) -> Array:
             matrix := Composed(matrix, unit=(unit := unit_for(size, space.dtype)))
         )
     while arnoldi.steps < _MOST_STEPS and finite_size(column[-1], "A"):
-        if arnoldi.steps >= _LEAST_STEPS + _terms(unit * arnoldi.hessenberg(), t) / _TERMS_A_STEP:
+        spare = arnoldi.steps - _LEAST_STEPS
+        if spare >= 0 and spare >= _terms(unit * arnoldi.hessenberg(), t) / _TERMS_A_STEP:
             break
         column = arnoldi.expand(matrix)
     return unit * arnoldi.hessenberg()

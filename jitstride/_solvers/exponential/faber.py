@@ -45,6 +45,11 @@ class Ellipse(NamedTuple):
         return self._replace(left=min(self.left, point), right=max(self.right, point))
 
 
+def spread(numbers: Array) -> float:
+    """Return the greatest less the least of a few real numbers."""
+    return float(numbers.item(numbers.argmax()) - numbers.item(numbers.argmin()))
+
+
 def fitted_ellipse(hessenberg: Array, t: complex, is_real: bool) -> Ellipse:
     """Return an ellipse about Arnoldi's Ritz values, padded by the residuals of the outermost.
 
@@ -53,9 +58,9 @@ def fitted_ellipse(hessenberg: Array, t: complex, is_real: bool) -> Ellipse:
     """
     values, vectors = np.linalg.eig(hessenberg[:-1])
     residuals, edges = abs(hessenberg[-1] @ vectors), []
-    extent = math.hypot(np.ptp(values.real), np.ptp(values.imag))
+    extent = math.hypot(spread(values.real), spread(values.imag))
     for parts, growth in (values.real, t.real), (values.imag, -t.imag):
-        share = np.ptp(parts) / extent if extent else 0.0
+        share = spread(parts) / extent if extent else 0.0
         for side, end in (-1, parts.argmin()), (1, parts.argmax()):
             padding = share * max(residuals[end], _PADDING * extent) * (side * growth <= 0)
             edges.append(float(parts[end] + side * padding))

@@ -8,8 +8,8 @@ vectors are `U = Q R`, for a small triangular R, and need only be well condition
 2. Subtract those two components. The same pass measures w's overlap with all stored vectors.
 3. If that overlap is small, record it as a new column of R. Only otherwise subtract it, and repeat.
 
-So a step usually takes two passes, each with one global reduction. The small products use `einsum`,
-which does not wake BLAS's threads.
+So a step usually takes two passes, each with one global reduction. `_kernels/overlaps.py` does the
+small products of the third.
 """
 
 import math
@@ -18,10 +18,13 @@ from typing import Any
 import numpy as np
 
 from jitstride._kernels import Array, vector
+from jitstride._kernels.overlaps import ACCEPTED, REPEAT, Tables, weigh_overlaps
 from jitstride._operators.operator import Operator
+from jitstride._solvers.common import small
 from jitstride._solvers.krylov.basis import Basis
 
 _RECENT = 2  # vectors, which are all that a symmetric matrix would need
+_FIRST_CAPACITY = 32
 
 
 class Arnoldi:
@@ -34,9 +37,18 @@ class Arnoldi:
 
     def __init__(self, basis: Basis) -> None:
         self.basis, self.space = basis, basis.space
-        self._r, self._inverse = np.ones((2, 1, 1), self.space.scalar)
+        self._reset(_FIRST_CAPACITY)
         self._eps = float(np.finfo(self.space.dtype).eps)
         self._columns: list[list[Any]] = []  # of Q^H A U
+
+    def _reset(self, capacity: int) -> None:
+        """Make R the identity."""
+        r = np.eye(capacity, dtype=self.space.scalar)
+        self._tables = Tables(r, r.copy(), *np.zeros((3, capacity), r.dtype))
+
+    @property
+    def _inverse(self) -> Array:
+        return self._tables.inverse
 
     @property
     def steps(self) -> int:
@@ -63,36 +75,33 @@ class Arnoldi:
     def _orthogonalised(self, w: Array, count: int) -> list[Any]:
         """Make w the stored vector number `count`. Return its coefficients in Q, its own being the
         last."""
-        if count == len(self._r):
-            self._r, self._inverse = (np.pad(m, (0, count)) for m in (self._r, self._inverse))
-        basis, first = self.basis, max(0, count - _RECENT * self.width)
-        r, inverse = self._r[:count, :count], self._inverse[:count, :count]
-        taken = np.zeros(count, r.dtype)
-        dots = basis.add_and_project(taken[:0], 0, w, range(first, count + 1))
-        if not 0 < (length := math.sqrt(dots[-1].real)) < math.inf:
-            return [*taken.tolist(), length]
-        parts = dots[:-1]
+        if count == len((old := self._tables).r):
+            self._reset(2 * count)
+            self._tables.r[:count, :count], self._inverse[:count, :count] = old.r, old.inverse
+        tables, basis, first = self._tables, self.basis, max(0, count - _RECENT * self.width)
+        factors = tables.factors
+        dots = basis.add_and_project(factors[:0], 0, w, range(first, count + 1))
+        if not 0 < (length := math.sqrt(dots.item(-1).real)) < math.inf:
+            return [0.0] * count + [length]
+        np.negative(dots[:-1], factors[first:count])
+        tables.taken.fill(0)
         for slack in self._slacks:
-            taken[first:] += parts
-            dots = basis.add_and_project(-parts, first, w, range(count + 1))
-            overlaps = np.einsum("ij,i", inverse.conj(), dots[:-1])
-            first, parts = 0, np.einsum("ij,j", inverse, overlaps)
-            if (norm := math.sqrt(dots[-1].real)) <= self._eps * length:
+            dots = basis.add_and_project(factors[first:count], first, w, range(count + 1))
+            verdict, first = weigh_overlaps(tables, first, dots, slack, self._eps * length), 0
+            if verdict == ACCEPTED:
+                self.space.run(vector.scale_and_add, dots.item(-1).real ** -0.5, w, 0.0, w)
+            if verdict != REPEAT:
                 break
-            rest = norm * math.sqrt(max(0, 1 - math.hypot(*abs(overlaps) / norm) ** 2))
-            if math.hypot(*abs(parts)) <= slack * rest and norm < 2 * rest:
-                self._r[: count + 1, count] = *overlaps / norm, rest / norm
-                self._inverse[: count + 1, count] = *parts / -rest, norm / rest
-                self.space.run(vector.scale_and_add, 1 / norm, w, 0.0, w)
-                return [*(np.einsum("ij,j", r, taken) + overlaps).tolist(), rest]
-        return [*np.einsum("ij,j", r, taken).tolist(), 0.0]
+        column: list[Any] = tables.column[: count + 1].tolist()
+        column[-1] = column[-1].real
+        return column
 
     def hessenberg(self) -> Array:
         """Return H, whose last rows give the residuals of Ritz vectors."""
         table = np.zeros((self.steps + self.width, self.steps), self.space.scalar)
         for j, column in enumerate(self._columns):
             table[: len(column), j] = column
-        return table @ self._inverse[: self.steps, : self.steps]
+        return small.product(table, self._inverse[: self.steps, : self.steps])
 
     def combine(self, factors: Array) -> Array:
         """Return a new vector, `Q @ factors` over as many columns."""
@@ -105,7 +114,8 @@ class Arnoldi:
 
         Then `A Y = Y diag(values) + N couplings`, where N is the last `width` vectors of Q.
         """
-        both = np.pad(kept, (0, self.width))
+        both = np.zeros([extent + self.width for extent in kept.shape], kept.dtype)
+        both[: len(kept), : kept.shape[1]] = kept
         both[-self.width :, -self.width :] = np.eye(self.width)
         self._columns = np.vstack([np.diag(values), couplings]).T.tolist()
         self._rotate(both)
@@ -113,6 +123,5 @@ class Arnoldi:
     def _rotate(self, factors: Array) -> None:
         """Store `Q @ factors`, whose columns are orthonormal, as the first vectors."""
         if factors.size:
-            self.basis.rotate(self._inverse[: len(factors), : len(factors)] @ factors)
-        size = max(1, factors.shape[1])
-        self._r, self._inverse = (np.eye(size, dtype=self._r.dtype) for _ in range(2))
+            self.basis.rotate(small.product(self._inverse[: len(factors), : len(factors)], factors))
+        self._reset(max(_FIRST_CAPACITY, factors.shape[1] + 1))

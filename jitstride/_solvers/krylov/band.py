@@ -7,6 +7,8 @@ becomes invariant, a random vector continues it.
 
 import math
 
+import numpy as np
+
 from jitstride._kernels import Array
 from jitstride._memory.fresh import new_array
 from jitstride._operators.operator import Operator
@@ -17,6 +19,7 @@ from jitstride._solvers.krylov.arnoldi import Arnoldi
 from jitstride._solvers.krylov.basis import Basis
 
 _LOCKED_OVERLAP = 8  # times eps
+_NOT_FINITE = "a product with the matrix holds NaN or infinity"
 
 
 class BandArnoldi(Arnoldi):
@@ -54,13 +57,26 @@ class BandArnoldi(Arnoldi):
                 self.space.copy(start, vector)
         return all(self._takes_in(self.steps + i) for i in range(self.width))
 
+    def span_whole(self, operator: Operator) -> None:
+        """Take the unit vectors for Q, so that H is the matrix itself. No step can follow."""
+        size = self.dimension
+        units, images = self.basis.rows(0, size + 1), np.zeros((size, size), self.space.dtype)
+        units[...] = np.eye(size + 1, size)
+        for index, image in enumerate(images):
+            operator.apply(self.basis[index], image, 1.0, 0.0)
+        if not np.isfinite(images).all():
+            raise ValueError(_NOT_FINITE)
+        self._reset(size + 1)
+        self._columns = list(images / 2 + images.conj().T / 2)
+
     def advance(self, operator: Operator, noise: Noise) -> bool:
         """Take the next steps, and return whether any can follow."""
         first, width, is_open = self.steps, self.width, True
-        sources, products = self.basis.rows(first, 2 * width).reshape(2, width, self.space.size)
         if width == 1:
-            operator.apply(sources[0], products[0], 1.0, 0.0)
+            product = self.basis[first + 1]  # before the other, which it may move
+            operator.apply(self.basis[first], product, 1.0, 0.0)
         else:
+            sources, products = self.basis.rows(first, 2 * width).reshape(2, width, self.space.size)
             x, y = scratch(self, (2, self.space.size, width), self.space.dtype, new_array)
             copy_into(x, sources.T)
             operator.apply_block(x, y, 1.0, 0.0)
@@ -68,7 +84,7 @@ class BandArnoldi(Arnoldi):
         for index in range(first + width, first + 2 * width):
             self._columns.append(column := self._orthogonalised(self.basis[index], index))
             if not math.isfinite(column[-1]):
-                raise ValueError("a product with the matrix holds NaN or infinity")
+                raise ValueError(_NOT_FINITE)
             if index == self.dimension:
                 column[-1], is_open = 0.0, False
             elif not column[-1]:

@@ -22,6 +22,7 @@ from jitstride._runtime.threads import tasks_for
 _GAP = 64  # items; vectors that lie a power of two apart would compete for the same cache sets
 _ITEMS_PER_WORK = 4
 _FIRST_CAPACITY = 32
+_FEW_BLOCKS = 16  # `einsum` starts later than `add.reduce`, but is faster on many short rows
 _MAX_PASSES = 4
 _ROUNDING = 1e-3  # in the cosine of a vector and its image
 _CANCELLED = 100  # a vector's length by the sizes of a metric's rows, over that in the metric
@@ -61,8 +62,8 @@ class Basis:
             nbytes = (count + capacity) * self._stride * space.dtype.itemsize
             require_memory(nbytes, f"a basis of {capacity} vectors (see `restart` or `ncv`)")
             self._memory = new_array((capacity * self._stride,), space.dtype)
-        copy_into(self._memory[: old.size], old)
-        self._sums = np.empty(capacity * self._blocks, space.scalar)
+        if old.size:
+            copy_into(self._memory[: old.size], old)
         self._vectors = [self._view(index) for index in range(count)]
 
     def _view(self, index: int) -> Array:
@@ -123,11 +124,16 @@ class Basis:
         self, factors: Array, first: int, w: Array, onto: range = range(0)
     ) -> Array:
         """Add multiples of the vectors from `first` on to w, and return its dots with others."""
-        sums = self._sums[: self._blocks * len(onto)].reshape(self._blocks, len(onto))
-        tasks = tasks_for((1 + factors.size + len(onto)) * w.size // _ITEMS_PER_WORK)
-        vectors = self._memory[first * self._stride :], self._memory[onto.start * self._stride :]
-        add_and_project(tasks, vectors, self._stride, factors, w, sums)
-        return self.space.partition.sum(np.einsum("ij->j", sums)) if onto else factors[:0]
+        count, blocks, memory, stride = len(onto), self._blocks, self._memory, self._stride
+        sums = np.empty((blocks, count), self.space.scalar)
+        tasks = tasks_for((1 + factors.size + count) * w.size // _ITEMS_PER_WORK)
+        vectors = memory[first * stride :], memory[onto.start * stride :]
+        add_and_project(tasks, vectors, stride, factors, w, sums)
+        if not count:
+            return factors[:0]
+        if blocks > _FEW_BLOCKS:
+            return self.space.partition.sum(np.einsum("ij->j", sums))
+        return self.space.partition.sum(sums[0] if blocks == 1 else np.add.reduce(sums))
 
 
 class WeightedBasis(Basis):

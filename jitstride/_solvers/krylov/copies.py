@@ -69,22 +69,27 @@ def passed_thresholds(
     noise.fill(now)
     if not basis.normalise(now, locked):
         return []
-    sides, points = np.array(tests).T
     enough = sum(space.partition.gather(space.size)) / _ABSENT_BELOW
-    # The last two polynomials at each point, and the sum of the squares of all so far.
-    before, latest, squares, beta = 0 * points, 1 + 0 * points, 1 + 0 * points, 0.0
+    # At each point that is still in doubt: the last two polynomials, and the sum of all squares.
+    states, beta = dict.fromkeys(tests, (0.0, 1.0, 1.0)), 0.0
     for _ in range(most_steps):
         operator.apply(now, new, 1.0, 0.0)
         alpha = basis.dot(now, new).real
         space.run(vector.three_terms, (1.0, -alpha, -beta), (new, now, old if beta else now), new)
-        following = np.where(squares < enough, (points - sides * alpha) * latest - beta * before, 1)
-        if (following <= 0).any():  # a change of sign: a Ritz value has crossed the point
-            return [test for test, value in zip(tests, following, strict=True) if value <= 0]
+        following = {
+            (side, point): float(point - side * alpha) * latest - beta * before
+            for (side, point), (before, latest, _) in states.items()
+        }
+        if passed := [test for test in states if following[test] <= 0]:
+            return passed  # a change of sign: a Ritz value has crossed the point
         if not (beta := basis.normalise(new, locked)):
             return []
-        with np.errstate(over="ignore"):
-            before, latest = latest, np.minimum(following / beta, 1e100)
-        if ((squares := squares + latest * latest) >= enough).all():
+        for test, (_, latest, squares) in [*states.items()]:
+            value = min(float(following[test]) / beta, 1e100)
+            states[test] = latest, value, squares + value * value
+            if states[test][2] >= enough:
+                del states[test]
+        if not states:
             return []
         old, now, new = now, new, old
     return None

@@ -20,6 +20,7 @@ from jitstride._dtypes import DType
 from jitstride._kernels import Array, vector
 from jitstride._operators.operator import Operator
 from jitstride._operators.space import Space
+from jitstride._solvers.common import small
 from jitstride._solvers.common.noise import Noise
 from jitstride._solvers.common.progress import Progress
 from jitstride._solvers.krylov.band import BandArnoldi
@@ -46,8 +47,8 @@ class Goal(NamedTuple):
         if self.which == "BE":
             rising = np.argsort(values, kind="stable")
             return np.column_stack([rising[::-1], rising]).ravel()[: values.size]
-        keys = {"LA": -values, "SA": values, "LM": -abs(values)}[self.which]
-        return np.argsort(keys, kind="stable")
+        keys = values if self.which == "SA" else -values if self.which == "LA" else -abs(values)
+        return keys.argsort(kind="stable")
 
 
 def relative_to_norm(tol: float, dtype: DType) -> Callable[[Array, float], Array]:
@@ -73,6 +74,7 @@ class Ritz(NamedTuple):
     values: Array
     vectors: Array  # a column for each value, of coefficients of the basis
     couplings: Array  # a column for each value: its residual, in terms of the next basis vectors
+    residuals: Array  # the norms of those
     locked: int
     wanted: Array  # the positions of the wanted values, the most wanted first
     others: Array  # those of the rest, in the same order
@@ -81,18 +83,13 @@ class Ritz(NamedTuple):
     is_swamped: Array
 
     @property
-    def residuals(self) -> Array:
-        """The norms of the residuals."""
-        return np.asarray(np.linalg.norm(self.couplings, axis=0))
-
-    @property
     def ends(self) -> list[int]:
         """The positions of the least and the greatest value that is not locked."""
         return [self.locked, self.values.size - 1]
 
     def unlocked(self) -> Array:
         """Return the positions of the values that are not locked, the most wanted first."""
-        order = np.r_[self.wanted, self.others]
+        order = np.concatenate((self.wanted, self.others))
         return order[order >= self.locked]
 
 
@@ -120,6 +117,8 @@ class Lanczos:
         self._basis = (
             WeightedBasis(space, limit, room, metric) if metric else Basis(space, limit, room)
         )
+        self._takes_units = rows <= _SOLVED_WHOLE and not metric and width == 1
+        self._takes_units &= space.partition.processes == 1
         self._arnoldi = BandArnoldi(self._basis, width, rows)
         self._space, self._noise, self._progress, self._width = space, noise, progress, width
         self.eps, self.products = float(np.finfo(space.dtype).eps), 0
@@ -201,6 +200,10 @@ class Lanczos:
         arnoldi, width, full = self._arnoldi, self._width, self.values.size + self.length
         due = max(arnoldi.steps, self.values.size + self._goal.number) + 2 * width
         due = due if full < self.dimension else full
+        if self._takes_units and not arnoldi.steps:
+            arnoldi.span_whole(self._operator)
+            self._can_expand, self.products = False, self.products + self.dimension
+            return self._ritz(), True
         while True:
             self._step()
             is_full = not self._can_expand or arnoldi.steps + width > full
@@ -215,8 +218,8 @@ class Lanczos:
         """Solve the projected eigenproblem, and note the greatest magnitude in `norm`."""
         goal, locked, table = self._goal, self.values.size, self._arnoldi.hessenberg()
         steps, vectors = table.shape[1], np.eye(table.shape[1], dtype=table.dtype)
-        active, vectors[locked:, locked:] = np.linalg.eigh(table[locked:steps, locked:])
-        values, greatest = np.r_[self.values, active], float(abs(active).max())
+        active, vectors[locked:, locked:] = small.eigh(table[locked:steps, locked:])
+        values, greatest = np.concatenate((self.values, active)), float(abs(active).max())
         self.norm, rounding = max(self.norm, greatest), self.eps * greatest
         asked, order = goal.allowed(values, self.norm), goal.ranked(values)
         is_swamped = np.maximum(asked, _SWAMPED_FROM * self.eps * abs(values)) < rounding
@@ -227,7 +230,8 @@ class Lanczos:
         return Ritz(
             values,
             vectors,
-            couplings=table[steps:] @ vectors,
+            couplings=(couplings := small.product(table[steps:], vectors)),
+            residuals=np.hypot.reduce(abs(couplings)),
             locked=locked,
             wanted=order[: goal.number],
             others=order[goal.number :],
@@ -239,14 +243,14 @@ class Lanczos:
     def _must_converge(self, ritz: Ritz) -> Array:
         """Return the positions of the pairs whose convergence ends this round."""
         # Even if all wanted values are locked, a round must show that it holds no better one.
-        needed = ritz.wanted if self._missed else np.r_[ritz.wanted, ritz.unlocked()[0]]
+        needed = ritz.wanted if self._missed else np.concatenate((ritz.wanted, ritz.unlocked()[:1]))
         if ritz.is_swamped[ritz.wanted].any():
             greatest = max(ritz.ends, key=lambda end: abs(ritz.values[end]))
             return np.r_[needed[~ritz.is_swamped[needed]], greatest]
         if self._goal.which == "LM":  # the end that lags may yet overtake
             ends = np.array(ritz.ends)
             reach = abs(ritz.values[ends]) + ritz.residuals[ends]
-            return np.r_[needed, ends[reach > abs(ritz.values[ritz.wanted[-1]])]]
+            return np.concatenate((needed, ends[reach > abs(ritz.values[ritz.wanted[-1]])]))
         return needed
 
     def _excess(self, ritz: Ritz) -> float:
@@ -310,12 +314,14 @@ class Lanczos:
         # Unwanted values that would swamp the wanted ones stay locked.
         values, others = ritz.values[ritz.wanted], ritz.others
         is_great = abs(ritz.values[others]) > _SWAMPED_FROM * abs(values).max()
-        kept = np.r_[ritz.wanted, others[is_great & (others < ritz.locked)]]
+        kept = np.concatenate((ritz.wanted, others[is_great & (others < ritz.locked)]))
         # Setting aside those that are nearly converged widens the gap that the search must resolve.
-        others = others[~np.isin(others, kept)][: max(0, self.length - values.size - 3)]
+        others = others[~(is_great & (others < ritz.locked))][
+            : max(0, self.length - values.size - 3)
+        ]
         gaps = np.min([point - side * ritz.values[others] for side, point in tests], axis=0)
         is_near = np.logical_and.accumulate(ritz.residuals[others] < _NEARLY_CONVERGED * gaps)
-        self._lock(ritz, np.r_[kept, others[is_near]])
+        self._lock(ritz, np.concatenate((kept, others[is_near])))
         steps = (self._progress.limit - self._progress.steps + 1) * self.length
         passed = passed_thresholds(
             self._operator, self._basis, self.values.size, tests, self._noise, steps

@@ -17,7 +17,7 @@ import numpy as np
 from jitstride._dtypes import DType
 from jitstride._kernels import Array, small_gemm
 from jitstride._kernels.batch import Batch, run_products
-from jitstride._memory.addresses import DATA_FIELD
+from jitstride._memory.addresses import DATA_FIELD, address
 from jitstride._memory.fresh import new_array
 from jitstride._passes import converted, float_errors, gathered
 from jitstride._passes.axes import Axis, broadcast_strides, fused
@@ -37,6 +37,7 @@ Multiply = Callable[[Array, Array, Array], Any]
 
 # Costs are in items that a product reads or writes.
 _COPY_COST, _CALL_COST, _THREADED_CALL_COST = 3, 200, 8000
+_SERIAL_SQUARES = 24**3
 _NARROW = 8  # up to this extent, starting BLAS takes longer than the product
 _STRIPS_FROM = 64  # serial products' worth of terms
 _TERMS_PER_WORK = 16
@@ -46,8 +47,10 @@ _MAX_CALLERS, _TERMS_PER_CALLER = 32, 2048
 _quiet_matmul = np.errstate(over="ignore", invalid="ignore")(np.matmul)
 
 
-def serial_terms(dtype: DType) -> int:
+def serial_terms(dtype: DType, has_vector: bool = False) -> int:
     """Return the size of the largest product that OpenBLAS keeps to one thread."""
+    if has_vector:
+        return 4095 if dtype.kind == "c" else 9215
     return 32**3 if dtype.kind == "c" else 64**3
 
 
@@ -233,7 +236,7 @@ def plan_multiply(a: Form, b: Form, out: Form) -> Multiply:
     """Plan `np.matmul(a, b, out)` for aligned batches of matrices of one dtype."""
     *batch, m, n = out.shape
     k, products, dtype = a.shape[-1], math.prod(batch), a.dtype
-    most, is_own = serial_terms(dtype), suits_small_gemm(dtype, m, k, n)
+    most, is_own = serial_terms(dtype, min(m, n) == 1), suits_small_gemm(dtype, m, k, n)
     is_blas, is_large = dtype.kind in "fc" and not is_own, m * k * n > most
     height = most // (k * min(m, n)) // 8 * 8
     least_height = _MIN_HEIGHT // 2 if dtype.kind == "c" and products > 1 else _MIN_HEIGHT
@@ -250,7 +253,18 @@ def plan_multiply(a: Form, b: Form, out: Form) -> Multiply:
     if products == 1 or not (loop := find_loop(np.matmul, dtype, dtype)).function:
         return np.matmul
     callers = min(_MAX_CALLERS, 2 + m * k * n // _TERMS_PER_CALLER) if is_blas else MAX_THREADS
-    return _plan_batch(a, b, out, loop.function, loop.data, callers)
+    by_numpys_loop = _plan_batch(a, b, out, loop.function, loop.data, callers)
+    if m != n or a.strides[-2:] != b.strides[:-3:-1] or m * k * n <= _SERIAL_SQUARES or not is_blas:
+        return by_numpys_loop
+
+    def maybe_square(x: Array, y: Array, z: Array) -> None:
+        """NumPy hands `x @ x.mT` to SYRK, which OpenBLAS shares among its threads sooner."""
+        if address(x) != address(y):
+            by_numpys_loop(x, y, z)
+        else:
+            _plan_batch(a, b, out, small_gemm.loop_address(dtype, n), 0, MAX_THREADS)(x, y, z)
+
+    return maybe_square
 
 
 def _multiply(a: Array, b: Array, out: Array) -> None:

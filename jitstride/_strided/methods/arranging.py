@@ -81,7 +81,7 @@ class Arranging(TensorBase):
 
     def transpose_(self, dim0: int, dim1: int) -> Self:
         """Swap two of this tensor's dimensions, and return it. Its other views do not change."""
-        return self._become(self._viewed(views.transpose, dim0, dim1))
+        return self._become(self._viewed(views.transpose, (dim0, dim1)))
 
     def swapdims_(self, dim0: int, dim1: int) -> Self:
         """Do `transpose_(dim0, dim1)`."""
@@ -99,8 +99,8 @@ class Arranging(TensorBase):
 
     def squeeze_(self, dim: int | Sequence[int] | None = None, *more: int) -> Self:
         """Do `squeeze` in place, and return this tensor."""
-        return self._become(self._viewed(views.squeeze, (dim, *more) if more else dim))
+        return self._become(self._viewed(views.squeeze, ((dim, *more) if more else dim,)))
 
     def unsqueeze_(self, dim: int) -> Self:
         """Do `unsqueeze` in place, and return this tensor."""
-        return self._become(self._viewed(views.unsqueeze, dim))
+        return self._become(self._viewed(views.unsqueeze, (dim,)))
