@@ -173,7 +173,7 @@ def test_lobpcg_on_a_star(seed):
     assert_eigenpairs(star(500), lobpcg(star(500), X), [500, 1, 1, 1, 1, 1], 1e-5)
 
 
-@pytest.mark.parametrize("k", [6, 10, 26])
+@pytest.mark.parametrize("k", [6, 10, 26, 28])
 def test_both_ends_with_many_copies_take_few_cycles(k):
     A = sp.block_diag([line(100)] * 12)
     values = np.repeat(np.linalg.eigvalsh(line(100).toarray()), 12)

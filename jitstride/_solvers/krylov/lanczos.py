@@ -277,7 +277,12 @@ class Lanczos:
             order = np.array(list(dict.fromkeys([*order[:wanted], *ritz.ends, *order])))
         # Pairs that have converged to rounding are decoupled, and go first, where LAPACK leaves
         # them alone. Otherwise each new copy of a repeated value would mix its residual into them.
-        is_decoupled, kept = ritz.residuals <= ritz.rounding, order[:count]
+        is_decoupled, kept, spare = ritz.residuals <= ritz.rounding, order[:count], order[count:]
+        # Converged copies of an unwanted value must not crowd out the neighbours that are still
+        # converging. A restart that discards those damps the wanted values beside them.
+        crowded = int(np.count_nonzero(is_decoupled[kept[wanted:]])) - (count - wanted) // 3
+        room = min(crowded, (self.length - count) // 3, self.length - 2 * self._width - count)
+        kept = np.concatenate((kept, spare[~is_decoupled[spare]][: max(0, room)]))
         kept = np.r_[: ritz.locked, kept[is_decoupled[kept]], kept[~is_decoupled[kept]]]
         couplings = np.where(is_decoupled, 0, ritz.couplings)
         self._arnoldi.restart(ritz.vectors[:, kept], ritz.values[kept], couplings[:, kept])
