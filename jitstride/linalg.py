@@ -1,5 +1,7 @@
 """Vector operations, solvers, eigenvalues and time evolution, on the threads of the products."""
 
+from jitstride._direct.api import cholesky, factorized, splu, spsolve
+from jitstride._direct.classes import LU, Cholesky
 from jitstride._multigrid.api import amg
 from jitstride._solvers.common.convergence import ConvergenceError
 from jitstride._solvers.common.vectors import axpby, dot, norm
@@ -14,18 +16,24 @@ from jitstride._solvers.linear.lsqr import lsqr
 from jitstride._solvers.linear.minres import minres
 
 __all__ = [
+    "LU",
+    "Cholesky",
     "ConvergenceError",
     "amg",
     "axpby",
     "bicgstab",
     "cg",
+    "cholesky",
     "dot",
     "eigsh",
     "expm_multiply",
+    "factorized",
     "gmres",
     "lobpcg",
     "lsqr",
     "minres",
     "norm",
+    "splu",
+    "spsolve",
     "svds",
 ]

@@ -36,7 +36,8 @@ def _are_equal_indices(first: Array, second: Array) -> bool:
     )
 
 
-def _share_a_pattern(a: Pattern, b: Pattern) -> bool:
+def share_a_pattern(a: Pattern, b: Pattern) -> bool:
+    """Return whether two patterns of one shape and format have equal index arrays."""
     (a_indptr, a_cols), (b_indptr, b_cols) = a.arrays, b.arrays
     if a.nnz != b.nnz or not _are_equal_indices(a_cols, b_cols):
         return False
@@ -52,7 +53,7 @@ def _merged(ufunc: np.ufunc, a: Entries, b: Entries) -> Entries:
     a, b = convert.alike(a, b)
     left: Any = a.pattern
     right: Any = b.pattern
-    if _share_a_pattern(left, right):
+    if share_a_pattern(left, right):
         return a.with_values(_apply_quietly(ufunc, a.values, b.values))
     is_extreme, entries = ufunc is np.maximum or ufunc is np.minimum, left.nnz + right.nnz
     view = ordered_view if is_extreme else kernel_view

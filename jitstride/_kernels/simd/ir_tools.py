@@ -27,6 +27,8 @@ def item_pointer(
     context: Any, builder: Any, array_type: Any, array: Any, index: Any, checked: bool = True
 ) -> Any:
     """Return the address of `array[index]`; a negative index does not count from the end."""
+    if isinstance(array_type, types.CPointer):
+        return builder.gep(array, [index])
     position = context.data_model_manager[array_type].get_field_position
     data = builder.extract_value(array, position("data"))
     if checked and context.enable_boundscheck:

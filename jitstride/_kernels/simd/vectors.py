@@ -255,6 +255,36 @@ def vconjugate(vector: Any) -> Any:
 
 
 @primitive
+def vabs_parts(vector: Any) -> Any:
+    """Return the absolute values of floats. Both lanes of a complex item get `abs(real) +
+    abs(imag)`."""
+
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        sizes = call_llvm(builder, f"llvm.fabs.{type_suffix(value.type)}", value.type, value)
+        if not vector.is_complex:
+            return sizes
+        return builder.fadd(
+            sizes, shuffle(builder, sizes, sizes, (i ^ 1 for i in range(vector.lanes)))
+        )
+
+    return vector, emit
+
+
+@primitive
+def vany_above(sizes: Any, factor: Any, limits: Any) -> Any:
+    """Return whether some lane of `sizes` exceeds that of `factor * limits`, or either is NaN."""
+
+    def emit(_: Any, builder: Any, own: Any, number: Any, others: Any) -> Any:
+        is_above = builder.fcmp_unordered(
+            ">", own, builder.fmul(splat(builder, number, sizes.lanes), others)
+        )
+        bits = builder.bitcast(is_above, ir.IntType(sizes.lanes))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean, emit
+
+
+@primitive
 def vwiden(vector: Any) -> Any:
     """Return floats or complex numbers in double precision."""
     kind = own_types.Vector(types.complex128 if vector.is_complex else types.float64, vector.count)
