@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitstride import linalg, sparse
+from jitstride._direct.inputs import prepared
+from jitstride._direct.pivoting import Pivoted
 from jitstride._distributed.rows import split_columns
 from jitstride._dtypes import INT32, INT64, DType
 from jitstride._entries.negligible import without_negligible
@@ -139,6 +141,18 @@ def _multigrid(dtype: DType, index: DType) -> None:
     A = _grid(dtype, index, 34)  # in two ranges of nodes
     for matrix in (A, A + sparse.triu(A, 1)) if dtype.char == "d" else (A,):
         linalg.gmres(matrix, np.arange(A.shape[0]).astype(dtype), maxiter=1, M="amg")
+
+
+def _factorise(dtype: DType, index: DType) -> None:
+    A = _grid(dtype, index, 20)  # so large that it is dissected
+    b, lopsided = np.ones(A.shape[0], dtype), (A + sparse.eye_array(A.shape[0], k=2))[::-1]
+    linalg.spsolve(lopsided, b), linalg.spsolve(A[:9, :9], b[:9]), linalg.spsolve(A, np.c_[b, b])
+    linalg.splu(
+        sparse.block_array([[A[:999, :999], b[:999, None]], [b[None, :999], None]])
+    ).slogdet()
+    linalg.cholesky(A).solve_L(b), linalg.splu(_grid(dtype, index, 4, 3)).L
+    small, _ = prepared(A[:9, :9]._entries, is_kept=False)
+    Pivoted(small, (np.ones(9), np.ones(9))).solve(np.ones(9, small.dtype), False)
 
 
 def _components(dtype: DType, index: DType) -> None:
@@ -334,6 +348,7 @@ def jobs(dtypes: list[DType], index_dtypes: list[DType]) -> list[Job]:
     for dtype in dtypes:
         steps: list[Callable[[DType, DType], None]] = [*_SPARSE_STEPS]
         steps += _SOLVER_STEPS * (dtype.char in "fdFD")
+        steps += (_factorise,) * (dtype.char in "fdFD")
         steps += _FLOAT64_STEPS * (dtype.char == "d")
         found += (Job(step, dtype, index) for index in index_dtypes for step in steps)
         found += (Job(step, dtype, INT64) for step in (_copy, _cast, _compute))
@@ -347,7 +362,7 @@ def shipped_jobs() -> list[Job]:
     for code, index, steps in (
         ("f4", INT32, (*_SPARSE_STEPS, *_SOLVER_STEPS, _components, _copy, _cast, _compute)),
         ("f4", INT64, (*everyday, _select, _sum)),
-        ("c16", INT32, (*everyday, _select, _sum, _tune, _multigrid, _copy, _cast)),
+        ("c16", INT32, (*everyday, _select, _sum, _tune, _multigrid, _factorise, _copy, _cast)),
         ("c16", INT64, everyday),
         *((code, INT64, (_copy,)) for code in ("u1", "u2")),
         *((code, INT64, (_cast,)) for code in ("i4", "i8")),

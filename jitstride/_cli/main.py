@@ -37,14 +37,19 @@ def _add_solve_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--method",
         choices=solve.METHODS,
-        help="default: the first that works, starting with the one that suits the matrix",
+        help="default: direct if that is cheap; else the first that works, of those that suit A",
     )
     add(
         "--preconditioner",
         choices=solve.PRECONDITIONERS,
         help="default: jacobi, unless the diagonal holds a zero or that fails",
     )
-    add("--rtol", type=float, default=1e-8, help="the relative residual to reach; default: 1e-8")
+    add(
+        "--rtol",
+        type=float,
+        default=1e-8,
+        help="the relative residual at which steps end; default: 1e-8",
+    )
     add("--maxiter", type=int, metavar="N", help="the most steps; for gmres, cycles of 20 steps")
     add("--out", type=Path, metavar="FILE", help="save the solution (.mtx, .npy, .txt, .csv)")
     add(

@@ -9,6 +9,8 @@ import numpy as np
 
 import jitstride as js
 from jitstride._cli import columns, convergence, report
+from jitstride._cli.direct import Direct
+from jitstride._direct.survey import SingularError
 from jitstride._entries import values
 from jitstride._entries.symmetry import Symmetry
 from jitstride._kernels import Array
@@ -16,8 +18,9 @@ from jitstride._solvers.common.preconditioners import NAMED_PRECONDITIONERS
 from jitstride._solvers.krylov.basis import IndefiniteError
 from jitstride._solvers.linear.driver import NOT_FINITE
 
-METHODS = ("cg", "minres", "gmres", "bicgstab")
+METHODS = ("direct", "cg", "minres", "gmres", "bicgstab")
 PRECONDITIONERS = ("none", *NAMED_PRECONDITIONERS)
+_DIRECT = "direct", "none"
 
 
 def _square_matrix(path: Path) -> js.CSRTensor:
@@ -33,7 +36,7 @@ def _square_matrix(path: Path) -> js.CSRTensor:
     return A
 
 
-def _choices(A: js.CSRTensor, options: argparse.Namespace) -> list[tuple[str, str]]:
+def _iterations(A: js.CSRTensor, options: argparse.Namespace) -> list[tuple[str, str]]:
     """Return the pairs of a method and a preconditioner that the options allow, the best first."""
     diagonal, methods = A.diagonal(), ["gmres", "bicgstab"]
     # A sample will do, since success is judged by the true residual.
@@ -45,7 +48,23 @@ def _choices(A: js.CSRTensor, options: argparse.Namespace) -> list[tuple[str, st
     return [(m, name) for name in names for m in ([options.method] if options.method else methods)]
 
 
+def _choices(A: js.CSRTensor, direct: Direct, options: argparse.Namespace) -> list[tuple[str, str]]:
+    """Add the direct solve: first if it is cheap and no option speaks of steps, or else as a
+    rescue."""
+    if options.method == "direct":
+        if options.preconditioner or options.maxiter is not None:
+            raise ValueError("--method direct takes neither --preconditioner nor --maxiter")
+        return [_DIRECT]
+    choices = _iterations(A, options)
+    if not (options.method or options.preconditioner):
+        is_first = options.maxiter is None and not options.plot and direct.is_cheap()
+        choices.insert(0 if is_first else 2, _DIRECT)
+    return choices
+
+
 def _title(method: str, name: str) -> str:
+    if method == "direct":
+        return "a direct solve"
     return f"{method} with {'no preconditioner' if name == 'none' else name}"
 
 
@@ -89,10 +108,12 @@ def run(options: argparse.Namespace) -> None:
         A = _square_matrix(options.matrix)
         rows = A.shape[0]
         B = columns.read(options.rhs, rows) if options.rhs else js.ones(rows, 1).numpy()
-    choices = _choices(A, options)
+    choices = _choices(A, direct := Direct(A), options)
     summary = f"{rows:,} rows, {A.nnz:,} entries, {A.dtype}"
     print(f"{options.matrix}: {summary}; {_title(*choices[0])}", flush=True)
     preconditioners: dict[str, Any] = {"none": None} | {n: n for n in NAMED_PRECONDITIONERS}
+    if options.preconditioner == "direct":
+        preconditioners["direct"] = js.linalg.splu(A)
     if options.preconditioner == "amg":
         with report.progress() as show:
             show("building the levels")
@@ -105,13 +126,18 @@ def run(options: argparse.Namespace) -> None:
         while True:
             method, name = choices[0]
             try:
-                x, info, history = _solve_column(A, b, method, preconditioners[name], options)
+                if method == "direct":
+                    x, info, history = direct.solve(b)
+                else:
+                    x, info, history = _solve_column(A, b, method, preconditioners[name], options)
                 is_at_limit = options.maxiter is not None and info >= options.maxiter
                 if not info or is_at_limit or len(choices) == 1:
                     break
-            except IndefiniteError:
+            except (IndefiniteError, SingularError, MemoryError) as error:
                 if len(choices) == 1:
                     raise
+                if method == "direct":
+                    print(error, flush=True)
             del choices[0]
             print(f"trying {_title(*choices[0])}", flush=True)
         solutions.append(x)

@@ -3,16 +3,38 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from jitstride._arrays import for_kernel
 from jitstride._direct import inputs
 from jitstride._direct.classes import LU, Cholesky
-from jitstride._direct.ladder import WIDEST, Ladder
+from jitstride._direct.ladder import Ladder
 from jitstride._direct.recipes import Recipes
+from jitstride._direct.refinement import GOAL
+from jitstride._dtypes import DType
+from jitstride._entries.entries import Entries
 from jitstride._exchange.scipy import is_scipy_sparse
 from jitstride._interop.importing import from_scipy
+from jitstride._kernels import Array
+from jitstride._kernels.direct.residual import WIDEST
+from jitstride._kernels.direct.small import solve_small
 from jitstride._sparse.functions import vstack
 from jitstride._sparse.matrices import CSRTensor, SparseMatrix
 from jitstride._sparse.products import like
+
+_MOST_DENSE_ROWS = 160
+
+
+def _ladder(matrix: Entries, precision: DType) -> Ladder:
+    return Ladder(recipes := Recipes(matrix, precision), recipes.in_order())
+
+
+def _solve_if_small(matrix: Entries, b: Array) -> Array | None:
+    """Return the solution of a small, harmless system with one right side; or else None."""
+    if b.ndim > 1 or b.size > _MOST_DENSE_ROWS or b.dtype.kind == "c" != matrix.dtype.kind:
+        return None
+    x = np.empty(b.size, matrix.dtype)
+    return x if solve_small(matrix.arrays(), for_kernel(b, x.dtype), x, GOAL) else None
 
 
 def _solve_dense(ladder: Ladder, b: Any) -> Any:
@@ -54,14 +76,16 @@ def spsolve(A: object, b: Any, permc_spec: str | None = None, use_umfpack: bool 
     >>> js.linalg.spsolve(js.CSRTensor.from_dense([[0, 1], [1, 0]]), [1, 2])
     array([2., 1.])
     """
-    recipes = Recipes(*inputs.prepared(inputs.square_entries(A), False), is_used_once=True)
-    ladder = Ladder(recipes, recipes.in_order())
+    matrix, precision = inputs.prepared(inputs.square_entries(A), False)
     if isinstance(b, SparseMatrix) or is_scipy_sparse(b):
         if b.shape[1:] not in ((), (1,)):
-            return _solve_sparse(ladder, b)
+            return _solve_sparse(_ladder(matrix, precision), b)
         b = b.toarray()
-    x = _solve_dense(ladder, b)
-    return like(b, x[:, 0] if x.shape[1:] == (1,) else x)
+    given, dtype = inputs.right_side(b, matrix.shape[0], precision)
+    given = given[:, 0] if given.shape[1:] == (1,) else given
+    if (x := _solve_if_small(matrix, given)) is None:
+        x = _ladder(matrix, precision).solve(given, "N", dtype)
+    return like(b, for_kernel(x, dtype))
 
 
 def splu(

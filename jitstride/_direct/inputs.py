@@ -67,8 +67,8 @@ def prepared(given: Entries, is_kept: bool, known: Entries | None = None) -> tup
     return matrix, accumulator_dtype(inexact_dtype(given.dtype))
 
 
-def inverse(given: Entries, is_kept: bool = False) -> Ladder:
-    """Factorise a square matrix, or raise if it is exactly singular."""
-    recipes = Recipes(*prepared(given, is_kept))
+def factorise(given: Entries) -> Ladder:
+    """Factorise a square matrix that will not change, or raise if it is exactly singular."""
+    recipes = Recipes(*prepared(given, is_kept=False))
     (ladder := Ladder(recipes, recipes.in_order())).settle(probes=True)
     return ladder

@@ -14,22 +14,20 @@ import numpy as np
 from jitstride._arrays import for_kernel
 from jitstride._direct.factors import Factors
 from jitstride._direct.recipes import Recipe, Recipes
-from jitstride._direct.refinement import GOAL, Equations, Solution
+from jitstride._direct.refinement import GOAL, Equations, Solution, noise
 from jitstride._direct.survey import SingularError
 from jitstride._dtypes import DType
 from jitstride._entries import values
 from jitstride._entries.convert import canonical_csr
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.direct.layout import SLIVER
-from jitstride._kernels.vector import fill_noise
+from jitstride._kernels.direct.residual import WIDEST
 from jitstride._memory.fresh import new_result_array
 from jitstride._operators.operator import Operator
 from jitstride._passes import cast_into
 from jitstride._passes.vectors import scale_into, unscaled_room
 from jitstride._runtime.lazy import on_demand
-from jitstride._runtime.threads import tasks_for
 
-WIDEST = 64  # columns in one pass over the factors
 _SINGLE_GOAL = 2.0**-30
 _FAITHFUL = 1e-11  # the error before refinement, of factors that may be shown to the caller
 _HOPELESS = 1e-8  # the error after it, of a solution that not even the last rung may return
@@ -97,13 +95,12 @@ class Ladder(Operator):
     def _equations(self, b: Array, is_transposed: bool = False) -> Equations:
         scales = self.recipes.survey.scales
         if is_transposed:
-            return Equations(self._transposed, scales[::-1], True, b)
-        return Equations(self.recipes.matrix.arrays(), scales, False, b)
+            return Equations(self._transposed, scales[0], True, b)
+        return Equations(self.recipes.matrix.arrays(), scales[1], False, b)
 
     def _probe(self) -> Equations:
         """Return equations that stir all of the factors."""
-        b = np.empty(self.shape[0], self.recipes.matrix.dtype)
-        fill_noise(tasks_for(b.size), 0, b.view(float))
+        b = noise(self.shape[:1], self.recipes.matrix.dtype)
         return self._equations(values.apply(np.divide, b, self.recipes.survey.scales[0], out=b))
 
     def settle(self, probes: bool) -> None:
@@ -196,8 +193,7 @@ def _singular(factors: Factors) -> SingularError:
 
 
 def _refuse_nonsense(equations: Equations, solution: Solution, factors: Factors) -> None:
-    is_suspect = factors.doubtful or factors.replaced
-    if solution.error == np.inf and not is_suspect:
+    if solution.error == np.inf and not factors.doubtful:
         raise SingularError("A is singular to working precision, or the solution overflows")
-    if solution.error > _HOPELESS or (is_suspect and equations.is_meaningless(solution, factors)):
+    if solution.error > _HOPELESS or equations.is_meaningless(solution, factors):
         raise _singular(factors)

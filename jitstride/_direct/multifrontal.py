@@ -70,7 +70,7 @@ class Fronts(Factors):
     def _allocate(self, analysis: Analysis, planes: int, like: Array, spare: Array | None) -> None:
         self._analysis, size = analysis, planes * analysis.plane_size
         if spare is None or (spare.size, spare.dtype) != (size, like.dtype):
-            require_room((size + planes * analysis.updates.shared_size) * like.itemsize)
+            require_room(analysis.peak_bytes(planes, like))
             spare = _room((size,), like, recycles=False)
         self.storage, self.nnz = spare, 2 * analysis.entries
         self.flops = analysis.flops * numeric.cost_factor(planes, like)
@@ -106,6 +106,7 @@ class Fronts(Factors):
             places.at,
             places.stack_size,
             analysis.most_rows,
+            analysis.size,
         )
         kernel = sweep_kernel(is_forward, is_block)
         for chosen in analysis.levels if is_forward else reversed(analysis.levels):

@@ -20,7 +20,7 @@ from jitstride._runtime.threads import tasks_for
 
 # A part is split if it has so many edges, since its halves then fit the cache and two threads; or
 # if its separator may save so many flops for each edge.
-_FIRST_SPLIT_EDGES, _SPLIT_EDGES, _FLOPS_AN_EDGE = 100_000, 300_000, 400
+_FIRST_SPLIT_EDGES, _SPLIT_EDGES, _FLOPS_AN_EDGE = 50_000, 300_000, 120
 _LEAST_SPLIT = 200  # vertices
 _EDGES_A_LAUNCH = 2_000_000
 _FEW_TWINS = 0.1  # a lesser share of the vertices does not repay merging them
@@ -33,12 +33,6 @@ class Ordering(NamedTuple):
 
     blocks: Blocks
     block_of: Array
-
-
-def one_block(size: int) -> Ordering:
-    """Return the ordering that treats a matrix as dense."""
-    pivots, border, parent = np.array([[size], [0], [-1]], INT32)
-    return Ordering(Blocks(pivots, border, parent), np.zeros(size, INT32))
 
 
 def _merged(pattern: Pair, hosts: Array | None) -> tuple[Graph, Array | None]:
@@ -68,7 +62,7 @@ def _with_hubs_last(graph: Graph) -> tuple[Array, Array, int]:
     order, degrees = np.arange(graph.size, dtype=INT32), graph.starts[1:] - graph.starts[:-1]
     root = math.sqrt(graph.size)
     dense = _DENSE_DEGREE * root
-    hub = min(dense, _HUB_DEGREE * graph.links.size / graph.size)
+    hub = min(dense, _HUB_DEGREE * graph.links.size / max(1, graph.size))
     if not (count := np.count_nonzero(is_last := degrees > hub)):
         return order, order.copy(), graph.size
     if count > root:
@@ -86,7 +80,7 @@ def _launch(graph: Graph, state: Order, parts: list[Part], splits: Array) -> Non
         done += len(rows)
 
 
-def _dissect(graph: Graph, state: Order, whole: Part) -> list[Part]:
+def _dissect(graph: Graph, state: Order, whole: Part, cost: int) -> list[Part]:
     """Split parts a level at a time, and return those that are left to minimum fill."""
     parts, leaves = [whole], []
     while parts:
@@ -98,7 +92,7 @@ def _dissect(graph: Graph, state: Order, whole: Part) -> list[Part]:
                 leaves.append(part)
                 continue
             above, middle = part.stop - 1 if split.width else part.above, part.start + split.left
-            flops = split.width * (split.width + split.halo / 2) ** 2
+            flops = cost * split.width * (split.width + split.halo / 2) ** 2
             for side in (
                 Part(part.start, middle, above, split.left_edges),
                 Part(middle, middle + split.right, above, split.right_edges),
@@ -109,16 +103,21 @@ def _dissect(graph: Graph, state: Order, whole: Part) -> list[Part]:
     return sorted(leaves, key=lambda part: -part.edges)
 
 
-def order(pattern: Pair, hosts: Array | None = None) -> Ordering:
-    """Order a symmetric pattern. An unknown whose `hosts` is not -1 shares that one's block."""
+def order(pattern: Pair, cost: int, hosts: Array | None = None) -> Ordering:
+    """Order a symmetric pattern, whose factorisation will `cost` so many times a real Cholesky's.
+
+    An unknown whose `hosts` is not -1 shares that one's block.
+    """
     graph, vertex_of = _merged(pattern, hosts)
     ranked, places, inner = _with_hubs_last(graph)
     pivots, border, parent, block_of = np.zeros((4, graph.size), INT32)
     state = Order(ranked, places, block_of, Blocks(pivots, border, parent), inner)
     if inner:
         whole = Part(0, inner, -1, graph.links.size)
-        is_split = whole.edges > _FIRST_SPLIT_EDGES and inner >= _LEAST_SPLIT
-        _launch(graph, state, _dissect(graph, state, whole) if is_split else [whole], _NO_SPLITS)
+        is_split = cost * whole.edges > _FIRST_SPLIT_EDGES and inner >= _LEAST_SPLIT
+        _launch(
+            graph, state, _dissect(graph, state, whole, cost) if is_split else [whole], _NO_SPLITS
+        )
     if inner < graph.size:
         dissection.add_dense_block(graph, state, np.full(graph.size, -1, INT32))
     return Ordering(state.blocks, block_of if vertex_of is None else block_of.take(vertex_of))

@@ -1,4 +1,4 @@
-"""LU with threshold partial pivoting, for the systems on which static pivots fail.
+"""LU with partial pivoting, for the systems on which static pivots fail.
 
 Gilbert and Peierls, SIAM J. Sci. Stat. Comput. 9 (1988) 862-874. With the columns in a good order
 for `A.T @ A`, no choice of rows can fill more than the Cholesky factor of that: George and Ng, SIAM
@@ -27,7 +27,7 @@ _PRODUCTS_A_CALL = 100_000_000
 _DENSE_ROW = 2  # times the root of the rows; a longer one would make `A.T @ A` nearly full
 
 
-def order_for_any_rows(matrix: Entries) -> Array:
+def _order_for_any_rows(matrix: Entries) -> Array:
     """Return the order of columns that bounds the fill, whichever rows become pivots."""
     size, lengths = matrix.shape[0], np.diff(matrix.pattern.arrays[0])
     rows = np.flatnonzero(lengths <= max(16, _DENSE_ROW * math.sqrt(size)))
@@ -35,7 +35,7 @@ def order_for_any_rows(matrix: Entries) -> Array:
     normal = canonical_csr(spgemm.multiply(ones.transposed(), ones))
     require_room(64 * normal.nnz)
     pattern = with_index_dtypes(normal, (INT32, INT32)).pattern.arrays
-    return Analysis(pattern, order(pattern)).sources.perm
+    return Analysis(pattern, order(pattern, 1)).sources.perm
 
 
 def _with_room(triangle: Csr, step: int) -> Csr:
@@ -50,21 +50,14 @@ def _with_room(triangle: Csr, step: int) -> Csr:
 
 
 class Pivoted(Factors):
-    """The factors by columns. They are incomplete, and `failed` is true, if they outgrew
-    `most_entries`.
-
-    The diagonal of `A[rows]` is kept as a pivot while it has the `threshold`'s share of the
-    largest.
-    """
+    """The factors, by columns, of a matrix that the given scales equilibrate."""
 
     method, replaced = "LU with partial pivoting", 0
 
-    def __init__(
-        self, matrix: Entries, scales: Pair, orders: Pair, threshold: float, most_entries: float
-    ) -> None:
-        (rows, self._cols), size, dtype = orders, matrix.shape[0], matrix.dtype
-        places = canonical_csr(select.select(numbered(matrix), rows, range(size)).transposed())
-        by_column = gather(matrix.values, places.arrays(), (scales[1], scales[0][rows]))
+    def __init__(self, matrix: Entries, scales: Pair) -> None:
+        self._cols, size, dtype = _order_for_any_rows(matrix), matrix.shape[0], matrix.dtype
+        places = canonical_csr(numbered(matrix).transposed())
+        by_column = gather(matrix.values, places.arrays(), scales[::-1])
         self.scales, self.pivots = scales, np.empty(size, dtype)
         steps, visits, reached, path = np.full((4, size), -1, INT32)
         searched, cursors = np.full((2, size), -1, INT64)
@@ -77,16 +70,14 @@ class Pivoted(Factors):
             Csr(np.zeros(size + 1, INT64), np.empty(room, INT32), np.empty(room, dtype))
             for _ in range(2)
         )
-        while step < size and lower.indptr[step] + upper.indptr[step] <= most_entries:
+        while step < size:
             lower, upper = _with_room(lower, step), _with_room(upper, step)
             step = columns.eliminate(
-                by_column, state, (lower, upper), threshold, step, _PRODUCTS_A_CALL, findings
+                by_column, state, (lower, upper), step, _PRODUCTS_A_CALL, findings
             )
-        self.failed = step < size
-        if not self.failed:
-            self.zeros, self.doubtful = findings.item(ZEROS), findings.item(DOUBTFUL)
-            self._rows = rows[inverse_of(steps)]
-            self._keep(lower, upper, steps)
+        self.zeros, self.doubtful = findings.item(ZEROS), findings.item(DOUBTFUL)
+        self._rows = inverse_of(steps)
+        self._keep(lower, upper, steps)
 
     def _keep(self, lower: Csr, upper: Csr, steps: Array) -> None:
         in_l, in_u, size = lower.indptr.item(-1), upper.indptr.item(-1), steps.size

@@ -11,20 +11,31 @@ from typing import NamedTuple
 import numpy as np
 
 from jitstride._direct.factors import Factors
+from jitstride._dtypes import DType
+from jitstride._entries import values
 from jitstride._entries.entries import Entries
 from jitstride._entries.pattern import CsrPattern
-from jitstride._kernels import Array, Csr, Pair
+from jitstride._kernels import Array, Csr
 from jitstride._kernels.direct import residual as kernels
+from jitstride._kernels.direct.layout import SLIVER
+from jitstride._kernels.vector import fill_noise
 from jitstride._memory.fresh import new_array
 from jitstride._operators.sparse import Plain
 from jitstride._runtime.threads import tasks_for
 
-GOAL = 32 * 2.0**-52  # the backward error that ends refinement
+_EPS = 2.0**-52
+GOAL = 32 * _EPS  # the backward error that ends refinement
 _STALLED_GOAL = 8 * GOAL  # what will do once it stops falling: a long row's own sum errs as much
 _MOST_STEPS = 12
 _NEGLIGIBLE = 1e-6  # of the solution's largest item, with the columns equilibrated
-# A solution means nothing if the residual has this share of b, and the next correction that of x.
-_UNMET, _UNSETTLED = 0.1, 0.01
+_UNSETTLED = 0.01  # of x, if rounding errors in the terms move it so far
+
+
+def noise(shape: tuple[int, ...], dtype: DType) -> Array:
+    """Return the same numbers between -1 and 1 each time."""
+    numbers = np.empty(shape, dtype)
+    fill_noise(tasks_for(numbers.size), 0, numbers.ravel().view(float))
+    return numbers
 
 
 class Solution(NamedTuple):
@@ -33,6 +44,7 @@ class Solution(NamedTuple):
     x: Array
     r: Array
     error: float
+    lost_columns: list[int]  # in which b is hardly larger than the rounding errors of the terms
 
     @property
     def is_accurate(self) -> bool:
@@ -41,24 +53,37 @@ class Solution(NamedTuple):
 
 
 class Equations:
-    """`M x = b` for a vector or a block, where M is A or its transpose. `scales` equilibrate M."""
+    """`M x = b` for a vector or a block, where M is A or its transpose. The scales equilibrate
+    M."""
 
-    def __init__(self, matrix: Csr, scales: Pair, is_transposed: bool, b: Array) -> None:
-        self._matrix, self._scales, self._is_transposed, self.b = matrix, scales, is_transposed, b
+    def __init__(self, matrix: Csr, col_scales: Array, is_transposed: bool, b: Array) -> None:
+        self._matrix, self._col_scales, self._is_transposed, self.b = (
+            matrix,
+            col_scales,
+            is_transposed,
+            b,
+        )
 
     def _checked(self, x: Array) -> Solution:
-        b, r = self.b, new_array(x.shape, x.dtype, recycles=True)
+        b, r, width = self.b, new_array(x.shape, x.dtype, recycles=True), x.size // len(x)
         kernel = kernels.vector_residual if b.ndim == 1 else kernels.block_residual
-        tasks = tasks_for(self._matrix.cols.size * (1 + b[:1].size // 4))
-        kernel(tasks, kernels.System(self._matrix, b, x, r), errors := np.empty(tasks))
-        return Solution(x, r, max(errors.tolist()))
+        tasks = tasks_for(self._matrix.cols.size * (1 + width // 4))
+        found = np.empty((tasks, 1 + width))
+        kernel(tasks, kernels.System(self._matrix, b, x, r), found)
+        errors, *excesses = found.T.tolist()
+        return Solution(x, r, max(errors), [i for i, own in enumerate(excesses) if sum(own) > 0])
 
-    def _largest(self, vectors: Array, axis: int) -> Array:
-        """Return the size of each residual (axis 0) or solution (axis 1), as if M were
-        equilibrated."""
+    def _terms(self, sizes: Array) -> Array:
+        """Return `abs(M) @ sizes`."""
+        indptr, cols, entries = self._matrix
+        pattern, terms = CsrPattern(indptr, cols, (len(sizes),) * 2, True), np.empty_like(sizes)
+        Plain(Entries(pattern, values.apply(np.absolute, entries))).apply_to(sizes, terms)
+        return terms
+
+    def _largest(self, x: Array) -> Array:
+        """Return the size of each solution, as if M were equilibrated."""
         with np.errstate(all="ignore"):
-            sizes = abs(vectors.T)
-            return (sizes / self._scales[1] if axis else sizes * self._scales[0]).max(-1)
+            return (abs(x.T) / self._col_scales).max(-1)
 
     def first_solution(self, factors: Factors) -> Solution:
         """Solve without refinement."""
@@ -78,7 +103,7 @@ class Equations:
             if not 2 * last.error < earlier.error:
                 # The error of a row whose terms tend to 0 stays near 1 until they have vanished.
                 with np.errstate(all="ignore"):
-                    earlier_change, change = change, self._largest(last.x - earlier.x, 1)
+                    earlier_change, change = change, self._largest(last.x - earlier.x)
                 if best.is_accurate or not (2 * change < earlier_change).any():
                     break
         if best.is_accurate or best.error <= goal:
@@ -87,23 +112,26 @@ class Equations:
 
     def _leniently(self, solution: Solution) -> Solution:
         """Judge the rows where b is 0 as if no item of x were less than negligible."""
-        (x, r, error), (indptr, cols, entries), b = solution, self._matrix, self.b
+        (x, r, error, _), b = solution, self.b
         if error == math.inf or b.all():
             return solution
-        sizes = Entries(CsrPattern(indptr, cols, (len(b), len(b)), True), abs(entries))
         with np.errstate(all="ignore"):
-            floor = np.multiply.outer(self._scales[1], _NEGLIGIBLE * self._largest(x, 1))
-            terms = abs(b) + kernels.UNDERFLOW
-            Plain(sizes).apply_to(abs(x), terms, 1.0, 1.0)
-            Plain(sizes).apply_to(floor, extra := np.empty_like(terms))
+            extra = self._terms(np.multiply.outer(self._col_scales, _NEGLIGIBLE * self._largest(x)))
+            terms = self._terms(abs(x)) + abs(b) + kernels.UNDERFLOW
             lenient = (abs(r) / np.where(b == 0, terms + extra, terms)).max()
-        return Solution(x, r, lenient) if lenient < error and np.isfinite(extra).all() else solution
+        is_better = lenient < error and np.isfinite(extra).all()
+        return solution._replace(error=lenient) if is_better else solution
 
     def is_meaningless(self, solution: Solution, factors: Factors) -> bool:
-        """Return whether x is only a huge multiple of a null vector. Its backward error is then
-        tiny too."""
-        is_unmet = self._largest(solution.r, 0) > _UNMET * self._largest(self.b, 0)
-        if not is_unmet.any():
-            return False
-        correction = self._largest(factors.solve(solution.r, self._is_transposed), 1)
-        return bool((is_unmet & ~(correction < _UNSETTLED * self._largest(solution.x, 1))).any())
+        """Return whether b is lost in the rounding of the terms, and that may change x entirely.
+
+        The second is tried with random errors: Kenney, Laub and Reese, SIAM J. Sci. Comput. 19
+        (1998) 566-583. It spares a solution that just grows, as that of a triangular system may.
+        """
+        for column in solution.lost_columns:
+            x = solution.x.reshape(len(self.b), -1)[:, column]
+            errors = noise((x.size, SLIVER), x.dtype) * (_EPS * self._terms(abs(x)))[:, None]
+            changes = self._largest(factors.solve(errors, self._is_transposed))
+            if not changes.max() < _UNSETTLED * self._largest(x):
+                return True
+        return False

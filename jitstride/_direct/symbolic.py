@@ -103,6 +103,10 @@ class Analysis:
         )
         return Places(at, *sizes.tolist())
 
+    def peak_bytes(self, planes: int, values: Array) -> int:
+        """Return the memory of the factors, and of the updates that pass between tasks."""
+        return planes * (self.plane_size + self.updates.shared_size) * values.itemsize
+
     @property
     def nbytes(self) -> int:
         """The bytes of the index arrays."""

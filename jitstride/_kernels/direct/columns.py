@@ -1,4 +1,4 @@
-"""LU with threshold partial pivoting, a column at a time, and its triangular solves.
+"""LU with partial pivoting, a column at a time, and its triangular solves.
 
 Each column is a sparse solve with the columns of L so far, whose pattern a depth-first search finds
 first: Gilbert and Peierls, SIAM J. Sci. Stat. Comput. 9 (1988) 862-874. Searches skip what
@@ -92,16 +92,13 @@ def _prune(state: Elimination, lower: Csr, col: int, pivot_row: int) -> None:
 
 
 @inline
-def _choose_row(state: Elimination, free: int, col: int, threshold: float) -> int:
-    """Return the diagonal if it is large enough, or else the largest; or any free row, if there is
-    none."""
+def _choose_row(state: Elimination, free: int) -> int:
+    """Return the row of the largest candidate; or any free row, if there is none."""
     best, largest, row = -1, -1.0, 0
     for i in range(free):
         size = size_of(get(state.x, get(state.reached, i)))
         if size > largest:
             best, largest = offset(state.reached, i), size
-    if get(state.steps, col) < 0 and size_of(get(state.x, col)) >= threshold * largest:
-        return col
     while best < 0:
         best, row = row if get(state.steps, row) < 0 else -1, row + 1
     return best
@@ -112,7 +109,6 @@ def eliminate(
     columns: Csr,
     given: Elimination,
     factors: tuple[Csr, Csr],
-    threshold: float,
     step: int,
     budget: int,
     findings: Array,
@@ -155,7 +151,7 @@ def eliminate(
                     madd(get(x, get(lower.cols, k)), -item, get(lower.values, k)),
                 )
                 k += 1
-        chosen = _choose_row(state, free, col, threshold)
+        chosen = _choose_row(state, free)
         pivot = get(x, chosen)
         put(findings, DOUBTFUL, get(findings, DOUBTFUL) + (size_of(pivot) < DOUBTFUL_BELOW))
         put(state.pivots, step, pivot)

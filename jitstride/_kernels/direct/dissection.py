@@ -28,6 +28,8 @@ from jitstride._kernels.simd.scalars import free, get, heap_array, offset, put
 from jitstride._runtime.jit import inline, kernel, serial, subroutine
 
 _MULTILEVEL_FROM = 1500  # flops of the separator's front, for each edge of the part
+# A network with fewer edges than a mesh has far smaller separators than any search front.
+_LEAST_MESH_DEGREE, _MULTILEVEL_FROM_SPARSE = 3.5, 20
 _MOST_CUT = 6  # a separator of over a sixth of the part loses to minimum fill
 
 
@@ -109,7 +111,9 @@ def _split(whole: Graph, state: Order, part: Part, own: Graph, halo: int) -> Spl
     memory = heap_array((ROOM_EACH + 2) * n + 8, np.int32)
     sides, other, room, attempt = at(memory, 0), at(memory, n), at(memory, 2 * n), n - n
     cost = flat_cut(own, sides, room, attempt)
-    is_worth_more = cost * (cost + halo / 2) ** 2 > _MULTILEVEL_FROM * (offset(own.starts, n) + n)
+    edges = offset(own.starts, n)
+    least = _MULTILEVEL_FROM_SPARSE if edges < _LEAST_MESH_DEGREE * n else _MULTILEVEL_FROM
+    is_worth_more = cost * (cost + halo / 2) ** 2 > least * (edges + n)
     if is_worth_more and multilevel_cut(own, other, room) < cost:
         sides = other
     left = right = left_edges = right_edges = width = total = 0

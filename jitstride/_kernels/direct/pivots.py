@@ -13,7 +13,7 @@ from jitstride._kernels.direct.tiles import from_diagonal
 from jitstride._kernels.simd.pointers import Pointer, at
 from jitstride._kernels.simd.scalars import as_item, get, offset, put, zero
 from jitstride._kernels.simd.vectors import vget, vmadd, vput, vzero
-from jitstride._runtime.jit import inline
+from jitstride._runtime.jit import inline, subroutine
 
 # The findings. FAILED is 1 + the position of a pivot at which Cholesky's method broke down. The
 # others count the pivots that were replaced, that were exactly 0, and that may be mere rounding.
@@ -100,8 +100,8 @@ def swap(items: Pointer, first: int, second: int) -> None:
     put(items, second, item)
 
 
-@inline
-def _dense_lu(block: Pointer, size: int, swaps: Pointer, is_last: bool) -> Outcome:
+@subroutine
+def dense_lu(block: Pointer, size: int, swaps: Pointer, is_last: bool) -> Outcome:
     """Factorise a column-major matrix in place, whose columns are padded to whole slivers.
 
     If it `is_last`, no rows lie below it, so a small pivot does no harm.
@@ -135,7 +135,7 @@ def _dense_lu(block: Pointer, size: int, swaps: Pointer, is_last: bool) -> Outco
             i += SLIVER
         for other in range(j + 1, size):
             target, factor, i = at(block, other * height), -get(block, other * height + j), top
-            while i < height:
+            while i < height and factor != 0:
                 vput(
                     target, i, vmadd(vget(target, i, SLIVER), factor, vget(multipliers, i, SLIVER))
                 )
@@ -164,7 +164,7 @@ def lu_block(
         row = item_at(first + j, first, k)
         for i in range(j):
             put(block, j * height + i, get(upper, row + i * SLIVER))
-    outcome = _dense_lu(block, size, at(swaps, first), is_last)
+    outcome = dense_lu(block, size, at(swaps, first), is_last)
     for j in range(size):
         pivot = get(block, j * height + j)
         inverse = reciprocal(pivot)

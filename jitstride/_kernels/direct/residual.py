@@ -2,6 +2,10 @@
 
 That error is `max(abs(b - A x) / (abs(A) abs(x) + abs(b)))`: Oettli and Prager, Numer. Math. 6
 (1964) 405-409. Arrays are vectors, or C-ordered blocks whose width is a multiple of 8.
+
+The *excess* of a column is positive if the rounding errors of all terms reach a thousandth of b.
+That happens when A is singular and x a huge multiple of a null vector, whose backward error is tiny
+too.
 """
 
 import math
@@ -10,13 +14,18 @@ from typing import Any, NamedTuple
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.direct.layout import SLIVER
 from jitstride._kernels.direct.scalars import size_of
-from jitstride._kernels.simd.scalars import get, madd, offset, put, stack_array, zero
+from jitstride._kernels.simd.scalars import either, get, madd, offset, put, stack_array
 from jitstride._kernels.simd.vectors import vabs_parts, vany_above, vget, vmadd, vput
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
 
 UNDERFLOW = 1e-290  # added to the terms, since smaller ones have lost digits
 _CANCELLED = 2.0**-26
+_MET = (
+    8 * 2.0**-52
+)  # a vector's residual is 0 below this error, so the next solve skips most fronts
+_LOST = 1000 * 2.0**-52
+WIDEST = 64  # columns
 
 
 class System(NamedTuple):
@@ -36,56 +45,74 @@ def _worse(error: float, residual: Any, terms: float) -> float:
     return size / terms if size < math.inf else math.inf
 
 
-@kernel
-def vector_residual(task: int, tasks: int, system: System, errors: Array) -> None:
-    """Set r, and `errors[task]`, which is infinite if r is not finite."""
-    (indptr, cols, values), b, x, r = system
-    (first, stop), error = row_share(task, tasks, indptr, ROW_COST), 0.0
+@inline
+def residual_of_rows(system: System, first: int, stop: int) -> tuple[float, float]:
+    """Set some rows of the vector r. Return their error, infinite if r is not finite; and their
+    excess."""
+    ((indptr, cols, values), b, x, r), error, excess = system, 0.0, 0.0
     for row in range(first, stop):
         total, terms, k = get(b, row), size_of(get(b, row)), offset(indptr, row)
         while k < offset(indptr, row + 1):
-            value, col = get(values, k), offset(cols, k)
-            total, terms = (
-                madd(total, -value, get(x, col)),
-                madd(terms, size_of(value), size_of(get(x, col))),
-            )
+            value, item = get(values, k), get(x, get(cols, k))
+            total, terms = madd(total, -value, item), madd(terms, size_of(value), size_of(item))
             k += 1
-        put(r, row, total)
-        error = _worse(error, total, terms)
-    put(errors, task, error)
+        put(r, row, total * either(size_of(total) < _MET * terms, 0, 1))
+        error, excess = _worse(error, total, terms), excess + (_LOST * terms - size_of(get(b, row)))
+    return error, excess
 
 
 @kernel
-def block_residual(task: int, tasks: int, system: System, errors: Array) -> None:
-    """Do the same for a block."""
+def vector_residual(task: int, tasks: int, system: System, out: Array) -> None:
+    """Set r. Row `task` of `out` gets the error and the excess."""
+    first, stop = row_share(task, tasks, system.matrix.indptr, ROW_COST)
+    for i, number in enumerate(residual_of_rows(system, first, stop)):
+        put(out, 2 * task + i, number)
+
+
+@kernel
+def block_residual(task: int, tasks: int, system: System, out: Array) -> None:
+    """Do the same for a block, with an excess for each column."""
     (indptr, cols, values), b, x, r = system
     (first, stop), error, width = row_share(task, tasks, indptr, ROW_COST), 0.0, b.shape[1]
-    held = stack_array(SLIVER, b)
+    held, excess = stack_array(SLIVER, b), stack_array(WIDEST, b)
+    for col in range(width):
+        put(excess, col, 0)
     for row in range(first, stop):
         for left in range(0, width, SLIVER):
             total = vget(b, row * width + left, SLIVER)
             terms = vabs_parts(total)
+            rest = vmadd(vget(excess, left, SLIVER), -1.0, terms)
             for k in range(offset(indptr, row), offset(indptr, row + 1)):
-                value, place = get(values, k), offset(cols, k) * width + left
-                total = vmadd(total, -value, vget(x, place, SLIVER))
-                terms = vmadd(terms, size_of(value), vabs_parts(vget(x, place, SLIVER)))
+                value, items = get(values, k), vget(x, offset(cols, k) * width + left, SLIVER)
+                total, terms = (
+                    vmadd(total, -value, items),
+                    vmadd(terms, size_of(value), vabs_parts(items)),
+                )
             vput(r, row * width + left, total)
+            vput(excess, left, vmadd(rest, _LOST, terms))
             if vany_above(vabs_parts(total), error, terms):
                 vput(held, 0, terms)
                 for j in range(SLIVER):
                     error = _worse(error, get(r, row * width + left + j), get(held, j).real)
-    put(errors, task, error)
+    put(out, task * (width + 1), error)
+    for col in range(width):
+        put(out, task * (width + 1) + 1 + col, get(excess, col).real)
 
 
-@kernel
-def add_correction(task: int, tasks: int, x: Array, correction: Array) -> None:
-    """Add x to its correction, which are flat. An item that this all but cancels was noise, and
-    becomes 0.
+@inline
+def correct(item: Any, correction: Any) -> Any:
+    """Return the sum, or 0 if they all but cancel: the item was then noise.
 
     Otherwise a row such as `x[i] = 0` could never be met. If the item is not 0, the next step finds
     it.
     """
+    total = item + correction
+    return total - total if size_of(total) <= _CANCELLED * size_of(item) else total
+
+
+@kernel
+def add_correction(task: int, tasks: int, x: Array, correction: Array) -> None:
+    """Add x to its correction. Both are flat."""
     first, stop = even_share(task, tasks, x.size)
     for i in range(first, stop):
-        total = get(x, i) + get(correction, i)
-        put(correction, i, zero(x) if size_of(total) <= _CANCELLED * size_of(get(x, i)) else total)
+        put(correction, i, correct(get(x, i), get(correction, i)))

@@ -28,11 +28,21 @@ from jitstride._kernels.direct.pivots import swap
 from jitstride._kernels.direct.tiles import divide_by_triangle, slivers_at_once, subtract_product
 from jitstride._kernels.simd.memory import prefetch
 from jitstride._kernels.simd.pointers import Pointer, at, pointers
-from jitstride._kernels.simd.scalars import free, get, heap_array, offset, put
+from jitstride._kernels.simd.scalars import (
+    free,
+    get,
+    heap_array,
+    madd,
+    offset,
+    put,
+    stack_array,
+    zero,
+)
 from jitstride._kernels.simd.vectors import vadd, vget, vmadd, vput, vsum, vzero
 from jitstride._runtime.jit import inline, kernel
 
 _AHEAD = 384  # items of the factor
+_ROWS_AHEAD = 32
 
 
 class Sweep(NamedTuple):
@@ -50,6 +60,16 @@ class Sweep(NamedTuple):
     sums_at: Pointer
     stack_size: int
     most_rows: int
+    size: int
+
+
+@inline
+def _fetch_row(sweep: Sweep, position: int, is_scaled: bool) -> None:
+    """The stream of factors has pushed the caller's vector out of the cache."""
+    row = offset(sweep.perm, max(0, min(position, sweep.size - 1)))
+    prefetch(sweep.outer, row * sweep.width)
+    if is_scaled:
+        prefetch(sweep.scales, row)
 
 
 @inline
@@ -71,19 +91,28 @@ def _dot_sliver(sliver: Pointer, x: Pointer, depth: int) -> Any:
 def _forward_vector(
     plane: Pointer, k: int, height: int, x: Pointer, _stride: int, _width: int
 ) -> None:
+    zeros, own = 0, stack_array(SLIVER, x)  # the unrolled loops keep that in registers
+    while zeros < k and get(x, zeros) == 0:
+        zeros += 1
+    if zeros == k:  # as for most fronts, if the right side is sparse
+        return
     for i in range(height):
         sliver, top = at(plane, sliver_at(i, k)), i * SLIVER
-        own = vmadd(vget(x, top, SLIVER), -1.0, _dot_sliver(sliver, x, min(top, k)))
-        solved = at(x, height * SLIVER)
-        vput(x, top, own)
-        for j in range(min(SLIVER, k - top)):
-            prefetch(sliver, (top + j) * SLIVER + _AHEAD)
-            item = get(x, top + j) * get(sliver, (top + j) * SLIVER + j)
-            own = vmadd(own, -item, vget(sliver, (top + j) * SLIVER, SLIVER))
-            put(solved, j, item)
-            vput(x, top, own)
-        if top < k:
-            vput(x, top, vget(solved, 0, SLIVER))
+        vput(x, top, vmadd(vget(x, top, SLIVER), -1.0, _dot_sliver(sliver, x, min(top, k))))
+        if top >= k:
+            continue
+        tile = at(sliver, top * SLIVER)
+        for j in range(SLIVER):
+            put(own, j, get(x, top + j))
+        for j in range(SLIVER):
+            if top + j >= k:
+                break
+            prefetch(tile, j * SLIVER + _AHEAD)
+            item = get(own, j) * get(tile, j * SLIVER + j)
+            put(x, top + j, item)
+            for row in range(SLIVER):
+                if row > j:
+                    put(own, row, madd(get(own, row), -item, get(tile, j * SLIVER + row)))
 
 
 @inline
@@ -91,18 +120,24 @@ def _backward_vector(
     plane: Pointer, k: int, height: int, x: Pointer, _stride: int, _width: int
 ) -> None:
     sums = at(x, height * SLIVER)  # a vector for each column, whose lanes are added up at the end
+    solved = stack_array(SLIVER, x)
     for j in range(k):
         vput(sums, j * SLIVER, vzero(x, SLIVER))
     for i in range(height - 1, -1, -1):
         sliver, top = at(plane, sliver_at(i, k)), i * SLIVER
-        columns = min(SLIVER, k - top)
-        for j in range(columns - 1, -1, -1):
-            column = at(sliver, (top + j) * SLIVER)
-            prefetch(column, -_AHEAD)
-            item, row = get(x, top + j) - vsum(vget(sums, (top + j) * SLIVER, SLIVER)), columns - 1
-            while row > j:
-                item, row = item - get(column, row) * get(x, top + row), row - 1
-            put(x, top + j, item * get(column, j))
+        if top < k:
+            for j in range(SLIVER):
+                put(solved, j, zero(x))
+            for j in range(SLIVER - 1, -1, -1):
+                if top + j < k:
+                    column = at(sliver, (top + j) * SLIVER)
+                    prefetch(column, -_AHEAD)
+                    item = get(x, top + j) - vsum(vget(sums, (top + j) * SLIVER, SLIVER))
+                    for row in range(SLIVER - 1, -1, -1):
+                        if row > j:
+                            item = madd(item, -get(column, row), get(solved, row))
+                    put(solved, j, item * get(column, j))
+                    put(x, top + j, get(solved, j))
         own, place = vget(x, top, SLIVER), min(top, k) * SLIVER
         while place:
             place -= SLIVER
@@ -234,6 +269,8 @@ def sweep_kernel(is_forward: bool, is_block: bool) -> kernel:
     ) -> None:
         first, k = offset(tree.first, front), pivots_of(tree, front)
         for i in range(k):
+            if is_forward:
+                _fetch_row(sweep, first + i + _ROWS_AHEAD, is_scaled)
             row = offset(sweep.perm, first + i) if is_forward else first + i
             scale = get(sweep.scales, row) if is_forward and is_scaled else 1.0
             source = at(sweep.outer if is_forward else sweep.inner, row * width)
@@ -290,6 +327,7 @@ def sweep_kernel(is_forward: bool, is_block: bool) -> kernel:
                 False,
             )
         for i in range(0 if is_forward else k):
+            _fetch_row(sweep, first + i - 2 * _ROWS_AHEAD, is_scaled)
             row = offset(sweep.perm, first + i)
             scale = get(sweep.scales, row) if is_scaled else 1.0
             move(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from jitstride._direct.inputs import entries_of, factorise
 from jitstride._dtypes import DType
 from jitstride._multigrid.hierarchy import Hierarchy
 from jitstride._operators.operator import Operator
@@ -11,4 +12,7 @@ from jitstride._solvers.common.jacobi import jacobi
 NAMED_PRECONDITIONERS: dict[str, Callable[[Operator, DType, bool], Operator]] = {
     "jacobi": jacobi,
     "amg": lambda matrix, _dtype, _is_definite: Hierarchy(matrix),
+    "direct": lambda matrix, _dtype, _is_definite: factorise(
+        entries_of(matrix, "A", "give another M")
+    ),
 }

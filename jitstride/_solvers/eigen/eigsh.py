@@ -124,7 +124,7 @@ def eigsh(  # type: ignore[misc]
         maxiter: The most cycles between restarts; by default 10 n.
         tol: The goal for each residual, relative to its value. 0 asks for all that rounding allows.
         return_eigenvectors: Whether to return the vectors too.
-        Minv: The inverse of `M`, in any form that `cg` takes as `M`. By default, SciPy's `splu`.
+        Minv: The inverse of `M`, in any form that `cg` takes as `M`. By default, our `splu`.
             It must be exact to about `sqrt(eps)`: a preconditioner will not do.
         OPinv: The same for `A - sigma * M`. It too must be exact.
         mode: Only "normal".

@@ -1,19 +1,19 @@
-"""The factorisations that `eigsh` takes from SciPy, for `sigma` and `M`."""
+"""The factorisations that `eigsh` makes, for `sigma` and `M`."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitstride._arrays import for_kernel
+from jitstride._direct.inputs import entries_of, factorise
+from jitstride._direct.survey import SingularError
 from jitstride._dtypes import DType
-from jitstride._entries.dense import from_dense
-from jitstride._exchange.scipy import to_csc
-from jitstride._interop.operators import as_operator
-from jitstride._operators.foreign import Dense
+from jitstride._entries import construct
+from jitstride._entries.convert import canonical_csr
 from jitstride._operators.operator import Operator
-from jitstride._operators.sparse import SparseOperator
-from jitstride._optional import require
 from jitstride._solvers.common.noise import Noise
+from jitstride._sparse.matrices import matrix_sharing
 
 # An inverse is mostly rounding errors if its shift is an eigenvalue to rounding. The shift is then
 # moved by the least of these shares, of the terms that make that eigenvalue, that gives good pairs.
@@ -30,36 +30,21 @@ class ShiftedInverse(NamedTuple):
     rounding: float = 0.0
 
 
-def _as_csc(matrix: Operator, name: str, inverse: str, dtype: DType) -> Any:
-    if not isinstance(matrix, SparseOperator | Dense):
-        raise TypeError(f"{name} cannot be factorised, as it offers only products: give {inverse}")
-    entries = from_dense(matrix.array, name) if isinstance(matrix, Dense) else matrix.entries()
-    wide = entries.with_values(entries.values.astype("f4")) if entries.dtype == "f2" else entries
-    return to_csc(wide).astype(dtype, copy=False)
+def _as_csr(matrix: Operator, name: str, option: str, dtype: DType) -> Any:
+    entries = canonical_csr(entries_of(matrix, name, f"give {option}"))
+    return matrix_sharing(entries.with_values(for_kernel(entries.values, dtype)))
 
 
 def _factorised(matrix: Any) -> Operator | None:
-    splu = require("scipy.sparse.linalg", "scipy").splu
-    # Ordering `A + A.T` halves the fill, but only while the pivots stay on the diagonal.
-    diagonal = matrix.diagonal().real
-    is_dominant = (diagonal > 0).all() and (
-        abs(matrix) @ np.ones(len(diagonal)) <= 4 * diagonal
-    ).all()
-    options = {
-        "permc_spec": "MMD_AT_PLUS_A",
-        "diag_pivot_thresh": 0.1,
-        "options": {"SymmetricMode": True},
-    }
     try:
-        factors = splu(matrix, **options) if is_dominant else splu(matrix)
-    except RuntimeError:
+        return factorise(matrix._entries)
+    except SingularError:
         return None
-    return as_operator(factors, "the inverse", matrix.shape[0])
 
 
 def mass_inverse(mass: Operator, dtype: DType) -> Operator:
     """Return the inverse of M."""
-    if inverse := _factorised(_as_csc(mass, "M", "Minv", dtype)):
+    if inverse := _factorised(_as_csr(mass, "M", "Minv", dtype)):
         return inverse
     raise ValueError("M is singular: without sigma, it must be positive definite")
 
@@ -84,10 +69,12 @@ def shifted_inverses(
     The first shift is sigma itself, unless that is singular to rounding. Others follow only while
     the last shift was nearly singular.
     """
-    a = _as_csc(matrix, "A", "OPinv", dtype)
-    eye = require("scipy.sparse", "scipy").eye_array
-    m = _as_csc(mass, "M", "OPinv", dtype) if mass else eye(a.shape[0], format="csc")
-    in_a, in_m = (abs(c.data[c.data != 0]) if c.data.any() else np.ones(1) for c in (a, m))
+    a = _as_csr(matrix, "A", "OPinv", dtype)
+    if mass:
+        m = _as_csr(mass, "M", "OPinv", dtype)
+    else:
+        m = matrix_sharing(construct.from_diagonals({0: np.ones(1)}, a.shape, dtype))
+    in_a, in_m = (abs(v[v != 0]) if v.any() else np.ones(1) for v in (a.values, m.values))
     softest, terms = in_a.min() / in_m.max(), abs(sigma) + np.median(in_a) / np.median(in_m)
     nudge, distance = 0.0, 0.0
     for share in _NUDGE_SHARES:

@@ -107,7 +107,7 @@ def minres(
     that of SciPy's `minres`.
 
     Args:
-        shift: A real number. "jacobi" and "amg" are built from `A` without it.
+        shift: A real number. A named `M` is built from `A` without it.
         maxiter: The most iterations; by default 5 n.
         M: As for `cg`; it must be positive definite. "jacobi" takes the diagonal's absolute values.
         show: Whether to print how the solve ended.
