@@ -15,6 +15,7 @@ with mock.patch.dict(sys.modules, {"mpi4py": (stand_in := mock.Mock()), "mpi4py.
     from jitstride.mpi import DistributedCSR
 
 _ANY_SPARSE = js.CSRTensor.__mro__[1]
+_FACTORIZATION = js.linalg.LU.__base__
 _OPTIMIZED = inspect.getmodule(_ANY_SPARSE).OptimizedOperator
 INTRODUCTION = """# API reference
 
@@ -65,6 +66,9 @@ def sections():
         "jitstride.sparse": named(js.sparse, "js.sparse"),
         "jitstride.linalg": named(js.linalg, "js.linalg"),
         "What `amg()` returns": members(js.linalg.amg.__annotations__["return"], "M"),
+        "What `splu()` and `cholesky()` return": members(_FACTORIZATION, "F"),
+        "From `splu()` only": members(js.linalg.LU, "F", _FACTORIZATION),
+        "From `cholesky()` only": members(js.linalg.Cholesky, "F", _FACTORIZATION),
         "Files": top("load save spy"),
         "Threads and set-up": top("get_num_threads set_num_threads threads warmup show_config"),
         "jitstride.mpi": {"DistributedCSR": DistributedCSR} | members(DistributedCSR, "D"),

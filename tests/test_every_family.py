@@ -98,6 +98,15 @@ def test_gmres_with_multigrid():
     assert info == 0 and np.allclose(matrix.to_scipy() @ x, b)
 
 
+@pytest.mark.parametrize("corner", [0, 1j])
+def test_direct_solves(corner):
+    line = js.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(40, 40))
+    grid = js.sparse.kronsum(line, line)
+    for matrix in grid, (grid + corner * js.sparse.eye_array(1600, k=3))[::-1]:
+        for b in np.ones(1600), np.ones((1600, 3)):
+            assert np.allclose(matrix.to_scipy() @ js.linalg.spsolve(matrix, b), b, 1e-10, 0)
+
+
 def test_eigenvalues():
     found = js.linalg.eigsh(js.sparse.diags_array(np.arange(80.0)), 2, return_eigenvectors=False)
     assert np.allclose(found, [78, 79])

@@ -27,8 +27,8 @@ def test_exported_names():
     public = {name for name in vars(js) if not name.startswith("_")} - {"mpi"}
     assert public - {"bool"} == set(js.__all__) == set(NAMES.split()) and js.bool == np.bool_
     assert " ".join(js.linalg.__all__) == (
-        "ConvergenceError amg axpby bicgstab cg dot eigsh expm_multiply gmres lobpcg lsqr minres "
-        "norm svds"
+        "LU Cholesky ConvergenceError amg axpby bicgstab cg cholesky dot eigsh expm_multiply "
+        "factorized gmres lobpcg lsqr minres norm splu spsolve svds"
     )
     assert " ".join(js.sparse.__all__) == (
         "block_array block_diag diags_array eye_array hstack kron kronsum norm tril triu vstack"

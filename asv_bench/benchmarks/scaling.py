@@ -61,7 +61,7 @@ def _operations(A, shuffled, x):
     }
 
 
-def _speedup_on_32_threads(call):
+def speedup_on_32_threads(call):
     one, many = (min(ManyCores(n).seconds(call) for _ in range(5)) for n in (1, 32))
     return one / many
 
@@ -95,7 +95,7 @@ class ModelledScaling:
     @unit("times one thread's speed")
     def track_32_threads(self, *_):
         """Target: at least 8 on the large matrices."""
-        return _speedup_on_32_threads(self.call)
+        return speedup_on_32_threads(self.call)
 
     @unit("times the triplets")
     def track_memory_on_128_threads(self, *_):
@@ -128,4 +128,4 @@ class ModelledSolvers:
         """Target: at least 8 on the large matrix."""
         A = MATRICES["7-point"](entries)
         operands = A, vector(A.shape[0]), js.linalg.amg(A)
-        return _speedup_on_32_threads(functools.partial(_SOLVES[operation], *operands))
+        return speedup_on_32_threads(functools.partial(_SOLVES[operation], *operands))

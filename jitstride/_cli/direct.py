@@ -1,5 +1,6 @@
 """The direct solve of `jitstride solve`: whether it is cheap, and its progress."""
 
+import math
 import time
 
 import jitstride as js
@@ -43,6 +44,8 @@ class Direct:
         """Return what an iterative method does, as if it had converged in one step."""
         start, ladder, b_norm = time.perf_counter(), self._ladder, float(js.linalg.norm(b))
         b, dtype = inputs.right_side(b, len(b), ladder.dtype)
+        if not math.isfinite(b_norm):
+            raise ValueError("b holds NaN or infinity")
         with report.progress() as show:
             show("factorising")
             ladder.recipes.report = lambda share: show(f"factorising: {share:.0%}")

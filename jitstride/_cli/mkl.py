@@ -15,7 +15,7 @@ import jitstride as js
 from jitstride._kernels import Array
 
 
-def _load_mkl() -> Any:
+def load_mkl() -> Any:
     folders = Path(sys.prefix, "lib"), Path(sys.prefix, "Library", "bin")
     found = [path for folder in folders for path in folder.glob("*mkl_rt.*")]
     if name := (str(found[0]) if found else ctypes.util.find_library("mkl_rt")):
@@ -40,7 +40,7 @@ class MklMatrix:
     def __init__(self, matrix: js.CSRTensor) -> None:
         if matrix.dtype != np.float64 or not 0 < matrix.nnz < 2**31 or max(matrix.shape) >= 2**31:
             raise TypeError("MKL is timed only on float64 matrices with 32-bit indices")
-        self.mkl, self.handle = mkl, handle = _load_mkl(), ctypes.c_void_p()
+        self.mkl, self.handle = mkl, handle = load_mkl(), ctypes.c_void_p()
         mkl.MKL_Set_Num_Threads(js.get_num_threads())
         indptr, cols = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
         self._arrays = list(map(pointer, (indptr, indptr[1:], cols, matrix.values.copy())))

@@ -14,6 +14,7 @@ from jitstride._direct.survey import SingularError
 from jitstride._entries import values
 from jitstride._entries.symmetry import Symmetry
 from jitstride._kernels import Array
+from jitstride._solvers.common.inputs import checked_number
 from jitstride._solvers.common.preconditioners import NAMED_PRECONDITIONERS
 from jitstride._solvers.krylov.basis import IndefiniteError
 from jitstride._solvers.linear.driver import NOT_FINITE
@@ -103,6 +104,7 @@ def _solve_column(
 
 def run(options: argparse.Namespace) -> None:
     """Solve for each right-hand side in turn, and raise a ValueError at the first that fails."""
+    checked_number(options.rtol, "rtol")
     with report.progress() as show:
         show(f"reading {options.matrix}")
         A = _square_matrix(options.matrix)

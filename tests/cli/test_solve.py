@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse as sp
+from direct_systems import assert_solved, system
 
 import jitstride as js
 from jitstride import _gallery as cases
-from jitstride._cli import columns
+from jitstride._cli import columns, direct
 from jitstride._cli.main import main
 from support import noise
 
@@ -34,12 +35,34 @@ def solve(arguments):
         (np.array([[2, 1], [1, 0]]), "minres with no preconditioner"),
     ],
 )
-def test_the_defaults_suit_the_matrix(matrix, choice, capsys):
+def test_the_defaults_suit_the_matrix(matrix, choice, capsys, monkeypatch):
     js.save("A.mtx", matrix)
+    for expected in ("a direct solve", "solved by"), (choice, "converged"):
+        assert solve("A.mtx --out x.npy") == 0
+        output, errors = capsys.readouterr()
+        assert all(words in output for words in expected) and not errors
+        np.testing.assert_allclose(matrix @ np.load("x.npy"), 1, atol=1e-6)
+        monkeypatch.setattr(direct, "_MEMORY_SHARE", 0)
+
+
+def test_a_direct_solve_rescues_the_iterations_and_shows_progress(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(direct, "_MEMORY_SHARE", 0)
+    A, _ = system("random", (13, 13, 13))
+    js.save("A.mtx", A)
     assert solve("A.mtx --out x.npy") == 0
     output, errors = capsys.readouterr()
-    assert choice in output and "converged" in output and not errors
-    np.testing.assert_allclose(matrix @ np.load("x.npy"), 1, atol=1e-6)
+    assert "stopped after" in output and "trying a direct solve" in output
+    assert "factorising: 100%" in errors
+    assert_solved(A, np.load("x.npy"), np.ones(A.shape[0]))
+
+
+def test_an_empty_row_is_left_to_the_iterations_unless_direct_is_asked_for(capsys):
+    js.save("A.mtx", sp.block_diag([GRID, sp.csr_array((1, 1))]))
+    np.save("b.npy", np.r_[B[:, 0], 0])
+    assert solve("A.mtx b.npy") == 0 and "converged" in capsys.readouterr().out
+    assert solve("A.mtx b.npy --method direct") == 1
+    assert "column 512 has only zeros" in capsys.readouterr().err
 
 
 def test_every_option_with_progress_on_a_terminal(tmp_path, capsys, monkeypatch):
@@ -91,6 +114,8 @@ def test_without_convergence_it_fails_and_keeps_an_earlier_solution(tmp_path, ca
         ("A.mtx words.txt", "words.txt: line 1: 'hello' is not a number"),
         ("A.mtx words.npy", "words.npy: "),
         ("A.mtx nan.npy --plot chart.png", "NaN or infinity"),
+        ("A.mtx nan.npy", "NaN or infinity"),
+        ("A.mtx --method direct --maxiter 5", "takes neither"),
         ("A.mtx b.dat", "b.dat: No such file"),
         ("A.mtx --out x.npz", "cannot tell the format"),
         ("A.mtx --out nowhere/x.npy", "does not exist"),

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import aslinearoperator
 
 from format_builders import with_hubs
 from jitstride import _gallery as cases
+from jitstride._direct.inputs import factorise
 from jitstride._distributed.rows import OwnRows, split_columns
 from jitstride._formats import blocks, diagonals, parts, slices, tiles
 from jitstride._formats.format import Format
@@ -103,6 +104,11 @@ OPERATORS = {
         4 * np.linalg.matrix_power(HERMITIAN.toarray() / 30, 3) - HERMITIAN.toarray() / 10,
     ),
     "multigrid": multigrid,
+    "inverse": lambda: (factorise(SQUARE._entries), np.linalg.inv(SQUARE.toarray())),
+    "adjoint inverse": lambda: (
+        factorise(SQUARE._entries).adjoint(),
+        np.linalg.inv(SQUARE.H.toarray()),
+    ),
     "a rank's rows": own_rows,
 }
 

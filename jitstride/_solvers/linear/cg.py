@@ -52,8 +52,9 @@ def cg(
         rtol: The goal is `norm(b - A @ x) <= max(rtol * norm(b), atol)`.
         atol: See `rtol`.
         maxiter: The most iterations; by default 10 n.
-        M: An approximate inverse of `A`: "jacobi", "amg", the result of `amg`, a matrix of those
-            kinds, a function of the residual, or an object with `solve`, such as SciPy's `spilu`.
+        M: An approximate inverse of `A`: "jacobi", "amg", "direct", the result of `amg` or `splu`,
+            a matrix of those kinds, a function of the residual, or an object with `solve`, such as
+            SciPy's `spilu`.
         callback: Is called with x after each iteration.
         residuals: A list, to which each step appends the norm of its residual.
 
