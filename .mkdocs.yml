@@ -7,7 +7,8 @@ nav:
   - Views and copies: views.md
   - Computing with tensors: computing.md
   - Sparse tensors: sparse.md
-  - Solvers: solvers.md
+  - Direct solves: direct.md
+  - Iterative solvers: solvers.md
   - Eigenvalues and more: spectral.md
   - Files and the command line: files.md
   - Threads and compiled code: threads.md

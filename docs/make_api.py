@@ -69,6 +69,8 @@ def sections():
         "What `splu()` and `cholesky()` return": members(_FACTORIZATION, "F"),
         "From `splu()` only": members(js.linalg.LU, "F", _FACTORIZATION),
         "From `cholesky()` only": members(js.linalg.Cholesky, "F", _FACTORIZATION),
+        "SciPy's programs": top("accelerate")
+        | members(js.accelerate.__annotations__["return"], "report"),
         "Files": top("load save spy"),
         "Threads and set-up": top("get_num_threads set_num_threads threads warmup show_config"),
         "jitstride.mpi": {"DistributedCSR": DistributedCSR} | members(DistributedCSR, "D"),

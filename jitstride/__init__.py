@@ -3,6 +3,7 @@
 from numpy import dtype as _dtype
 
 from jitstride import linalg, sparse
+from jitstride._accelerate.api import accelerate
 from jitstride._interop import numba_hooks as _numba_hooks  # noqa: F401 (registers itself)
 from jitstride._interop import thread_limits as _thread_limits  # noqa: F401 (registers itself)
 from jitstride._interop.importing import from_scipy, from_torch
@@ -85,6 +86,7 @@ __all__ = [
     "COOTensor",
     "CSRTensor",
     "Tensor",
+    "accelerate",
     "adjoint",
     "arange",
     "as_strided",

@@ -17,6 +17,7 @@ NAMES = """
     asfortranarray cat elementwise empty_like stack view_as_complex view_as_real zeros_like
     einsum matmul ones_like permute reshape tensordot transpose where complex64 complex128
     float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64
+    accelerate
     adjoint as_strided atleast_1d atleast_2d atleast_3d broadcast_tensors broadcast_to chunk
     diagonal dsplit flatten flip hsplit imag moveaxis movedim narrow ravel real select split squeeze
     swapaxes swapdims t tensor_split tile unbind unflatten unsqueeze vsplit

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import NoReturn
 
 import jitstride as js
-from jitstride._cli import bench, columns, report, scaling, solve
+from jitstride._cli import bench, columns, report, run, scaling, solve
 from jitstride._io.files import suffix_of
 from jitstride._optional import require
 from jitstride._runtime.store import writable_folder
@@ -57,6 +57,21 @@ def _add_solve_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [--report] [--min-entries N] (SCRIPT | -m MODULE) [ARGUMENTS ...]"
+    add = parser.add_argument
+    add("--report", action="store_true", help="say at exit what was rerouted, on standard error")
+    add(
+        "--min-entries",
+        type=int,
+        metavar="N",
+        help="reroute from this size; default: where it gains",
+    )
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("script", nargs="?", metavar="SCRIPT", help="a Python program, and then its own arguments")
+    add("-m", dest="module", metavar="MODULE", help="run a module, as python -m does")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="jitstride", description=js.__doc__)
     parser.add_argument("--version", action="version", version=f"jitstride {js.__version__}")
@@ -84,6 +99,7 @@ def _parser() -> argparse.ArgumentParser:
     timing.add_argument(
         "--scaling", action="store_true", help="time jitstride alone, on 1, 2, 4, ... threads"
     )
+    _add_run_arguments(commands.add_parser("run", help="run a program, with SciPy on our kernels"))
     _add_solve_arguments(commands.add_parser("solve", help="solve A x = b from files"))
     return parser
 
@@ -156,12 +172,17 @@ def _bench(options: argparse.Namespace) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return the exit status."""
-    options = _parser().parse_args(arguments)
+    ours, theirs = list(sys.argv[1:] if arguments is None else arguments), list[str]()
+    if ours[:1] == ["run"]:
+        ours, theirs = run.split_arguments(ours)
+    options = _parser().parse_args(ours)
     try:
         if options.command == "info":
             js.show_config()
             return 0
-        return {"warmup": _warmup, "bench": _bench, "solve": _solve}[options.command](options)
+        if options.command != "run":
+            return {"warmup": _warmup, "bench": _bench, "solve": _solve}[options.command](options)
+        program = run.Program(options, theirs)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:  # as in `jitstride bench | head`
@@ -172,3 +193,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = f"{error.filename}: {error.strerror}" if has_file else str(error)  # type: ignore[union-attr]
         print(f"jitstride: error: {' '.join(message.splitlines())}", file=sys.stderr)
         return 1
+    program.run()
+    return 0

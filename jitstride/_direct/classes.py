@@ -133,14 +133,16 @@ class Factorization(HoldsOperator):
             ValueError: `A` has another pattern. A stored zero counts as an entry.
         """
         old = self._ladder
-        matrix, precision = inputs.prepared(inputs.square_entries(A), True, old.recipes.matrix)
+        matrix, precision = inputs.prepared(
+            inputs.square_entries(A), True, old.recipes.matrix.pattern
+        )
         if matrix.pattern is not old.recipes.matrix.pattern:
             raise ValueError(
                 f"A has another pattern (shape {matrix.shape}, {matrix.nnz} entries) than the "
                 f"factorised matrix (shape {old.shape}, {old.recipes.matrix.nnz} entries): store "
                 "zeros to keep the pattern, or factorise afresh"
             )
-        recipes = Recipes(matrix, precision, old.recipes)
+        recipes = Recipes(matrix, precision, old.recipes.analyses)
         recipes.spare = old.release()
         self._ladder = self._factorised(recipes, False)
         return self

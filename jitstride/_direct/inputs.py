@@ -10,6 +10,7 @@ from jitstride._dtypes import INT32, DType, accumulator_dtype, inexact_dtype, va
 from jitstride._entries.combine import share_a_pattern
 from jitstride._entries.convert import canonical_csr, with_index_dtypes
 from jitstride._entries.entries import Entries
+from jitstride._entries.pattern import Pattern
 from jitstride._interop.operators import as_square_operator, in_one_process
 from jitstride._kernels import Array
 from jitstride._operators.operator import Operator
@@ -44,11 +45,11 @@ def right_side(b: object, size: int, precision: DType) -> tuple[Array, DType]:
     return given, np.promote_types(precision, value_dtype(given.dtype, "b"))
 
 
-def prepared(given: Entries, is_kept: bool, known: Entries | None = None) -> tuple[Entries, DType]:
+def prepared(given: Entries, is_kept: bool, known: Pattern | None = None) -> tuple[Entries, DType]:
     """Return the matrix for the solver, and its precision.
 
-    One that `is_kept` shares no memory that the caller could change. It gets the pattern of a
-    `known` matrix, if that is equal.
+    One that `is_kept` shares no memory that the caller could change. It gets a `known`
+    pattern, if that is equal.
     """
     if (count := max(given.shape[0], given.nnz)) >= 2**31 - 1:
         raise too_many_entries(count)
@@ -56,10 +57,8 @@ def prepared(given: Entries, is_kept: bool, known: Entries | None = None) -> tup
     dtype = _COMPLEX if given.dtype.kind == "c" else _REAL
     matrix = matrix.with_values(for_kernel(matrix.values, dtype))
     if is_kept:
-        is_known = (
-            known and known.shape == given.shape and share_a_pattern(known.pattern, matrix.pattern)
-        )
-        pattern = known.pattern if known and is_known else matrix.pattern.owned()
+        is_known = known and known.shape == given.shape and share_a_pattern(known, matrix.pattern)
+        pattern = known if known and is_known else matrix.pattern.owned()
         is_shared = np.may_share_memory(matrix.values, given.values)
         matrix = Entries(
             pattern, gathered(matrix.values, recycles=True) if is_shared else matrix.values

@@ -48,11 +48,9 @@ class _Side(NamedTuple):
     scales: Array
 
 
-def _room(shape: tuple[int, ...], like: Array, recycles: bool = True) -> Array:
+def _room(shape: tuple[int, ...], like: Array) -> Array:
     is_large = shape[0] * like.itemsize >= LARGE_BYTES
-    return (
-        new_array(shape, like.dtype, recycles=recycles) if is_large else aligned(shape, like.dtype)
-    )
+    return new_array(shape, like.dtype, recycles=True) if is_large else aligned(shape, like.dtype)
 
 
 def _conjugate(array: Array, in_place: bool = True) -> Array:
@@ -71,7 +69,7 @@ class Fronts(Factors):
         self._analysis, size = analysis, planes * analysis.plane_size
         if spare is None or (spare.size, spare.dtype) != (size, like.dtype):
             require_room(analysis.peak_bytes(planes, like))
-            spare = _room((size,), like, recycles=False)
+            spare = _room((size,), like)
         self.storage, self.nnz = spare, 2 * analysis.entries
         self.flops = analysis.flops * numeric.cost_factor(planes, like)
 

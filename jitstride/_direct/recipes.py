@@ -6,6 +6,8 @@
 - Partial pivoting, in an order that bounds the fill.
 """
 
+import copy
+import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,6 +24,7 @@ from jitstride._direct.symbolic import Analysis
 from jitstride._dtypes import DType
 from jitstride._entries import select
 from jitstride._entries.entries import Entries
+from jitstride._entries.pattern import Pattern
 from jitstride._kernels import Array, Pair
 from jitstride._runtime.lazy import on_demand
 
@@ -37,28 +40,26 @@ class Fitted(NamedTuple):
     scales: Pair | None = None
 
 
+@dataclasses.dataclass
+class Analyses:
+    """What a matrix hands on to the next with the same pattern. It holds no values."""
+
+    pattern: Pattern
+    padded: Padded
+    plain: Plan | None = None  # of the pattern alone
+    fitted: Fitted | None = None  # the last that LU used
+
+
 class Recipes:
-    """A matrix, and the analyses that its recipes share.
+    """A matrix, and the analyses that its recipes share. It starts with any `earlier` ones."""
 
-    `earlier` has the same pattern, and lends those of its analyses that were in use.
-    """
-
-    survey: Survey
     report: Report | None = None
     spare: Array | None = None  # the storage of factors that are no longer needed
 
-    def __init__(
-        self,
-        matrix: Entries,
-        precision: DType,
-        earlier: "Recipes | None" = None,
-    ) -> None:
+    def __init__(self, matrix: Entries, precision: DType, earlier: Analyses | None = None) -> None:
         self.matrix, self.precision = matrix, precision
-        self.survey = Survey(
-            earlier.survey.pattern if earlier else padded(matrix), matrix.values, precision
-        )
-        self._plain: Plan | None = earlier._plain if earlier else None
-        self._last_fitted: Fitted | None = earlier._last_fitted if earlier else None
+        self.analyses = copy.copy(earlier) or Analyses(matrix.pattern, padded(matrix))
+        self.survey = Survey(self.analyses.padded, matrix.values, precision)
 
     def _plan(self, pattern: Padded, hosts: Array | None = None, rows: Array | None = None) -> Plan:
         arrays = pattern.indptr, pattern.cols
@@ -69,8 +70,8 @@ class Recipes:
 
     def _plain_plan(self) -> Plan:
         """Return the analysis of the pattern alone."""
-        self._plain = self._plain or self._plan(self.survey.pattern)
-        return self._plain
+        self.analyses.plain = self.analyses.plain or self._plan(self.survey.pattern)
+        return self.analyses.plain
 
     def _taken_spare(self) -> Array | None:
         spare, self.spare = self.spare, None
@@ -107,7 +108,7 @@ class Recipes:
     def _static(self, fitted: Fitted | None) -> Factors | None:
         if not fitted:
             return None
-        (plan, scales), self._last_fitted = fitted, fitted
+        (plan, scales), self.analyses.fitted = fitted, fitted
         is_own = plan.pattern is self.survey.pattern
         matrix = self.survey.matrix if is_own else plan.pattern.filled(self.matrix.values)
         return StaticLU(
@@ -148,8 +149,8 @@ class Recipes:
         self.survey.refuse_empty_lines()
         if self._suits_one_plane:
             found.append(self._one_plane)
-        last = self._last_fitted
-        if last and (last.plan is not self._plain or last.scales):
+        last = self.analyses.fitted
+        if last and (last.plan is not self.analyses.plain or last.scales):
             found.append(lambda: self._static(last))
         found += lambda: self._static(self._paired), lambda: self._static(self._matched)
         return [*found, self._pivoted]

@@ -3,10 +3,11 @@
 Importing it would set `KMP_DUPLICATE_LIB_OK` for the whole process, so we wait until others do.
 """
 
-import importlib.util
+import importlib
 import sys
 from typing import Any
 
+from jitstride._optional import when_imported
 from jitstride._runtime.threads import checkpoint, get_num_threads, limit_threads
 
 
@@ -48,38 +49,4 @@ def _register(threadpoolctl: Any) -> None:
     threadpoolctl.register(Controller)
 
 
-class _ImportWatcher:
-    """Registers when threadpoolctl is imported: its first limit may precede any call of ours."""
-
-    _is_searching = False
-
-    def find_spec(self, name: str, *_: Any) -> Any:
-        if name != "threadpoolctl" or self._is_searching:
-            return None
-        self._is_searching = True
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self._is_searching = False
-        if spec is not None:
-            spec.loader = _RegisteringLoader(spec.loader)
-        return spec
-
-
-class _RegisteringLoader:
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        _register(module)
-
-
-if "threadpoolctl" in sys.modules:
-    _register(sys.modules["threadpoolctl"])
-else:
-    sys.meta_path.insert(0, _ImportWatcher())
+when_imported("threadpoolctl", _register)  # its first limit may precede any call of ours

@@ -57,6 +57,17 @@ def provide(symbol: str) -> bool:
     return True
 
 
+class NotCompiledError(Exception):
+    """A kernel is not stored, and this thread would rather do without it than wait."""
+
+
+class _Compiler(threading.local):
+    is_allowed = True
+
+
+compiler = _Compiler()
+
+
 def link(name: str, loaded: store.Object) -> int:
     """Return the entry point of an object whose needs are met."""
     with _linking:
@@ -108,6 +119,8 @@ def address_of(function: Callable[..., Any], label: str = "") -> int:
     name = store.name_for(label, fingerprint(function))
     if address := _addresses.get(name) or _load(name):
         return address
+    if not compiler.is_allowed:
+        raise NotCompiledError(label)
     if sys.is_finalizing():
         raise RuntimeError(
             f"the kernel {label} is not compiled yet for these dtypes, and nothing can be once "

@@ -2,7 +2,9 @@
 
 The symbolic pass counts the entries in each row of C, and the numeric pass fills them in. Row i of
 C is the sum of the rows k of B times `A[i, k]`; each multiplication is a *term*. Each task takes a
-range of rows with about equal numbers of terms, and is the only one to write those rows.
+range of rows with about equal numbers of terms, and is the only one to write those rows. Each
+term is rounded before it is added, so that opposite ones cancel exactly, as in the curl of a
+gradient.
 
 A task's sparse accumulator is a row of `marks`, with one item for each column of B. Marks start as
 zeros and are never cleared, so a task touches only the pages of the columns that it meets.
@@ -17,8 +19,8 @@ from typing import Any, NamedTuple
 
 from jitstride._kernels import Array, Csr, Pair
 from jitstride._kernels.simd.memory import prefetch, prefetch_stream
-from jitstride._kernels.simd.scalars import either, get, madd, offset, put, stack_array, zero
-from jitstride._kernels.simd.vectors import vget, vmadd, vput
+from jitstride._kernels.simd.scalars import either, get, madd, offset, plus, put, stack_array, zero
+from jitstride._kernels.simd.vectors import vadd, vget, vmadd, vput, vzero
 from jitstride._kernels.sparse.build import row_range
 from jitstride._kernels.sparse.sort import sort_distinct
 from jitstride._kernels.split import ROW_COST, even_share, row_share
@@ -187,12 +189,11 @@ def fill_kernel(lanes: int, has_vector_values: bool) -> kernel:
 
     @inline
     def add_term(sums: Array, slot: int, factors: Any, b_values: Array, j: int) -> None:
-        total = vget(sums, slot * lanes, lanes)
         if has_vector_values:
-            total = vmadd(total, factors, vget(b_values, j * lanes, lanes))
+            terms = vmadd(vzero(sums, lanes), factors, vget(b_values, j * lanes, lanes))
         else:
-            total = vmadd(total, get(b_values, j), factors)
-        vput(sums, slot * lanes, total)
+            terms = vmadd(vzero(sums, lanes), get(b_values, j), factors)
+        vput(sums, slot * lanes, vadd(vget(sums, slot * lanes, lanes), terms))
 
     @inline
     def add_sparse(b: Csr, b_row: int, factors: Any, room: Any, start: int, length: int) -> int:
@@ -310,7 +311,7 @@ def fill_shifted(
             for j in range(b_start, b_end):
                 to, in_a, in_b = offset(marks, offset(b.cols, j)) - 1, k, j
                 for _ in range(height):
-                    total = madd(get(c.values, to), get(b.values, in_b), get(a.values, in_a))
-                    put(c.values, to, total)
+                    term = madd(zero(c.values), get(b.values, in_b), get(a.values, in_a))
+                    put(c.values, to, plus(get(c.values, to), term))
                     to, in_a, in_b = to + length, in_a + a_end - a_start, in_b + b_end - b_start
         row += height
