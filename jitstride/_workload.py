@@ -214,6 +214,7 @@ def _rarer_operations(dtype: DType, index: DType) -> None:
     A, x, pairs = coo.to_csr(), np.ones(500, dtype), COOTensor(coo_tensor=coo)
     A[:, [0, 0]], A[:1, :][:, ::2], A.softmax(), A.sort_indices()
     A.copy().setdiag(1)
+    A + CSRTensor(*A.to_tuple())
     for comparison, number in zip(_COMPARISONS, (0, -1, 1, 0), strict=True):
         comparison(A, number)
     for order, axis in itertools.product((1, 2, 3, math.inf), (0, 1)):
@@ -262,6 +263,7 @@ def _layouts(dtype: DType) -> Iterator[np.ndarray]:
         for side in (2, 4, 8, 16):
             yield from (flat.reshape(-1, 256, 32)[..., :side].mT, flat.reshape(-1, 32)[:, :side].T)
             yield from (flat.reshape(-1, 32, 32)[..., :side].mT, flat.reshape(-1, side)[::-1].T)
+    yield flat[: len(flat) // 50 * 50].reshape(50, -1).T
     flat = flat[: len(flat) // 16]
     yield from (flat[::step] for step in (-1, 2, 3, 4, 99))
     yield from (

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jitstride._accelerate import matrices, solvers
 from jitstride._accelerate.operands import DeclinedError
 from jitstride._kernels import Csr
@@ -17,8 +19,7 @@ _CSR, _CSC = ("scipy.sparse._csr", "_csr_base"), ("scipy.sparse._csc", "_csc_bas
 _COO = "scipy.sparse._coo", "_coo_base"
 _SUPERLU = "scipy.sparse.linalg._dsolve.linsolve", "_superlu"
 _SIGNS = {"_plus_": "+", "_minus_": "-", "_elmul_": "*"}
-# The values of SuperLU's options that leave the ordering and the pivots to the solver.
-_FREE: dict[str, tuple[Any, ...]] = {"ColPerm": ("COLAMD", 3), "DiagPivotThresh": (1,)}
+_DEFAULT_ORDER = "COLAMD", 3
 _SPEED_ONLY = "PanelSize", "Relax"
 
 
@@ -73,33 +74,39 @@ def _tocsr(matrix: Any, copy: bool = False) -> Any:
     return matrices.other_format(matrix, matrix._csr_container)
 
 
-def _check_options(options: dict[str, Any]) -> None:
-    for name, value in options.items():
+def _wants_own_pivots(options: dict[str, Any]) -> bool:
+    """Return whether the options bear on the factors that a program sees. Decline all stronger
+    ones."""
+    given = {name: value for name, value in options.items() if value is not None}
+    threshold = given.pop("DiagPivotThresh", 1)
+    for name, value in given.items():
         is_hint = name in _SPEED_ONLY and type(value) is int
-        if value is not None and not is_hint and value not in _FREE.get(name, ()):
+        if not is_hint and not (name == "ColPerm" and value in _DEFAULT_ORDER):
             raise DeclinedError(f"the option {name}")
+    if not (np.ndim(threshold) == 0 and np.isrealobj(threshold) and threshold >= 0):
+        raise DeclinedError("the option DiagPivotThresh")
+    return bool(threshold != 1)
 
 
 def _gssv(
     size: int, nnz: int, data: Any, indices: Any, indptr: Any, b: Any, is_csc: int, options: Any
 ) -> Any:
-    _check_options(options)
+    _wants_own_pivots(options)
     return solvers.solve(Csr(indptr, indices, data), bool(is_csc), b), 0
 
 
 def _gstrf(size: int, nnz: int, data: Any, indices: Any, indptr: Any, **given: Any) -> Any:
     if given["ilu"]:
         raise DeclinedError("an incomplete factorisation")
-    _check_options(given["options"])
+    wants_own_pivots = _wants_own_pivots(given["options"])
     superlu = getattr(sys.modules[_SUPERLU[0]], _SUPERLU[1])
     original = inspect.unwrap(superlu.gstrf)
 
     def theirs(arrays: Csr) -> Any:
         return original(size, arrays.cols.size, *arrays[::-1], **given)
 
-    return solvers.SuperLU(
-        Csr(indptr, indices, data), given["csc_construct_func"], theirs, superlu.SuperLU
-    )
+    scipys = solvers.Scipys(superlu.SuperLU, given["csc_construct_func"], theirs, wants_own_pivots)
+    return solvers.SuperLU(Csr(indptr, indices, data), scipys)
 
 
 HOOKS = (

@@ -7,11 +7,11 @@ solutions a program may depend on.
 import functools
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from jitstride._accelerate.operands import DeclinedError, check_dtype
+from jitstride._accelerate.operands import SMALL, DeclinedError, check_dtype, unless_forced
 from jitstride._accelerate.tally import attempt
 from jitstride._arrays import for_kernel
 from jitstride._direct import inputs
@@ -26,6 +26,7 @@ from jitstride._kernels import Array, Csr
 from jitstride._passes import gathered
 
 _KEPT_PATTERNS, _KEPT_ENTRIES = 3, 10_000_000  # in all; an entry takes about 25 bytes
+_LEAST_ROW, _LEAST_CHAIN = 3.5, 15_000  # a short tridiagonal matrix is no work for SuperLU either
 _INDEX = np.dtype(np.intc)
 _recent: list[Analyses] = []  # the latest first
 
@@ -47,6 +48,7 @@ def _keep(analyses: Analyses) -> None:
 def _ladder(arrays: Csr, is_by_column: bool, probes: bool) -> Ladder:
     (indptr, indices, values), size = arrays, arrays.indptr.size - 1
     check_dtype(values.dtype)
+    unless_forced(size * _LEAST_ROW > indptr[-1] and size < _LEAST_CHAIN, SMALL)
     given = layouts.compressed_rows(
         indptr, indices[: indptr[-1]], values[: indptr[-1]], (size, size), False
     )
@@ -85,22 +87,29 @@ def solve(arrays: Csr, is_by_column: bool, b: Any) -> Array:
     return _solution(ladder, b, "N")
 
 
+class Scipys(NamedTuple):
+    """What a call of SciPy's `splu` would have used."""
+
+    factors_class: type
+    csc_class: Any
+    factorise: Callable[[Csr], Any]  # takes the arrays of CSC
+    wants_own_pivots: bool
+
+
 class SuperLU:
     """Our factors, with the attributes of SciPy's class.
 
-    `theirs` makes SciPy's own from the arrays of CSC. It takes over any call that is out of the
-    ordinary, so its errors are exactly SciPy's.
+    SciPy's own factors are made for any call that is out of the ordinary, so its errors are exactly
+    SciPy's. They are also the ones to show if the program chose the pivots, and in single
+    precision, where ours would fit the matrix less well once rounded.
     """
 
-    def __init__(
-        self, arrays: Csr, csc_class: Any, theirs: Callable[[Csr], Any], their_class: type
-    ) -> None:
-        self._ladder = _ladder(arrays, is_by_column=True, probes=True)
-        self._csc_class, self._make_theirs, self._their_class = csc_class, theirs, their_class
+    def __init__(self, arrays: Csr, scipys: Scipys) -> None:
+        self._ladder, self._scipys = _ladder(arrays, is_by_column=True, probes=True), scipys
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return self._their_class  # for `isinstance`
+        return self._scipys.factors_class  # for `isinstance`
 
     def __reduce_ex__(self, _: Any) -> NoReturn:
         raise TypeError("cannot pickle 'SuperLU' object")
@@ -111,26 +120,36 @@ class SuperLU:
 
     @functools.cached_property
     def _theirs(self) -> Any:
-        return self._make_theirs(self._by_column(self._ladder.recipes.matrix))
+        return self._scipys.factorise(self._by_column(self._ladder.recipes.matrix))
 
     @functools.cached_property
-    def _triangles(self) -> list[Any]:
-        triangles = map(self._by_column, self._ladder.faithful().unscaled())
-        return [self._csc_class(arrays[::-1], self.shape) for arrays in triangles]
+    def _shown(self) -> Any:
+        if self._scipys.wants_own_pivots or self._ladder.dtype.char in "fF":
+            return self._theirs
+        is_done, shown = attempt("L and U", self._own_factors)
+        return shown if is_done else self._theirs
 
-    def _positions(self, axis: int) -> Array:
-        """Return a permutation as SciPy does: a view, whose base keeps this object alive."""
-        array = inverse_of(self._ladder.faithful().orders()[axis])
+    def _own_factors(self) -> SimpleNamespace:
+        factors = self._ladder.faithful()
+        L, U = (
+            self._scipys.csc_class(self._by_column(part)[::-1], self.shape)
+            for part in factors.unscaled()
+        )
+        perm_r, perm_c = map(inverse_of, factors.orders())
+        return SimpleNamespace(L=L, U=U, perm_r=perm_r, perm_c=perm_c)
+
+    def _view(self, array: Array) -> Array:
+        """Return a view whose base keeps this object alive, as SciPy's permutations are."""
         return np.asarray(
             SimpleNamespace(__array_interface__=array.__array_interface__, kept=(self, array))
         )
 
     shape = property(lambda self: self._ladder.shape)
     nnz = property(lambda self: self._ladder.lowest().nnz)
-    L = property(lambda self: self._triangles[0])
-    U = property(lambda self: self._triangles[1])
-    perm_r = property(lambda self: self._positions(0))
-    perm_c = property(lambda self: self._positions(1))
+    L = property(lambda self: self._shown.L)
+    U = property(lambda self: self._shown.U)
+    perm_r = property(lambda self: self._view(self._shown.perm_r))
+    perm_c = property(lambda self: self._view(self._shown.perm_c))
 
     def solve(self, rhs: Any, trans: Any = "N") -> Array:
         """Solve for one or several right-hand sides."""

@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import builtins
+import gc
 import importlib.machinery
 import io
 import os
@@ -69,6 +70,7 @@ class Program:
 
     def run(self) -> None:
         """Become the program, in a fresh `__main__`."""
+        gc.freeze()  # so that its collections do not scan our modules again and again
         sys.argv[:] = self._argv
         if not sys.flags.safe_path:
             sys.path[0] = self._folder
