@@ -10,6 +10,7 @@ nav:
   - Direct solves: direct.md
   - Iterative solvers: solvers.md
   - Eigenvalues and more: spectral.md
+  - SciPy's programs, unchanged: accelerating.md
   - Files and the command line: files.md
   - Threads and compiled code: threads.md
   - Clusters: clusters.md

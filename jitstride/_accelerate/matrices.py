@@ -53,10 +53,8 @@ def _alike(matrix: Any, other: Any) -> tuple[Any, Any]:
 
 def times_sparse(matrix: Any, other: Any) -> Any:
     """Multiply two matrices, and drop the zeros."""
-    unless_forced(
-        min(matrix.nnz / max(1, matrix.shape[0]), other.nnz / max(1, other.shape[0])) < 2,
-        "a diagonal, or the like",
-    )
+    last = other if matrix.format == "csr" else matrix  # whose stored lines are summed
+    unless_forced(last.nnz < 2 * min(last.shape), "a scaling, or the like")
     sources = _alike(matrix, other)
     left, right = map(stored, sources[:: 1 if matrix.format == "csr" else -1])
     if left.shape[1] != right.shape[0] or not (product := spgemm.multiply(left, right)).nnz:

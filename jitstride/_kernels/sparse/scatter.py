@@ -35,7 +35,8 @@ from jitstride._runtime.jit import inline, kernel
 
 SPANS_IN_A_TURN = 16  # dealt to one group together, to keep its reads sequential
 _CACHED_ITEMS = 1 << 18  # of y; a span that reaches further waits for memory, and prefetches
-_PREFETCH_DISTANCE, _PICKED_AHEAD = 96, 24
+_PREFETCH_DISTANCE, _LEAST_AHEAD, _PICKED_AHEAD = 96, 16, 24
+_LINE_ITEMS = 8
 _UNROLL = 4
 
 
@@ -98,6 +99,15 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
             prefetch_stream(sources, k, 1)
 
     @inline
+    def prefetch_row(items: Array, start: int, width: int) -> None:
+        """Prefetch all of a row, which need not start a cache line."""
+        last = start + width - 1
+        while is_block and start < last:
+            prefetch(items, start)
+            start += _LINE_ITEMS
+        prefetch(items, last)
+
+    @inline
     def add_run(entries: Terms, x: Array, y: Array, source: int, k: int, stop: int) -> None:
         """Add consecutive entries. If they are compressed, `source` is their row."""
         targets, sources, values = entries
@@ -123,11 +133,12 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
     ) -> None:
         """Do the same for targets that lie too far apart to stay in cache, which are prefetched."""
         (targets, sources, values), width = entries, x.shape[-1] if is_block else 1
+        ahead = min(max(4 * _PREFETCH_DISTANCE // width, _LEAST_AHEAD), _PREFETCH_DISTANCE)
         for k in range(start, stop):
             prefetch_stream(values, k, 1)
-            prefetch(y, get(targets, k + _PREFETCH_DISTANCE) * width)
+            prefetch_row(y, offset(targets, k + ahead) * width, width)
             if not is_compressed:
-                prefetch(x, get(sources, k + _PREFETCH_DISTANCE) * width)
+                prefetch_row(x, offset(sources, k + ahead) * width, width)
                 source = offset(sources, k)
             add(y, offset(targets, k), get(values, k), x, fetch(x, source))
 
