@@ -17,7 +17,7 @@ def laplacian(*sides, is_fixed=True):
 
 def row_error(A, x, b):
     """Return the largest residual, relative to the terms of its row."""
-    return np.max(abs(b - A @ x) / (abs(A) @ abs(x) + abs(b) + 1e-290), initial=0)
+    return np.max(abs(b - A @ x) / (abs(A) @ abs(x) + abs(b) + 1e-302), initial=0)
 
 
 def superlu_error(A, b):

@@ -10,6 +10,7 @@ from jitstride._accelerate.operands import (
     SMALL,
     DeclinedError,
     as_seen,
+    check_dtype,
     like,
     own_arrays,
     stored,
@@ -48,6 +49,8 @@ def times_dense(matrix: Any, other: Any) -> Array:
 def _alike(matrix: Any, other: Any) -> tuple[Any, Any]:
     if other.ndim != 2:
         raise DeclinedError("an unusual shape")
+    check_dtype(matrix.dtype)  # before a conversion that SciPy would then repeat
+    check_dtype(other.dtype)
     return matrix, type(matrix)(other)
 
 
@@ -79,9 +82,9 @@ def combined(matrix: Any, other: Any, sign: str | None) -> Any:
     """Add, subtract or multiply the elements, and drop the zeros."""
     if sign is None or matrix.shape != other.shape:
         raise DeclinedError("another operator")
+    unless_forced(not (a := stored(matrix)).pattern.is_canonical, "unsorted indices")
     sources = _alike(matrix, other)
-    a, b = map(stored, sources)
-    unless_forced(not (a.pattern.is_canonical and b.pattern.is_canonical), "unsorted indices")
+    unless_forced(not (b := stored(sources[1])).pattern.is_canonical, "unsorted indices")
     return like(sources, without_zeros(COMBINERS[sign](a, b)))
 
 

@@ -95,11 +95,9 @@ class Recipes:
     @property
     def _suits_one_plane(self) -> bool:
         survey = self.survey
-        return (
-            bool(survey.sign)
-            if survey.is_hermitian
-            else survey.is_symmetric and not survey.weak_rows
-        )
+        if survey.is_hermitian:
+            return bool(survey.sign)
+        return survey.is_symmetric and not survey.weak_rows
 
     def _one_plane(self) -> Factors | None:
         factors = self._symmetric(self.survey.sign if self.survey.is_hermitian else 0)
@@ -134,10 +132,8 @@ class Recipes:
     def predicted_cost(self) -> tuple[int, int]:
         """Return the flops and the bytes of the first recipe, which this only analyses."""
         planes = 1 if self._suits_one_plane else 2
-        analysis = (
-            self._plain_plan() if planes == 1 else (self._paired or self._matched).plan
-        ).analysis
-        values = self.matrix.values
+        plan = self._plain_plan() if planes == 1 else (self._paired or self._matched).plan
+        analysis, values = plan.analysis, self.matrix.values
         return analysis.flops * cost_factor(planes, values), analysis.peak_bytes(planes, values)
 
     def _pivoted(self) -> Factors:

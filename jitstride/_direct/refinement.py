@@ -53,16 +53,11 @@ class Solution(NamedTuple):
 
 
 class Equations:
-    """`M x = b` for a vector or a block, where M is A or its transpose. The scales equilibrate
-    M."""
+    """`M x = b` for a vector or a block. M is A or its transpose, and the scales equilibrate it."""
 
     def __init__(self, matrix: Csr, col_scales: Array, is_transposed: bool, b: Array) -> None:
-        self._matrix, self._col_scales, self._is_transposed, self.b = (
-            matrix,
-            col_scales,
-            is_transposed,
-            b,
-        )
+        self._matrix, self._col_scales = matrix, col_scales
+        self._is_transposed, self.b = is_transposed, b
 
     def _checked(self, x: Array) -> Solution:
         b, r, width = self.b, new_array(x.shape, x.dtype, recycles=True), x.size // len(x)

@@ -119,9 +119,9 @@ def test_nearly_singular_and_growing_systems_are_not_refused(solve):
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e-150, 1e150, 1e300])
-@pytest.mark.parametrize("kind", ["definite", "random", "wave", "shuffled rows"])
+@pytest.mark.parametrize("kind", ["definite", "random", "wave", "shuffled rows", "no diagonal"])
 def test_any_magnitude(kind, scale):
-    A, b = system(kind, (15, 15))
+    A, b = system(kind, (40, 40))
     assert row_error(A, js.linalg.spsolve(A * scale, b * scale), b) < 1e-13
 
 

@@ -19,7 +19,7 @@ from jitstride._kernels.simd.vectors import vabs_parts, vany_above, vget, vmadd,
 from jitstride._kernels.split import ROW_COST, even_share, row_share
 from jitstride._runtime.jit import inline, kernel
 
-UNDERFLOW = 1e-290  # added to the terms, since smaller ones have lost digits
+UNDERFLOW = 1e-302  # added to the terms, since smaller ones have lost digits
 _CANCELLED = 2.0**-26
 _MET = (
     8 * 2.0**-52
