@@ -317,7 +317,8 @@ def _compute(dtype: DType, _: DType) -> None:
         turned.masked_fill(mask, 0),
     )
     linalg.dot(turned, x), linalg.norm(turned), x @ x, x[mask], turned.any(), mask.any(), mask.sum()
-    x.softmax(2), x // x, x % x
+    if dtype.kind == "f":
+        x.softmax(2), x // x, x % x
     for side in 2, 3, 8:
         (batch := from_numpy(np.ones((400, side, side), dtype))) @ batch
     long, positions = from_numpy(np.ones(2**21, dtype)), np.arange(2**16)

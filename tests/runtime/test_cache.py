@@ -103,7 +103,8 @@ def test_an_edit_retires_only_the_kernels_that_it_reaches(tmp_path, variables, i
 
     assert compiled_after("sparse/spmv.py", "CHUNK = 8192", "# A remark.\nCHUNK = 8192") == 0
     assert compiled_after("vector.py", "BLOCK = 1024", "BLOCK = 512") == 0
-    assert compiled_after("sparse/spmv.py", "CHUNK = 8192", "CHUNK = 4096") == 1
+    # Within one second, Python notices only an edit that changes a file's size.
+    assert compiled_after("sparse/spmv.py", "CHUNK = 8192", "CHUNK = 16384") == 1
     assert compiled_after("split.py", "ROW_COST = 2", "ROW_COST = 3") >= 1
 
 
