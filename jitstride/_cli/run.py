@@ -74,8 +74,11 @@ class Program:
         sys.argv[:] = self._argv
         if not sys.flags.safe_path:
             sys.path[0] = self._folder
-        sys.modules["__main__"] = main = ModuleType("__main__")
-        vars(main).update(__builtins__=builtins, __annotations__={})
+        main = ModuleType("__main__")
+        vars(main).update(__builtins__=builtins)
+        if "__annotations__" in vars(sys.modules["__main__"]):  # before Python 3.14
+            vars(main).update(__annotations__={})
+        sys.modules["__main__"] = main
         try:
             if self._source is None:
                 # This is the function that the interpreter itself calls.
