@@ -18,7 +18,7 @@ def irregularity(indptr: Array) -> float:
         return 0.0
     step = (indptr.size - 1) // _SAMPLED_ROWS | 1
     starts, middles, ends = indptr[:-2:step], indptr[1:-1:step], indptr[2::step]
-    return np.count_nonzero(middles - starts != ends - middles) / starts.size
+    return int(np.count_nonzero(middles - starts != ends - middles)) / starts.size
 
 
 def fetch_rates(cols: Array, extent: int, itemsize: int) -> tuple[float, float]:
