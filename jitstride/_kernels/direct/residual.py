@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from jitstride._kernels import Array, Csr
 from jitstride._kernels.direct.layout import SLIVER
 from jitstride._kernels.direct.scalars import size_of
+from jitstride._kernels.simd.memory import prefetch_stream
 from jitstride._kernels.simd.scalars import either, get, madd, offset, put, stack_array
 from jitstride._kernels.simd.vectors import vabs_parts, vany_above, vget, vmadd, vput
 from jitstride._kernels.split import ROW_COST, even_share, row_share
@@ -52,6 +53,8 @@ def residual_of_rows(system: System, first: int, stop: int) -> tuple[float, floa
     ((indptr, cols, values), b, x, r), error, excess = system, 0.0, 0.0
     for row in range(first, stop):
         total, terms, k = get(b, row), size_of(get(b, row)), offset(indptr, row)
+        prefetch_stream(values, k, 8)
+        prefetch_stream(cols, k, 8)
         while k < offset(indptr, row + 1):
             value, item = get(values, k), get(x, get(cols, k))
             total, terms = madd(total, -value, item), madd(terms, size_of(value), size_of(item))
