@@ -171,6 +171,8 @@ def test_a_pinned_thread_may_make_the_first_call(tmp_path):
             js.linalg.norm(np.ones(10**6))
         (thread := threading.Thread(target=first)).start()
         thread.join()
+        while os.path.exists(f"/proc/self/task/{thread.native_id}"):  # it outlives its join
+            os.sched_yield()
         import jitstride as js
         tasks = [int(task) for task in os.listdir("/proc/self/task")]
         ours = [t for t in tasks if "jitstride" in open(f"/proc/self/task/{t}/comm").read()]
