@@ -86,9 +86,8 @@ def _multiply(dtype: DType, index: DType) -> None:
         matrix @ np.ones(matrix.shape[1], dtype)
     for matrix in (A := _grid(dtype, index), A.T, A.to_coo()):
         matrix.mv(x := np.ones(A.shape[1], dtype), out=x.copy(), alpha=2, beta=1)
-    for width in _WIDTHS:
-        A @ np.ones((A.shape[1], width), dtype)
-    A.T @ np.ones((A.shape[1], 2), dtype)
+    for matrix, width in itertools.product((A, A.T), _WIDTHS):
+        matrix @ np.ones((A.shape[1], width), dtype)
 
 
 def _select(dtype: DType, index: DType) -> None:
@@ -104,7 +103,7 @@ def _combine(dtype: DType, index: DType) -> None:
     for left, right in (A, A.T), (G, G[::-1]):
         left + right, dtype.kind == "b" or left - right, left == right
     A @ A, sparse.kron(A[:2], A[:2]), sparse.kron([[0.5]], A[:2]), sparse.kron(A[:2], [[0.5]])
-    G + sparse.eye_array(512)
+    G + sparse.eye_array(512), sparse.eye_array(512, dtype=dtype) @ G
     A * A.T, A + A.copy(), sparse.block_array([[A, A], [A, None]]), sparse.vstack([A, A])
     A * 2, A / 2, abs(A), A * np.ones(512, dtype), A * np.ones(512), A * A[:, :1].toarray()
 
@@ -219,7 +218,9 @@ def _rarer_operations(dtype: DType, index: DType) -> None:
         comparison(A, number)
     for order, axis in itertools.product((1, 2, 3, math.inf), (0, 1)):
         sparse.norm(A, order, axis=axis)
-    coo * x, coo[1, 1], coo.diagonal(), (coo * 0).eliminate_zeros(), coo @ np.c_[x, x], pairs @ x
+    coo * x, coo[1, 1], coo.diagonal(), (coo * 0).eliminate_zeros(), pairs @ x
+    for width in _WIDTHS:
+        coo @ np.ones((500, width), dtype)
     A @ (1j * x), A.T @ (1j * x), A.mv(1j * x, alpha=1j), (A > 0) @ x, (A * 1e9 + 0 * A).var(0)
     A.maximum(A.T), A.argmax(1), A.nonzero(), A.sampled_mm(x[:, None], x[None])
     grid, nodes = _grid(dtype, index, 17), _grid(dtype, index, 12, 3)

@@ -54,10 +54,16 @@ def _alike(matrix: Any, other: Any) -> tuple[Any, Any]:
     return matrix, type(matrix)(other)
 
 
+def _is_scaling(matrix: Any) -> bool:
+    is_plausible = matrix.format in ("csr", "csc", "dia") and matrix.shape == (matrix.nnz,) * 2
+    return is_plausible and spgemm.is_diagonal(stored(matrix.tocsr()).pattern)
+
+
 def times_sparse(matrix: Any, other: Any) -> Any:
     """Multiply two matrices, and drop the zeros."""
     last = other if matrix.format == "csr" else matrix  # whose stored lines are summed
-    unless_forced(last.nnz < 2 * min(last.shape), "a scaling, or the like")
+    is_thin = last.nnz < 2 * min(last.shape)
+    unless_forced(is_thin and not _is_scaling(last), "a selection, or the like")
     sources = _alike(matrix, other)
     left, right = map(stored, sources[:: 1 if matrix.format == "csr" else -1])
     if left.shape[1] != right.shape[0] or not (product := spgemm.multiply(left, right)).nnz:

@@ -8,6 +8,8 @@ from jitstride._dtypes import DType
 from jitstride._entries.locality import CACHED_BYTES
 from jitstride._kernels import Array
 from jitstride._kernels.panels import BlockPlan, Registers
+from jitstride._kernels.simd.panels import Panel
+from jitstride._kernels.sparse.scatter_blocks import block_scatter_kernel
 from jitstride._runtime.jit import kernel
 from jitstride._runtime.machine import LINE_BYTES
 from jitstride._runtime.target import cpu_has
@@ -18,6 +20,8 @@ _MOST_ROWS = 8  # so many sums hide each other's latency
 # load for a row in place of two. That gains a third.
 _EXACT_BYTES = 32
 _PREFETCHED_BYTES, _MOST_AHEAD = 6144, 96  # enough to hide the memory's latency, and no more
+_PANEL_BYTES = 256  # of a row, at most
+_NEAR_BYTES, _NEAR, _FAR = 8 << 20, 24, 64  # entries ahead, for rows in a typical L3 and beyond
 _BYTES_PER_WORK = 32
 _CHUNK_BYTES = 32768  # of y, which stay in cache with their rows of x from one panel to the next
 
@@ -47,7 +51,7 @@ class BlockProduct(NamedTuple):
     work: int  # of a product with a vector
     units: int  # that the work can be cut into
     is_scattered: bool  # it reads the rows of x in an order that the hardware cannot foresee
-    panel_bytes: int = 256  # of a row, at most
+    panel_bytes: int = _PANEL_BYTES
     held_rows: int = 1  # that the kernel keeps in registers, at least
 
     def run(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
@@ -64,3 +68,19 @@ class BlockProduct(NamedTuple):
             chunks = max(tasks, min(self.units, y.nbytes // _CHUNK_BYTES))
         plan = BlockPlan(width, ahead, chunks)
         self.kernel_for(registers)(tasks, self.arrays, x.ravel(), y.ravel(), alpha, beta, plan)
+
+
+def plan_block_scatter(
+    x: Array, y: Array, is_compressed: bool, reach: float
+) -> tuple[kernel, Panel]:
+    """Return the kernel for a COO or transposed product, and the `Panel` of all the columns.
+
+    x has two columns or more. `reach` is how far apart nearby entries' rows of y lie.
+    """
+    width = x.shape[1]
+    items = min(max(4, _registers(width, y.itemsize, 2 * _PANEL_BYTES, 1).items), 64)
+    scattered_bytes = reach * width * y.itemsize + (0 if is_compressed else x.nbytes)
+    ahead = (
+        0 if scattered_bytes <= CACHED_BYTES else _NEAR if scattered_bytes <= _NEAR_BYTES else _FAR
+    )
+    return block_scatter_kernel(items, is_compressed), Panel(width, width, ahead)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jitstride._dtypes import kernel_view
+from jitstride._entries.panels import plan_block_scatter
 from jitstride._kernels import Array, Pair
 from jitstride._kernels.sparse import routing
 from jitstride._kernels.sparse.owners import Division
@@ -157,6 +158,7 @@ class Scatter:
     ) -> None:
         """Set `y` to `beta y`, plus alpha times the sum of `value * x[source]` at `target`."""
         width = 1 if x.ndim == 1 else x.shape[1]
+        x, y = (x.ravel(), y.ravel()) if width == 1 else (x, y)
         groups = self.groups(width, is_compressed)
         owners = tasks_for(self._targets.size * width + y.size // 4, 1) // groups or 1
         product = unscaled_room(y, beta)
@@ -165,11 +167,14 @@ class Scatter:
         )
         entries = Terms(self._targets, sources, kernel_view(values))
         division = self.division(groups, owners)
-        if owners >= _ROUTED_FROM_OWNERS and x.ndim == 1 and self._is_shuffled:
+        if x.ndim == 2:
+            run, block = plan_block_scatter(x, y, is_compressed, self.reach)
+            ys = product.ravel(), others.reshape(len(others), -1)
+            run(groups * owners, entries, x.ravel(), ys, division, block)
+        elif owners >= _ROUTED_FROM_OWNERS and self._is_shuffled:
             self._multiply_by_routing(entries, is_compressed, x, (product, others), division)
         else:
-            run = scatter_kernel(is_compressed, x.ndim == 2)
-            run(groups * owners, entries, x, (product, others), division)
+            scatter_kernel(is_compressed)(groups * owners, entries, x, (product, others), division)
         if groups > 1:
             flat = product.reshape(-1), others.reshape(groups - 1, -1)
             combining_kernel(add)(tasks_for(others.size // 2), *flat)

@@ -8,14 +8,15 @@ import numpy as np
 from jitstride._dtypes import INT32, DType, accumulator_dtype, index_dtype
 from jitstride._entries import convert
 from jitstride._entries.checks import new_indptr
+from jitstride._entries.combine import share_a_pattern
 from jitstride._entries.entries import Entries
 from jitstride._entries.locality import CACHED_BYTES, miss_rate, scatters_rows
-from jitstride._entries.pattern import CsrPattern
-from jitstride._entries.values import apply
+from jitstride._entries.pattern import CsrPattern, Pattern
+from jitstride._entries.values import apply, with_dense
 from jitstride._kernels import Array, Csr, Pair
 from jitstride._kernels.sparse import spgemm
 from jitstride._kernels.sparse.compress import compress_sorted_rows
-from jitstride._kernels.sparse.segments import accumulate
+from jitstride._kernels.sparse.segments import accumulate, count_up
 from jitstride._kernels.sparse.sort import KEY_PADDING, bit_words
 from jitstride._memory.fresh import empty
 from jitstride._runtime.machine import memory_bytes, require_memory
@@ -94,12 +95,30 @@ def _multiply_used_rows(left: Entries, rows: Array, right: Entries) -> Entries:
     return Entries(CsrPattern(result, own_cols, shape, True), product.values)
 
 
+def is_diagonal(pattern: Pattern) -> bool:
+    """Return whether a CSR pattern is that of the identity."""
+    if not pattern.shape[0] == pattern.shape[1] == pattern.nnz:
+        return False
+    steps = count_up(empty(pattern.nnz + 1, pattern.arrays[1].dtype))
+    return share_a_pattern(pattern, CsrPattern(steps, steps[:-1], pattern.shape, True))
+
+
+@np.errstate(all="ignore")  # as quiet as any other product
+def _scaled(matrix: Entries, factors: Array) -> Entries:
+    """Multiply by a diagonal matrix, given as a row or a column. The pattern stays as it is."""
+    return Entries(matrix.pattern.owned(), with_dense(np.multiply, matrix, factors).values)
+
+
 def multiply(left: Entries, right: Entries, work: Array | None = None) -> Entries:
     """Return the matrix product as canonical CSR. `work` is `count_terms`, if that is known.
 
     The values of `right` may be vectors, if their dtype is the result's.
     """
     left, right = convert.alike(left, right)
+    if right.values.ndim == 1 and is_diagonal(left.pattern):
+        return _scaled(right, left.values[:, None])
+    if right.values.ndim == 1 and is_diagonal(right.pattern):
+        return _scaled(left, right.values[None])
     if work is None and (listed := left.pattern.listed) and left.nnz:
         return _multiply_used_rows(left, listed.rows, right)
     a, b = left.arrays(), right.arrays()

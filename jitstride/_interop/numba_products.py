@@ -24,7 +24,7 @@ from jitstride._runtime.compiler import plain
 
 _STRICT = {"fastmath": False}
 _csr_product, _add_groups = csr_product.function, combining_kernel(add).function
-_scatter_product = scatter_kernel(False, False).function
+_scatter_product = scatter_kernel(False).function
 _refuse_x = refusal("x must have as many items as the matrix has columns")
 _refuse_out = refusal("out must have as many items as the matrix has rows")
 _refuse_beta = refusal("beta is not 0, so `out` must be given to be scaled and added")

@@ -11,7 +11,7 @@ from jitstride._kernels import Array
 from jitstride._kernels.simd.panels import Panel
 from jitstride._kernels.simd.scalars import either
 from jitstride._kernels.split import even_share
-from jitstride._runtime.jit import kernel
+from jitstride._runtime.jit import inline, kernel
 
 
 class Registers(NamedTuple):
@@ -28,6 +28,15 @@ class BlockPlan(NamedTuple):
     width: int  # of the block
     ahead: int  # as in `Panel`
     chunks: int  # ranges of rows, each of which stays in cache while its panels take turns
+
+
+@inline
+def panel_width(left: int, items: int) -> int:
+    """Return the width of the next panel, given how many columns are left.
+
+    The last panel must fill half a vector, so the one before may leave it more.
+    """
+    return left if left <= items else items if 2 * left >= 3 * items else items // 2
 
 
 def panel_kernel(multiply: Callable[..., None], registers: Registers) -> kernel:
@@ -54,9 +63,7 @@ def panel_kernel(multiply: Callable[..., None], registers: Registers) -> kernel:
         for chunk in range(first, stop):
             at = 0
             while at < stride:
-                # The last panel must fill half a vector, so the one before may leave it more.
-                left = stride - at
-                width = left if left <= items else items if 2 * left >= 3 * items else items // 2
+                width = panel_width(stride - at, items)
                 panel = Panel(stride, either(is_exact, items, width), ahead)
                 multiply(chunk, chunks, arrays, x[at:], y[at:], alpha, beta, panel)
                 at += width

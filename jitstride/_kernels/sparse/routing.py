@@ -28,7 +28,7 @@ from jitstride._kernels.sparse.owners import (
     owned_bits,
     share_of,
 )
-from jitstride._kernels.sparse.scatter import SPANS_IN_A_TURN, Terms
+from jitstride._kernels.sparse.scatter import SPANS_IN_A_TURN, SPARE_ITEMS, Terms, repeat_by_rows
 from jitstride._kernels.sparse.validate import SPAN
 from jitstride._kernels.split import even_share, row_of
 from jitstride._runtime.jit import inline, kernel
@@ -50,12 +50,9 @@ class Routed(NamedTuple):
 @inline
 def _terms_by_rows(entries: Terms, x: Array, top: int, bottom: int, terms: Array) -> None:
     _, indptr, values = entries
-    start, row = top, row_of(indptr, top)
-    while start < bottom:
-        end, item = min(offset(indptr, row + 1), bottom), get(x, row)
-        for k in range(start, end):
-            put(terms, k - top, madd(zero(terms), get(values, k), item))
-        start, row = end, row + 1
+    repeat_by_rows(indptr, x, row_of(indptr, top), top, bottom, terms)
+    for k in range(top, bottom):
+        put(terms, k - top, madd(zero(terms), get(values, k), get(terms, k - top)))
 
 
 @inline
@@ -77,7 +74,7 @@ def routing_kernel(is_compressed: bool) -> kernel:
     ) -> None:
         """Parcel `first_parcel + i` gives owner j the terms from `starts[i, j]` to the next."""
         targets, (first_parcel, starts, places, terms) = entries.targets, routed
-        in_order = heap_array(PARCEL, terms)
+        in_order = heap_array(PARCEL + SPARE_ITEMS, terms)
         first, stop = even_share(task, tasks, starts.shape[0])
         for i in range(first, stop):
             top, at = (first_parcel + i) * PARCEL, i * PARCEL

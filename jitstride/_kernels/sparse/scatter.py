@@ -1,6 +1,6 @@
 """`y[target] += value * x[source]` over entries in any order: the COO and transposed products.
 
-x and y are vectors, or C-ordered blocks of one width. The work is divided into groups and owners,
+x and y are vectors; `scatter_blocks.py` serves blocks. The work is divided into groups and owners,
 as `owners.py` describes. Entries that are nearly in order of target need only one group. For
 shuffled ones, more groups spare the owners from each reading every index. The caller adds up the
 groups' copies of y.
@@ -14,7 +14,7 @@ import numpy as np
 from jitstride._kernels import Array, Pair
 from jitstride._kernels.simd.memory import prefetch, prefetch_stream
 from jitstride._kernels.simd.scalars import get, madd, offset, plus, put, stack_array, zero
-from jitstride._kernels.simd.vectors import vget, vmadd, vput
+from jitstride._kernels.simd.vectors import vput, vsplat
 from jitstride._kernels.sparse.owners import (
     RUNS,
     RUNS_WORD,
@@ -35,8 +35,10 @@ from jitstride._runtime.jit import inline, kernel
 
 SPANS_IN_A_TURN = 16  # dealt to one group together, to keep its reads sequential
 _CACHED_ITEMS = 1 << 18  # of y; a span that reaches further waits for memory, and prefetches
-_PREFETCH_DISTANCE, _LEAST_AHEAD, _PICKED_AHEAD = 96, 16, 24
-_LINE_ITEMS = 8
+_PREFETCH_DISTANCE, _PICKED_AHEAD = 96, 24
+_SAMPLED_ROWS, _SHORT_ROW = 16, 32
+_PIECE, SPARE_ITEMS = 512, 16
+_PIECE_ROOM = _PIECE + SPARE_ITEMS
 _UNROLL = 4
 
 
@@ -49,46 +51,46 @@ class Terms(NamedTuple):
 
 
 @inline
-def _add_to_vector(y: Array, target: int, value: Any, _x: Array, item: Any) -> None:
-    """The product is rounded before it is added, as in `routing.py`, which must give the same
-    bits."""
+def _add_term(y: Array, target: int, value: Any, item: Any) -> None:
+    """The product is rounded before it is added, so that `routing.py` can give the same bits."""
     put(y, target, plus(get(y, target), madd(zero(y), value, item)))
 
 
 @inline
-def _add_to_block(y: Array, target: int, value: Any, x: Array, start: int) -> None:
-    """Add `value` times the row of x at `start` to a row of y.
+def repeat_by_rows(indptr: Array, x: Array, row: int, top: int, bottom: int, items: Array) -> int:
+    """Set `items[k - top]` to x at the row of entry k, for k in `top:bottom`.
 
-    The SIMD pieces never overlap, since a load that spans two recent stores must wait for both.
+    `row` is that of entry `top`, or one before it; the result is the same for `bottom`. `items`
+    needs room for SPARE_ITEMS more. A short row takes no branch that depends on its length.
     """
-    to, stop = target * x.shape[1], start + x.shape[1]
-    while start + 8 <= stop:
-        vput(y, to, vmadd(vget(y, to, 8), value, vget(x, start, 8)))
-        to, start = to + 8, start + 8
-    if start + 4 <= stop:
-        vput(y, to, vmadd(vget(y, to, 4), value, vget(x, start, 4)))
-        to, start = to + 4, start + 4
-    if start + 2 <= stop:
-        vput(y, to, vmadd(vget(y, to, 2), value, vget(x, start, 2)))
-        to, start = to + 2, start + 2
-    if start < stop:
-        put(y, to, madd(get(y, to), value, get(x, start)))
+    k = top
+    while True:
+        end, copies = offset(indptr, row + 1), vsplat(get(x, row), SPARE_ITEMS)
+        vput(items, k - top, copies)
+        while k + SPARE_ITEMS < min(end, bottom):
+            k += SPARE_ITEMS
+            vput(items, k - top, copies)
+        if end >= bottom:
+            return row
+        k, row = end, row + 1
 
 
 @inline
-def _item(x: Array, source: int) -> Any:
-    return get(x, source)
-
-
-@inline
-def _row_start(x: Array, source: int) -> int:
-    return source * x.shape[1]
+def _has_ragged_rows(indptr: Array, top: int) -> bool:
+    """Return whether the rows from `top` on are short, and too unequal to predict a loop's exit."""
+    if top + _SAMPLED_ROWS + 1 >= indptr.size:
+        return False
+    changes = 0
+    for row in range(top, top + _SAMPLED_ROWS):
+        middle = offset(indptr, row + 1)
+        changes += middle - offset(indptr, row) != offset(indptr, row + 2) - middle
+    entries = offset(indptr, top + _SAMPLED_ROWS) - offset(indptr, top)
+    return (2 * changes > _SAMPLED_ROWS) & (entries < _SHORT_ROW * _SAMPLED_ROWS)
 
 
 @functools.cache
-def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
-    """Return the kernel for one kind of `Terms.sources`, and for vectors or blocks."""
-    add, fetch = (_add_to_block, _row_start) if is_block else (_add_to_vector, _item)
+def scatter_kernel(is_compressed: bool) -> kernel:
+    """Return the kernel for one kind of `Terms.sources`."""
 
     @inline
     def prefetch_entry(entries: Terms, k: int) -> None:
@@ -99,60 +101,56 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
             prefetch_stream(sources, k, 1)
 
     @inline
-    def prefetch_row(items: Array, start: int, width: int) -> None:
-        """Prefetch all of a row, which need not start a cache line."""
-        last = start + width - 1
-        while is_block and start < last:
-            prefetch(items, start)
-            start += _LINE_ITEMS
-        prefetch(items, last)
-
-    @inline
     def add_run(entries: Terms, x: Array, y: Array, source: int, k: int, stop: int) -> None:
         """Add consecutive entries. If they are compressed, `source` is their row."""
         targets, sources, values = entries
-        item = fetch(x, source if is_compressed else 0)
-        while not is_block and k + _UNROLL <= stop:
+        item = get(x, source if is_compressed else 0)
+        while k + _UNROLL <= stop:
             prefetch_entry(entries, k)
             for j in range(_UNROLL):
-                item = item if is_compressed else fetch(x, offset(sources, k + j))
-                add(y, offset(targets, k + j), get(values, k + j), x, item)
+                item = item if is_compressed else get(x, offset(sources, k + j))
+                _add_term(y, offset(targets, k + j), get(values, k + j), item)
             k += _UNROLL
         if is_compressed:
             prefetch_entry(entries, k)
         while k < stop:
             if not is_compressed:
                 prefetch_stream(values, k, 1)
-                item = fetch(x, offset(sources, k))
-            add(y, offset(targets, k), get(values, k), x, item)
+                item = get(x, offset(sources, k))
+            _add_term(y, offset(targets, k), get(values, k), item)
             k += 1
 
     @inline
-    def add_spread_run(
-        entries: Terms, x: Array, y: Array, source: int, start: int, stop: int
+    def add_whole_span(
+        entries: Terms, x: Array, y: Array, row: int, start: int, is_spread: bool
     ) -> None:
-        """Do the same for targets that lie too far apart to stay in cache, which are prefetched."""
-        (targets, sources, values), width = entries, x.shape[-1] if is_block else 1
-        ahead = min(max(4 * _PREFETCH_DISTANCE // width, _LEAST_AHEAD), _PREFETCH_DISTANCE)
-        for k in range(start, stop):
-            prefetch_stream(values, k, 1)
-            prefetch_row(y, offset(targets, k + ahead) * width, width)
-            if not is_compressed:
-                prefetch_row(x, offset(sources, k + ahead) * width, width)
-                source = offset(sources, k)
-            add(y, offset(targets, k), get(values, k), x, fetch(x, source))
+        """Add SPAN entries in one loop, whatever their rows. Spread targets are prefetched."""
+        (targets, sources, values), items = entries, stack_array(_PIECE_ROOM, x)
+        for top in range(start, start + SPAN, _PIECE):
+            if is_compressed:
+                row = repeat_by_rows(sources, x, row, top, top + _PIECE, items)
+            for first in range(top, top + _PIECE, _UNROLL):
+                prefetch_entry(entries, first)
+                if is_spread:
+                    for j in range(_PREFETCH_DISTANCE, _PREFETCH_DISTANCE + _UNROLL):
+                        prefetch(y, offset(targets, first + j))
+                        if not is_compressed:
+                            prefetch(x, offset(sources, first + j))
+                for j in range(_UNROLL):
+                    k = first + j
+                    item = get(items, k - top) if is_compressed else get(x, offset(sources, k))
+                    _add_term(y, offset(targets, k), get(values, k), item)
 
     @inline
     def add_span(entries: Terms, x: Array, y: Array, span: int, is_spread: bool) -> None:
         """Add all entries of a span."""
         targets, sources, _ = entries
         start, stop = span_entries(span, targets)
-        is_spread &= stop + _PREFETCH_DISTANCE <= targets.size
         source = row_of(sources, start) if is_compressed else 0
-        while is_spread & (start < stop):
-            end = min(offset(sources, source + 1), stop) if is_compressed else stop
-            add_spread_run(entries, x, y, source, start, end)
-            start, source = end, source + 1
+        is_ragged = is_compressed and _has_ragged_rows(sources, source)
+        if (is_spread | is_ragged) & (stop + _PREFETCH_DISTANCE <= targets.size):
+            add_whole_span(entries, x, y, source, start, is_spread)
+            return
         while start < stop:
             end = min(offset(sources, source + 1), stop) if is_compressed else stop
             add_run(entries, x, y, source, start, end)
@@ -177,19 +175,18 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
     def add_picked(entries: Terms, x: Array, y: Array, picked: Array, count: int) -> None:
         """Add the first `count` entries that are listed in `picked`."""
         targets, sources, values = entries
-        width = x.shape[-1] if is_block else 1
         source = row_of(sources, get(picked, 0)) if is_compressed else 0
         for i in range(-_PICKED_AHEAD, count):
             later = get(picked, min(i + _PICKED_AHEAD, count - 1))
-            prefetch(y, get(targets, later) * width)
+            prefetch(y, get(targets, later))
             if not is_compressed:
-                prefetch(x, get(sources, later) * width)
+                prefetch(x, get(sources, later))
             if i >= 0:
                 k = get(picked, i)
                 while is_compressed and get(sources, source + 1) <= k:
                     source += 1
                 at = source if is_compressed else offset(sources, k)
-                add(y, get(targets, k), get(values, k), x, fetch(x, at))
+                _add_term(y, get(targets, k), get(values, k), get(x, at))
 
     @kernel
     def scatter_product(
@@ -199,15 +196,14 @@ def scatter_kernel(is_compressed: bool, is_block: bool) -> kernel:
         (targets, sources, values), (first_y, other_ys) = entries, ys
         share = bounds, groups, group, low, high = share_of(task, division)
         y = other_ys[group - 1] if group else first_y
-        width = x.shape[-1] if is_block else 1
-        for i in range(low * width, high * width):
+        for i in range(low, high):
             put(y, i, zero(y))
         picked = stack_array(SPAN, np.intp)
         for turn in range(group * SPANS_IN_A_TURN, bounds.shape[0], groups * SPANS_IN_A_TURN):
             for span in range(turn, min(turn + SPANS_IN_A_TURN, bounds.shape[0])):
                 kind = span_kind(share, span)
                 if kind == WHOLE:
-                    add_span(entries, x, y, span, span_reach(bounds, span) * width > _CACHED_ITEMS)
+                    add_span(entries, x, y, span, span_reach(bounds, span) > _CACHED_ITEMS)
                 elif kind == RUNS:
                     add_some(entries, x, y, span, low, high)
                 elif kind == SCATTERED:
