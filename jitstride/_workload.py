@@ -131,12 +131,16 @@ def _solve(dtype: DType, index: DType) -> None:
         solve(A, np.arange(A.shape[0]).astype(dtype), rtol=0, maxiter=2, M=M)
     linalg.cg(A, x := np.arange(A.shape[0]).astype(dtype), rtol=0, maxiter=50)
     linalg.cg(A, x, rtol=1e-3)
+    picks = np.random.default_rng(0).permutation(x.size)
+    linalg.cg(A[picks][:, picks], x, rtol=0, maxiter=90)
     linalg.dot(x, x), linalg.axpby(2, x, 1, x.copy())
     noisy = A._entries.with_values(np.where(A.values.real > 0, A.values, 1e-20 * A.values))
     without_negligible(noisy, math.inf)
 
 
 def _multigrid(dtype: DType, index: DType) -> None:
+    mesh, picks = _grid(dtype, index, 26), np.random.default_rng(0).permutation(26**3)
+    linalg.cg(mesh[picks][:, picks], np.ones(picks.size, dtype), maxiter=1, M="amg")
     A = _grid(dtype, index, 34)  # in two ranges of nodes
     for matrix in (A, A + sparse.triu(A, 1)) if dtype.char == "d" else (A,):
         linalg.gmres(matrix, np.arange(A.shape[0]).astype(dtype), maxiter=1, M="amg")

@@ -15,7 +15,6 @@ from jitstride._accelerate.operands import SMALL, DeclinedError, check_dtype, un
 from jitstride._accelerate.tally import attempt
 from jitstride._arrays import for_kernel
 from jitstride._direct import inputs
-from jitstride._direct.factors import inverse_of
 from jitstride._direct.ladder import Ladder
 from jitstride._direct.recipes import Analyses, Recipes
 from jitstride._entries import layouts
@@ -23,6 +22,7 @@ from jitstride._entries.combine import share_a_pattern
 from jitstride._entries.convert import canonical_csr, with_index_dtypes
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array, Csr
+from jitstride._operators.reordered import inverse_of
 from jitstride._passes import gathered
 
 _KEPT_PATTERNS, _KEPT_ENTRIES = 3, 10_000_000  # in all; an entry takes about 25 bytes

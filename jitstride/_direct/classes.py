@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from jitstride._arrays import checked_output, for_kernel, read_only
 from jitstride._direct import inputs
-from jitstride._direct.factors import Triangles, inverse_of
+from jitstride._direct.factors import Triangles
 from jitstride._direct.ladder import Ladder, by_passes
 from jitstride._direct.multifrontal import Symmetric
 from jitstride._direct.recipes import Recipes
@@ -17,7 +17,7 @@ from jitstride._entries.entries import Entries
 from jitstride._entries.filter import without_zeros
 from jitstride._kernels import Array
 from jitstride._operators.operator import HoldsOperator, Operator
-from jitstride._operators.reordered import Permutation
+from jitstride._operators.reordered import Permutation, inverse_of
 from jitstride._passes import cast_into
 from jitstride._sparse.matrices import CSRTensor, matrix_sharing
 from jitstride._sparse.products import like

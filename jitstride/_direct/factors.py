@@ -12,14 +12,7 @@ from jitstride._entries.entries import Entries
 from jitstride._entries.filter import without_zeros
 from jitstride._kernels import Array, Pair
 from jitstride._kernels.direct.export import count_cycles
-from jitstride._kernels.formats.ordering import invert
-from jitstride._runtime.threads import tasks_for
-
-
-def inverse_of(perm: Array) -> Array:
-    """Return the position of each number in a permutation."""
-    invert(tasks_for(perm.size), perm, positions := np.empty_like(perm))
-    return positions
+from jitstride._operators.reordered import inverse_of
 
 
 class Triangles(NamedTuple):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jitstride._direct import numeric
-from jitstride._direct.factors import Factors, Triangles, inverse_of
+from jitstride._direct.factors import Factors, Triangles
 from jitstride._direct.numeric import Report
 from jitstride._direct.survey import NO_SCALES, Padded, Survey
 from jitstride._direct.symbolic import Analysis, light_tasks, require_room
@@ -25,6 +25,7 @@ from jitstride._kernels.direct.fronts import Job
 from jitstride._kernels.direct.survey import scale_entries
 from jitstride._kernels.direct.sweeps import Sweep, sweep_kernel
 from jitstride._memory.fresh import LARGE_BYTES, aligned, new_array
+from jitstride._operators.reordered import inverse_of
 from jitstride._runtime.threads import tasks_for
 
 _NO_SWAPS = np.empty(0, INT32)

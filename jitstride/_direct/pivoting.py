@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from jitstride._direct.factors import Factors, Triangles, inverse_of
+from jitstride._direct.factors import Factors, Triangles
 from jitstride._direct.numeric import cost_factor
 from jitstride._direct.ordering import order
 from jitstride._direct.survey import NO_SCALES, gather, numbered
@@ -22,6 +22,7 @@ from jitstride._entries.pattern import CsrPattern
 from jitstride._kernels import Array, Csr, Pair
 from jitstride._kernels.direct import columns
 from jitstride._kernels.direct.pivots import DOUBTFUL, STAND_IN_FOR_ZERO, ZEROS
+from jitstride._operators.reordered import inverse_of
 
 _PRODUCTS_A_CALL = 100_000_000
 _DENSE_ROW = 2  # times the root of the rows; a longer one would make `A.T @ A` nearly full

@@ -11,13 +11,15 @@ import numpy as np
 
 from jitstride._dtypes import INT32, index_dtype
 from jitstride._entries.entries import Entries
-from jitstride._kernels import Array
+from jitstride._entries.values import apply
+from jitstride._kernels import Array, Pair
 from jitstride._kernels.formats.nodes import COUNTS, MAX_SIZE, PATTERN, VALUES, to_blocks
 from jitstride._kernels.formats.ordering import grow_parts
 from jitstride._kernels.formats.parts import MAX_COLUMNS, SLOTS, HashTables, Ordering, survey_parts
 from jitstride._kernels.formats.parts_product import lanes_for
 from jitstride._kernels.formats.slices import LANES
 from jitstride._kernels.sparse.segments import accumulate
+from jitstride._passes import gathered
 from jitstride._runtime.threads import tasks_for
 
 _PARTS = 32  # at least, for many cores to share, unless they would be very small
@@ -112,13 +114,26 @@ class Graph:
         cuts = np.searchsorted(work, np.arange(self._parts) * work[-1] / self._parts)
         return Ordering(nodes, places, _bounds(np.unique(np.append(tops[cuts], self._rows))))
 
+    def _search(self, count: int, height: int, seed: int) -> Pair:
+        """Return `count` nodes in parts of some height, and the position of each among them."""
+        nodes, rim = np.empty(count, INT32), np.empty(count, INT32)
+        places = np.arange(-1, -1 - self._rows, -1, dtype=INT32)
+        grow_parts(self.pattern, height, seed, nodes, places, rim)
+        return nodes, places
+
+    def by_levels(self) -> Array:
+        """Return the reverse Cuthill-McKee order, from a node of least degree: a mesh's corner."""
+        indptr = self.pattern[0]
+        lengths = apply(np.subtract, indptr[1:], indptr[:-1])
+        is_alone = apply(np.less, lengths, 2)  # such as the identity row of a fixed node
+        seed = int(apply(np.add, lengths, apply(np.multiply, is_alone, self._cols)).argmin())
+        return gathered(self._search(self._rows, self._rows, seed)[0][::-1])
+
     def grown(self, is_sample: bool = False) -> Ordering:
         """Return parts that are grown breadth-first; or, for a sample, only one."""
         height = math.ceil(self._rows / self._parts / _ALIGNMENT) * _ALIGNMENT
         count = min(height, self._rows) if is_sample else self._rows
-        nodes, rim = np.empty(count, INT32), np.empty(count, INT32)
-        places = np.arange(-1, -1 - self._rows, -1, dtype=INT32)
-        grow_parts(self.pattern, height, self._rows // 2 * is_sample, nodes, places, rim)
+        nodes, places = self._search(count, height, self._rows // 2 * is_sample)
         return Ordering(nodes, places, _bounds(np.append(np.arange(0, count, height), count)))
 
     def sample(self, is_renumbered: bool, by_length: Array | None) -> Ordering:

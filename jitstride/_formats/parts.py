@@ -17,12 +17,13 @@ from jitstride._formats.model import Profile, Proposal
 from jitstride._formats.piece import Piece
 from jitstride._formats.table import Table, find_table
 from jitstride._kernels import Array
-from jitstride._kernels.formats.ordering import invert, take
+from jitstride._kernels.formats.ordering import take
 from jitstride._kernels.formats.parts import MAX_COLUMNS, PartedMatrix, fill_parts
 from jitstride._kernels.formats.parts_block import parts_block_kernel
 from jitstride._kernels.formats.parts_product import lanes_for, parts_product_kernel, parts_walk
 from jitstride._kernels.sparse.segments import accumulate
 from jitstride._operators.operator import Operator
+from jitstride._operators.reordered import inverse_of
 from jitstride._operators.space import Space
 from jitstride._runtime.lazy import on_demand
 from jitstride._runtime.scratch import scratch
@@ -126,7 +127,7 @@ class Parts(Format):
         if not self._options.is_renumbered:
             return None
         nodes, columns = self._parts.nodes, self._parts.columns
-        invert(tasks_for(nodes.size), nodes, places := np.empty_like(nodes))
+        places = inverse_of(nodes)
         take(tasks_for(columns.size), places, columns, new_columns := np.empty_like(columns))
         twin, size = copy.copy(self), self._options.size
         vars(twin).pop("pieces", None)

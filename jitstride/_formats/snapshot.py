@@ -6,10 +6,12 @@ from jitstride._entries.convert import canonical_csr
 from jitstride._entries.entries import Entries
 from jitstride._formats.choice import choose_format
 from jitstride._formats.format import Format
+from jitstride._formats.levels import level_order, permuted
 from jitstride._formats.use import OPEN_ENDED
 from jitstride._kernels import Array
 from jitstride._operators.operator import Operator
 from jitstride._operators.sparse import Plain, SparseOperator
+from jitstride._runtime.lazy import on_demand
 
 _FIRST = False, False
 
@@ -20,6 +22,8 @@ class Snapshot(SparseOperator):
     The matrix and its transposes share `forms`. Its key is `(is_transposed, is_for_wide_blocks)`:
     the latter is a CSR copy, for blocks that the tuned format would multiply more slowly.
     """
+
+    may_need_levels = False  # as `_formats/levels.py` judged, while the entries were at hand
 
     def __init__(
         self, forms: dict[tuple[bool, bool], Format | Plain], is_transposed: bool = False
@@ -37,7 +41,8 @@ class Snapshot(SparseOperator):
 
     @property
     def nbytes(self) -> int:
-        return sum(form.nbytes for form in self._forms.copy().values())
+        own, by_levels = self._forms.copy().values(), vars(self).get("by_levels") or ()
+        return sum(part.nbytes for part in (*own, *by_levels))
 
     def entries(self) -> Entries:
         entries = self._forms[_FIRST].entries()
@@ -73,6 +78,16 @@ class Snapshot(SparseOperator):
 
     def apply_block(self, x: Array, y: Array, alpha: Any, beta: Any) -> None:
         self._form(x.shape[1] * x.itemsize).apply_block(x, y, alpha, beta)
+
+    @on_demand
+    def by_levels(self) -> tuple[Array, "Snapshot"] | None:
+        """The level order, and the matrix in it, if a solver would gain by that."""
+        if not self.may_need_levels:
+            return None
+        if (picks := level_order(entries := canonical_csr(self.entries()))) is None:
+            return None
+        entries = permuted(entries, picks)
+        return picks, Snapshot.of(choose_format(entries, OPEN_ENDED) or Plain(entries))
 
     def renumbered(self) -> tuple[Array, Operator] | None:
         return self._form().renumbered()

@@ -13,6 +13,7 @@ from jitstride._runtime.jit import inline, rare
 # What starting a row costs, in entries: its pointer, its output and the loop's exit.
 ROW_COST = 2
 ROWS_IN_A_MASK = 32
+_SAMPLED_ROWS, _SHORT_ROW = 16, 32
 
 
 @inline
@@ -63,6 +64,19 @@ def nonempty_rows(indptr: Array, top: int, stop: int) -> int:
     for i in range(stop - top):
         mask |= (get(indptr, top + i) != get(indptr, top + i + 1)) << i
     return mask
+
+
+@inline
+def has_ragged_rows(indptr: Array, top: int) -> bool:
+    """Return whether the rows from `top` on are short, and too unequal to predict a loop's exit."""
+    if top + _SAMPLED_ROWS + 1 >= indptr.size:
+        return False
+    changes = 0
+    for row in range(top, top + _SAMPLED_ROWS):
+        middle = get(indptr, row + 1)
+        changes += middle - get(indptr, row) != get(indptr, row + 2) - middle
+    entries = get(indptr, top + _SAMPLED_ROWS) - get(indptr, top)
+    return (2 * changes > _SAMPLED_ROWS) & (entries < _SHORT_ROW * _SAMPLED_ROWS)
 
 
 @inline

@@ -17,6 +17,7 @@ from jitstride._multigrid import coarsest, cycle
 from jitstride._multigrid.coarsening import Policy, coarsen
 from jitstride._multigrid.level import Level, filled
 from jitstride._multigrid.ordering import compact_order, renumbered
+from jitstride._multigrid.probe import Probe
 from jitstride._multigrid.skew import SKEWED, skew
 from jitstride._operators.operator import Operator
 from jitstride._operators.reordered import Permutation, Reordered
@@ -129,6 +130,7 @@ class Hierarchy(Operator):
     """One multigrid cycle for a snapshot of this process's own block of a square operator."""
 
     _adjoint: Operator | None = None
+    _own: tuple[Permutation, cycle.Cycle, Probe] | None = None
 
     def __init__(self, operator: Operator, near_nullspace: Any = None, block_size: Any = 1) -> None:
         block = integer(block_size, "block_size")
@@ -145,7 +147,23 @@ class Hierarchy(Operator):
             as_given = Level(matrix, modes, block, is_finest=True)
             raise _refusal(as_given, operator.partition.first_row)
         finest = self._build(level, _policy(level), is_borrowed=picks is None)
-        self._cycle = finest if picks is None else Reordered(finest, Permutation(picks, True))
+        self._cycle: Operator = finest
+        if picks is not None:
+            self._cycle = Reordered(finest, (order := Permutation(picks)).inverse())
+            if isinstance(finest, cycle.Cycle):
+                weights = order.outward(level.weights, np.empty_like(level.weights))
+                self._own = order, finest, Probe(Plain(matrix), weights)
+
+    def in_own_order(self, matrix: Operator) -> tuple[Permutation, Operator, Operator] | None:
+        """Return the hierarchy's order of the unknowns, with the matrix and the cycle in it.
+
+        That is None unless it has an order of its own, and was built from this very matrix. A
+        solver that adopts all three permutes nothing while it iterates, and needs no tuning.
+        """
+        if not self._own:
+            return None
+        order, finest, probe = self._own
+        return (order, finest.matrix, finest) if probe.matches(matrix) else None
 
     def _build(
         self, level: Level, policy: Policy, is_borrowed: bool = False

@@ -12,12 +12,21 @@ from jitstride._runtime.scratch import scratch
 from jitstride._runtime.threads import tasks_for
 
 
-class Permutation:
-    """`inward(x)` is `x[picks]`, and `outward` undoes that. `leads_back` swaps the two."""
+def inverse_of(picks: Array) -> Array:
+    """Return the position of each number in a permutation."""
+    invert(tasks_for(picks.size), picks, places := np.empty_like(picks))
+    return places
 
-    def __init__(self, picks: Array, leads_back: bool = False) -> None:
-        invert(tasks_for(picks.size), picks, places := np.empty_like(picks))
-        self._picks, self._places = (places, picks) if leads_back else (picks, places)
+
+class Permutation:
+    """`inward(x)` is `x[picks]`, and `outward` undoes that."""
+
+    def __init__(self, picks: Array, places: Array | None = None) -> None:
+        self._picks, self._places = picks, inverse_of(picks) if places is None else places
+
+    def inverse(self) -> "Permutation":
+        """Return the permutation with `inward` and `outward` swapped."""
+        return Permutation(self._places, self._picks)
 
     def inward(self, x: Array, out: Array) -> Array:
         """Write a vector or a block in the new order, and return it."""

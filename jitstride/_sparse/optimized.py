@@ -11,6 +11,7 @@ from jitstride._dtypes import Number
 from jitstride._entries import convert
 from jitstride._entries.entries import Entries
 from jitstride._formats.choice import choose_format
+from jitstride._formats.levels import may_need_levels
 from jitstride._formats.snapshot import Snapshot
 from jitstride._formats.use import Use
 from jitstride._operators.sparse import Plain, Scaled, SparseOperator
@@ -95,4 +96,6 @@ def optimize(matrix: Entries, is_hermitian: bool, as_csr: AsCsr) -> OptimizedOpe
     form = chosen or Plain(matrix).copy()
     nbytes = chosen.nbytes if chosen else sum(array.nbytes for array in matrix.arrays())
     format = f"{form.name}, {nbytes / max(1, form.nnz):.1f} bytes per entry"
-    return OptimizedOperator(Snapshot.of(form), format, as_csr)
+    snapshot = Snapshot.of(form)
+    snapshot.may_need_levels = may_need_levels(matrix)
+    return OptimizedOperator(snapshot, format, as_csr)

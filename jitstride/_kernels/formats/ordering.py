@@ -12,6 +12,7 @@ from jitstride._kernels.split import even_share
 from jitstride._runtime.jit import inline, kernel, serial
 
 _AHEAD, _ROWS_AHEAD = 6, 32
+_MOST_SORTED = 32  # neighbours of one node
 
 
 @inline
@@ -30,6 +31,27 @@ def _take_neighbours(
     return count, k
 
 
+@inline
+def _sort_by_degree(indptr: Array, out: Pair, first: int, stop: int) -> None:
+    """Sort `order[first:stop]` by insertion, as Cuthill and McKee do with a node's new neighbours.
+
+    A mesh's boundary nodes then stay at the ends of each level, and its levels run straight.
+    """
+    order, places = out
+    for i in range(first + 1, stop):
+        node, at = offset(order, i), i
+        degree = offset(indptr, node + 1) - offset(indptr, node)
+        while at > first:
+            other = offset(order, at - 1)
+            if offset(indptr, other + 1) - offset(indptr, other) <= degree:
+                break
+            put(order, at, other)
+            put(places, other, at)
+            at -= 1
+        put(order, at, node)
+        put(places, node, at)
+
+
 @serial
 def grow_parts(
     graph: Pair, height: int, seed: int, order: Array, places: Array, rim: Array
@@ -37,7 +59,8 @@ def grow_parts(
     """Fill `order` with parts of `height` nodes each, starting from the node `seed`.
 
     `places` must be negative, and gets each node's position in `order`. `rim` is a queue of the
-    nodes at which parts stopped growing. Each later part starts beside the oldest of those.
+    nodes at which parts stopped growing. Each later part starts beside the oldest of those. A
+    single part of all the nodes is in Cuthill-McKee order.
     """
     indptr, cols = graph
     count = expanded = rim_start = rim_end = 0
@@ -53,7 +76,10 @@ def grow_parts(
                 prefetch(cols, later)
                 prefetch(cols, later + 15)
                 start, end = row_range(indptr, offset(order, expanded))
+                before = count
                 count, _ = _take_neighbours(cols, start, end, (order, places), count, limit)
+                if (height == places.size) & (count - before <= _MOST_SORTED):
+                    _sort_by_degree(indptr, (order, places), before, count)
                 expanded += count < limit
             elif rim_start < rim_end:
                 start, end = row_range(indptr, offset(rim, rim_start))

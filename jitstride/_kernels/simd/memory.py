@@ -145,7 +145,7 @@ def prefetch_stream(array: Any, index: Any, count: Any) -> Any:
         nbytes = length * context.get_abi_sizeof(pointer.type.pointee)
         start = builder.bitcast(pointer, cgutils.voidptr_t)
         for ahead in range(0, nbytes, LINE_BYTES):
-            emit_prefetch(builder, builder.gep(start, [WORD(ahead)]), _INTO_L2)
+            emit_prefetch(builder, builder.gep(start, [WORD(ahead)]))
 
     return types.none, emit
 

@@ -242,6 +242,20 @@ def vadd(first: Any, second: Any) -> Any:
 
 
 @primitive
+def vfirst(count: Any, first: Any, second: Any) -> Any:
+    """Return the leading `count` items of one vector, and the rest of another of its kind."""
+
+    def emit(context: Any, builder: Any, leading: Any, a: Any, b: Any) -> Any:
+        # Test in lanes as wide as the items, so that the result needs no repacking.
+        word = types.Integer.from_bitwidth(first.lane.bitwidth)
+        leading = splat(builder, context.cast(builder, leading, count, word), first.lanes)
+        places = leading.type([lane >> first.is_complex for lane in range(first.lanes)])
+        return builder.select(builder.icmp_signed("<", places, leading), a, b)
+
+    return first, emit
+
+
+@primitive
 def vconjugate(vector: Any) -> Any:
     """Return the complex conjugates."""
 

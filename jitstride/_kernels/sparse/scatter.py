@@ -30,13 +30,12 @@ from jitstride._kernels.sparse.owners import (
     span_reach,
 )
 from jitstride._kernels.sparse.validate import SPAN
-from jitstride._kernels.split import row_of
+from jitstride._kernels.split import has_ragged_rows, row_of
 from jitstride._runtime.jit import inline, kernel
 
 SPANS_IN_A_TURN = 16  # dealt to one group together, to keep its reads sequential
 _CACHED_ITEMS = 1 << 18  # of y; a span that reaches further waits for memory, and prefetches
 _PREFETCH_DISTANCE, _PICKED_AHEAD = 96, 24
-_SAMPLED_ROWS, _SHORT_ROW = 16, 32
 _PIECE, SPARE_ITEMS = 512, 16
 _PIECE_ROOM = _PIECE + SPARE_ITEMS
 _UNROLL = 4
@@ -73,19 +72,6 @@ def repeat_by_rows(indptr: Array, x: Array, row: int, top: int, bottom: int, ite
         if end >= bottom:
             return row
         k, row = end, row + 1
-
-
-@inline
-def _has_ragged_rows(indptr: Array, top: int) -> bool:
-    """Return whether the rows from `top` on are short, and too unequal to predict a loop's exit."""
-    if top + _SAMPLED_ROWS + 1 >= indptr.size:
-        return False
-    changes = 0
-    for row in range(top, top + _SAMPLED_ROWS):
-        middle = offset(indptr, row + 1)
-        changes += middle - offset(indptr, row) != offset(indptr, row + 2) - middle
-    entries = offset(indptr, top + _SAMPLED_ROWS) - offset(indptr, top)
-    return (2 * changes > _SAMPLED_ROWS) & (entries < _SHORT_ROW * _SAMPLED_ROWS)
 
 
 @functools.cache
@@ -147,7 +133,7 @@ def scatter_kernel(is_compressed: bool) -> kernel:
         targets, sources, _ = entries
         start, stop = span_entries(span, targets)
         source = row_of(sources, start) if is_compressed else 0
-        is_ragged = is_compressed and _has_ragged_rows(sources, source)
+        is_ragged = is_compressed and has_ragged_rows(sources, source)
         if (is_spread | is_ragged) & (stop + _PREFETCH_DISTANCE <= targets.size):
             add_whole_span(entries, x, y, source, start, is_spread)
             return

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from jitstride._dtypes import DType
-from jitstride._formats.tuning import optimized
+from jitstride._formats.tuning import in_level_order, optimized
 from jitstride._formats.use import Use
 from jitstride._kernels import Array
+from jitstride._multigrid.hierarchy import Hierarchy
 from jitstride._operators.diagonal import Diagonal
 from jitstride._operators.operator import Operator
 from jitstride._operators.reordered import Permutation, Reordered
@@ -60,15 +61,25 @@ class Tuned:
             self.adjoint = optimized(adjoint, use._replace(products=use.adjoint_products))
         self.matrix = optimized(self.matrix, use)
 
+    def follow_preconditioner(self) -> None:
+        """Adopt multigrid's order and its tuned copy of the matrix, if it offers those."""
+        M, is_local = self.preconditioner, self.space.partition.name is None
+        if is_local and isinstance(M, Hierarchy) and (own := M.in_own_order(self.matrix)):
+            self.order, self.matrix, self.preconditioner = own
+
     def tune_and_renumber(self, use: Use, vectors: Iterable[Array] = ()) -> None:
         """Tune for products without the adjoint, and adopt the format's own order if it has one.
 
         `vectors` are moved into that order, and all others must pass `inward` and `outward`.
         """
+        if self.order:
+            return
         M = self.preconditioner
         # Any other preconditioner works in the caller's order, so each step would still permute.
-        self.tune(use._replace(is_order_free=use.is_order_free and isinstance(M, Diagonal | None)))
-        if renumbered := self.matrix.renumbered():
+        use = use._replace(is_order_free=use.is_order_free and isinstance(M, Diagonal | None))
+        if not (renumbered := in_level_order(self.matrix, use)):
+            self.tune(use)
+        if renumbered := renumbered or self.matrix.renumbered():
             picks, self.matrix = renumbered
             self.order, spare = Permutation(picks), self.space.empty()
             for vector in vectors:

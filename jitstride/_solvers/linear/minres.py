@@ -127,7 +127,7 @@ def minres(
     if shift:
         system.tuned.shift(shift)
     if check:
-        for name, operator in ("A", system.tuned.matrix), ("M", system.tuned.preconditioner):
+        for name, operator in ("A", system.tuned.given), ("M", system.tuned.preconditioner):
             if operator:
                 checked_hermitian(operator, system.space, name)
     x, info = solve(Method(_steps, Use(1, may_round=True), iterations=5), system)

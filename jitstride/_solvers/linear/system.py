@@ -40,6 +40,7 @@ class System:
         first = b[:, 0] if b.shape[1] else np.zeros(size, b.dtype)
         dtype = inputs.working_dtype(matrix, first, M, x0)
         self.tuned, self.progress = Tuned(matrix, dtype, M, **tuning), progress
+        self.tuned.follow_preconditioner()
         self.space = self._checking_space = self.tuned.space
         if dtype.char in "fF" and matrix.takes_any_dtype:
             self._checking_space = Space(size, np.promote_types(dtype, float), matrix.partition)
