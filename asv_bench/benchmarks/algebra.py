@@ -23,6 +23,7 @@ OPERATIONS = {
     "A + A.T": lambda A, B, xp, p: A + A.T,
     "A + A": lambda A, B, xp, p: A + A,
     "scale rows": lambda A, B, xp, p: A * p[:, None],
+    "D @ A": lambda A, B, xp, p: xp.diags_array(p + 1.0, format="csr") @ A,
     "A ** 2": lambda A, B, xp, p: A**2,
     "A.multiply(B)": lambda A, B, xp, p: A.multiply(B),
     "A > 0.7": lambda A, B, xp, p: A > 0.7,

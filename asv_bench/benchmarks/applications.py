@@ -46,6 +46,13 @@ def quadratic_heat(entries):
     return _clamped(poisson.laplace, skfem.Basis(mesh, skfem.ElementTriP2()))
 
 
+def refined_heat(entries):
+    """A square whose nodes are numbered level by level, as uniform refinement leaves them."""
+    mesh = skfem.MeshTri().refined(round(math.log(entries / 7, 4)))
+    form = skfem.BilinearForm(lambda u, v, _: u * v + 1e-3 * dot(grad(u), grad(v)))
+    return _clamped(form, skfem.Basis(mesh, skfem.ElementTriP1()))
+
+
 def regular_quadratic_heat(entries):
     """Right triangles, on which nearly half the entries are negligible."""
     mesh = skfem.MeshTri.init_tensor(*[np.linspace(0, 1, round((entries / 44) ** 0.5))] * 2)

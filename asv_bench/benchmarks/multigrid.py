@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 import jitstride as js
 
@@ -103,3 +104,32 @@ class MultigridBesidePyamg(_Problem):
     @unit("steps")
     def track_steps_of_pyamg(self, *_):
         return self.theirs()
+
+
+class SteppingBesideRenumbered:
+    """Ten implicit steps on a refined mesh, beside the same after SciPy's reverse Cuthill-McKee."""
+
+    params, param_names = ([10**5, 2 * 10**6], ["amg", "jacobi"]), ("entries", "M")
+    timeout = 900
+
+    def setup(self, entries, _):
+        self.matrix = applications.refined_heat(entries).to_scipy()
+
+    @staticmethod
+    def steps(matrix, name):
+        A, u = js.from_scipy(matrix), np.ones(matrix.shape[0])
+        M, op = js.linalg.amg(A) if name == "amg" else name, A.optimize(symmetric=True)
+        for _ in range(10):
+            u, info = js.linalg.cg(op, u / u.max(), rtol=_RTOL, M=M)
+            if info:
+                raise ArithmeticError(f"no convergence: info is {info}")
+
+    @unit("times the speed after renumbering")
+    def track_speedup(self, _, name):
+        """Target: 0.85. At 1, a user gains nothing by renumbering first."""
+
+        def renumbered():
+            order = reverse_cuthill_mckee(sp.csr_matrix(self.matrix), True)
+            self.steps(self.matrix[order][:, order], name)
+
+        return slowdown(renumbered, lambda: self.steps(self.matrix, name), rounds=3)

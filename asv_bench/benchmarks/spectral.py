@@ -72,6 +72,7 @@ JOBS = {
     "eigsh, 12 of a graph": _eigsh(_graph, 12, "LA"),
     "lobpcg, 6 modes": _lobpcg,
     "svds, 30 of counts": _svds("gene counts", 30),
+    "svds, 5 of counts": _svds("gene counts", 5),
     "svds, 10 of links": _svds("PageRank", 10),
     "lsqr, 100 steps": _lsqr,
     "expm_multiply, decay": _expm(-10.0),

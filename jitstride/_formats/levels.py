@@ -57,11 +57,8 @@ def may_need_levels(matrix: Entries) -> bool:
 def level_order(matrix: Entries, block: int = 1) -> Array | None:
     """Return the unknowns in their new order, which keeps nodes of `block` unknowns whole.
 
-    Return None if the matrix needs none; or if that would not make it banded, as for a random
-    graph.
+    Return None if that would not make the matrix banded, as for a random graph.
     """
-    if not may_need_levels(matrix):
-        return None
     picks = unknowns_of(Graph(matrix, block, with_values=False).by_levels(), block)
     return picks if _is_banded(matrix, inverse_of(picks)) else None
 

@@ -5,7 +5,7 @@ from typing import Any
 from jitstride._entries.convert import canonical_csr
 from jitstride._entries.negligible import without_negligible
 from jitstride._formats.choice import choose_format
-from jitstride._formats.levels import level_order, permuted
+from jitstride._formats.levels import level_order, may_need_levels, permuted
 from jitstride._formats.snapshot import Snapshot
 from jitstride._formats.use import OPEN_ENDED, Use
 from jitstride._kernels import Array
@@ -42,6 +42,7 @@ def in_level_order(operator: Operator, use: Use) -> tuple[Array, Operator] | Non
         return operator.by_levels
     if type(operator) is not Plain or operator.nnz < _TUNED_FROM_ENTRIES:
         return None
-    if (picks := level_order(entries := canonical_csr(operator.entries()))) is None:
+    entries = canonical_csr(operator.entries())
+    if not may_need_levels(entries) or (picks := level_order(entries)) is None:
         return None
     return picks, fastest_form(Plain(permuted(entries, picks)), use._replace(is_order_free=False))

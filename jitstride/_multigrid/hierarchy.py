@@ -90,7 +90,7 @@ def _finest_level(
     `by_field` coarsens each of a node's unknowns on its own: the unknown-based approach of Ruge and
     Stueben. Unlike the norms of whole blocks, it sees the signs of convection's entries.
     """
-    picks = compact_order(matrix, block)
+    picks = compact_order(matrix, modes, block)
     ordered = (matrix, modes) if picks is None else renumbered(matrix, modes, picks)
     if by_field:
         fields = filled(matrix.shape[0] // block, np.arange(block, dtype=INT32)).ravel()

@@ -68,6 +68,8 @@ OPERATIONS = {
     "from the left": lambda A, B: noise(N, A.dtype) @ A,
     "block": lambda A, B: A @ noise((3, N), A.dtype).T,
     "product": lambda A, B: A @ B.T,
+    "scaled rows": lambda A, B: sp.diags_array(np.arange(N) - 3.0, dtype=A.dtype) @ A,
+    "scaled columns": lambda A, B: A @ sp.diags_array(np.arange(1.0, N + 1), dtype=A.dtype),
     "sum": lambda A, B: A + B,
     "nothing left": lambda A, B: A - A,
     "twice": lambda A, B: A + A,

@@ -281,3 +281,41 @@ def test_int16_offsets_near_their_limit(tasks):
     ).both():
         assert (matrix @ np.ones(count + 9)).tolist() == [count, 0]
         assert (np.ones(2) @ matrix).sum() == count
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "c16"])
+@pytest.mark.parametrize("count", [3, 400, 30_000])
+def test_a_short_row_ignores_the_infinities_of_the_next(dtype, count, tasks):
+    """The last vector of a row is read from the next row too, and masked."""
+    data = random_entries((count // 3, 50), count, dtype)
+    matrix, x = data.coo().to_csr(), small_numbers(50, dtype)
+    if dtype != "c16":
+        x[::9], matrix.values[::11] = np.inf, np.nan
+    with np.errstate(invalid="ignore"):
+        expected = matrix.to_scipy() @ x
+    assert_same(matrix @ x, expected)
+    assert_same(matrix.mv(x, out=np.ones_like(expected), beta=1), expected + 1)
+
+
+@pytest.mark.parametrize("empty_rows", [0, 1000])
+def test_a_matrix_too_large_for_the_cache(empty_rows, tasks):
+    rows = np.repeat(np.arange(400_000), np.arange(400_000) * 7 % 17) + empty_rows
+    cols = (rows + np.arange(rows.size) % 17 * 5000) % 400_000
+    data = Entries(rows, cols, small_numbers(rows.size), (400_000 + 2 * empty_rows, 400_000))
+    matrix, (y, x) = data.coo().to_csr(), map(small_numbers, data.shape)
+    assert_same(matrix @ x, data.scipy() @ x)
+    assert_same(matrix.T @ y, data.scipy().T @ y)
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 5, 8, 9, 17, 33, 64, 65, 97, 130])
+@pytest.mark.parametrize("order", LARGE_ORDERS)
+def test_scattered_blocks_of_every_width(width, order):
+    data = random_entries((900, 800), 70_000, order=order)
+    x, y = small_numbers((800, width)), small_numbers((900, width))
+    products = (data.coo(), x, data.scipy() @ x), (data.csr().T, y, data.scipy().T @ y)
+    for count in 1, 7:
+        for matrix, block, expected in products:
+            out, check_guards = guarded(expected.shape, "f8")
+            with forced_tasks(count):
+                assert_same(matrix.mm(block, out=out), expected)
+            check_guards()

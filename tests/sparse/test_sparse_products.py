@@ -101,3 +101,24 @@ def test_a_large_sampled_product():
         with pytest.raises(ValueError, match=r"expected \(20000, k\) and \(k, 30000\)"):
             A.sampled_mm(*wrong)
     assert js.CSRTensor([0, 0], [], [], (1, 0)).sampled_mm([[1.0]], [[]]).nnz == 0
+
+
+@pytest.mark.parametrize("count", [50, 40_000])
+@pytest.mark.parametrize("dtypes", [("f8", "f8"), ("i1", "i1"), ("?", "?"), ("f4", "c16")])
+def test_diagonal_factors(count, dtypes):
+    A = random_csr((300, 300), count, dtype=dtypes[0])
+    steps = np.arange(301, dtype="i4")
+    D = js.CSRTensor(steps, steps[:-1], small_numbers(300, dtypes[1]), A.shape)
+    shift = js.CSRTensor(steps, np.roll(steps[:-1], 1), D.values, A.shape)
+    for left, right in (D, A), (A, D), (D, D), (shift, A), (A, shift):
+        assert_canonical(C := left @ right)
+        assert_same(C.toarray(), left.toarray() @ right.toarray())
+        assert not any(np.shares_memory(C.values, factor.values) for factor in (left, right))
+
+
+def test_a_scaling_is_as_quiet_as_any_product_and_keeps_no_lent_indices():
+    theirs = sp.csr_array([[1e300, 2.0], [0, 3]])
+    with np.errstate(all="raise"):
+        C = js.sparse.diags_array([1e300, 1.0]) @ js.from_scipy(theirs, copy=False)
+    theirs.indices[:] = 0
+    assert C.toarray().tolist() == [[np.inf, 2e300], [0, 3]]

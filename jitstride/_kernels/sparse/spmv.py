@@ -9,7 +9,7 @@ compute beforehand on all threads.
 from typing import Any
 
 from jitstride._kernels import Array
-from jitstride._kernels.simd.memory import prefetch_stream
+from jitstride._kernels.simd.memory import prefetch, prefetch_stream
 from jitstride._kernels.simd.scalars import get, madd, offset, plus, put, zero
 from jitstride._kernels.simd.vectors import vfirst, vget, vmadd, vsum, vtake, vzero
 from jitstride._kernels.split import ROW_COST, even_share, has_ragged_rows, row_share
@@ -19,6 +19,8 @@ from jitstride._runtime.lazy import types
 CHUNK = 8192
 _LANES = 4
 _CACHED_BYTES = 6 << 20  # of a matrix that is likely to stay in cache between two products
+_L3_BYTES = 32 << 20
+_X_AHEAD = 256  # entries; their columns have been prefetched already
 
 
 @inline
@@ -136,6 +138,11 @@ def sum_chunks(
         put(sums, get(chunks, i), _exact_product(cols, values, x, start, start + CHUNK, True))
 
 
+@inline
+def _matrix_bytes(cols: Array, values: Array) -> int:
+    return cols.size * (cols.itemsize + values.itemsize)
+
+
 @subroutine
 def _cached_rows(
     indptr: Array, cols: Array, values: Array, x: Array, y: Array, row: int, stop: int
@@ -168,10 +175,17 @@ def _streamed_rows(
 ) -> int:
     """The same for any rows and factors. It also stops short of the matrix's last entries."""
     start, last, is_plain = offset(indptr, row), cols.size - _LANES, (alpha == 1) & (beta == 0)
+    ahead = _X_AHEAD * indptr.size // max(1, cols.size)  # rows
+    prefetch_until = indptr.size - ahead if _matrix_bytes(cols, values) > _L3_BYTES else 0
     while row < stop:
         end = offset(indptr, row + 1)
         if end - start >= CHUNK or end > last:
             break
+        if row < prefetch_until:
+            # So large a matrix drives x out of the cache. A row's ends reach the farthest into it.
+            later = min(max(offset(indptr, row + ahead), 1), last)
+            prefetch(x, offset(cols, later - 1))
+            prefetch(x, offset(cols, later))
         total = _padded_product(cols, values, x, start, end, True)
         if is_plain:
             put(y, row, total)
@@ -196,7 +210,7 @@ def csr_product(
 ) -> None:
     """`chunk_sums` is empty, or holds the sum of every chunk that lies within one row."""
     row, stop = row_share(task, tasks, indptr, ROW_COST)
-    is_cached = cols.size * (cols.itemsize + values.itemsize) <= _CACHED_BYTES
+    is_cached = _matrix_bytes(cols, values) <= _CACHED_BYTES
     is_plain = (alpha == 1) & (beta == 0)
     is_simple = is_cached & is_plain and not has_ragged_rows(indptr, indptr.size // 2)
     while row < stop:

@@ -1,4 +1,4 @@
-"""Singular triplets, from the eigenvectors of `A^H A` or `A A^H`, whichever is smaller.
+"""Singular triplets, from the eigenvectors of `A^H A` or `A A^H`, as a rule the smaller.
 
 Where rows are long, a product with a block costs little more than one with a vector, so Lanczos
 takes the band form of Ruhe, Math. Comp. 33 (1979) 680-687.
@@ -24,7 +24,7 @@ from jitstride._operators.composed import Composed
 from jitstride._operators.normal import ROW_BYTES, Normal
 from jitstride._operators.operator import Operator
 from jitstride._operators.space import Space
-from jitstride._operators.sparse import SparseOperator
+from jitstride._operators.sparse import Plain, SparseOperator
 from jitstride._operators.units import unit_for
 from jitstride._runtime.scratch import keeping_scratch
 from jitstride._solvers.common import inputs
@@ -38,7 +38,7 @@ from jitstride._solvers.krylov.lanczos import Goal, Lanczos, mixed_start, relati
 
 _AIM = 0.7  # of the tolerance
 _LONG_LINES = 100  # entries in each line of the shorter side
-_BLOCKS_FROM = 8  # values
+_BLOCKS_FROM = 2  # values
 _PRODUCTS, _PRODUCTS_EACH = 40, 4  # expected in all, and for each value
 _SMALLEST_LENGTH = 200  # vectors; short cycles hardly gain on a cluster near 0
 _SPANNED_WHOLE, _MOST_DENSE_ITEMS = 500, 10**7  # a side, and the items of `A @ eye(side)`
@@ -59,23 +59,41 @@ class _Request(NamedTuple):
     progress: Progress
 
 
+def _has_long_lines(matrix: Operator) -> bool:
+    return isinstance(matrix, SparseOperator) and matrix.nnz > _LONG_LINES * min(matrix.shape)
+
+
+def _searches_rows(matrix: Operator, request: _Request) -> bool:
+    """Return whether to take `A A^H`, and so to find the left vectors first.
+
+    If the sides are alike, the one that spares `Normal` from writing out a transpose is quicker.
+    """
+    rows, cols = matrix.shape
+    is_free = (
+        not request.are_least and request.v0 is None and max(rows, cols) <= 2 * min(rows, cols)
+    )
+    if is_free and isinstance(matrix, Plain) and _has_long_lines(matrix):
+        return matrix.entries().pattern.is_transposed
+    return rows < cols
+
+
 class _Search:
-    """Lanczos on `A^H A` in one dtype, after transposing a wide A, and dividing it by `unit`."""
+    """Lanczos on `A^H A` in one dtype, after dividing A by `unit`, and perhaps transposing it."""
 
     def __init__(self, matrix: Operator, dtype: DType, request: _Request) -> None:
         self._request, self._eps = request, float(np.finfo(dtype).eps)
-        side = min(matrix.shape)
-        self._has_long_lines = (
-            isinstance(matrix, SparseOperator) and matrix.nnz > _LONG_LINES * side
-        )
-        matrix = (
-            centred(matrix.prepared(dtype), dtype) if request.center else matrix.prepared(dtype)
-        )
-        is_wide = matrix.shape[0] < matrix.shape[1]
-        self._given = (matrix.adjoint(), matrix) if is_wide else (matrix, matrix.adjoint())
-        self._domain, longer = Space(side, dtype), Space(max(matrix.shape), dtype)
+        self._has_long_lines = _has_long_lines(matrix)
+        self.is_transposed = _searches_rows(matrix, request)
+        if isinstance(matrix, Plain) and self.is_transposed and self._has_long_lines:
+            columns = Plain(matrix.entries().transposed()).prepared(dtype)  # as `Normal` reads it
+            matrix = columns.transposed()
+        else:
+            matrix = matrix.prepared(dtype)
+        matrix = centred(matrix, dtype) if request.center else matrix
+        self._given = (matrix, matrix.adjoint())[:: -1 if self.is_transposed else 1]
+        image, self._domain = (Space(side, dtype) for side in self._given[0].shape)
         x = request.noise.fill(self._domain.empty())
-        size = finite_size(longer.image_norm(self._given[0], x), "A") / self._domain.norm(x)
+        size = finite_size(image.image_norm(self._given[0], x), "A") / self._domain.norm(x)
         self.unit = unit_for(size, dtype)
         forward, backward = (Composed(operator, unit=self.unit) for operator in self._given)
         self._triplets = Decomposition(forward, backward, dtype, request.accuracy, request.noise)
@@ -245,7 +263,7 @@ def svds(  # type: ignore[misc]
     (array([3., 4.]), (3, 2), (2, 2))
     """
     matrix, progress = as_matrix_operator(A, "svds"), Progress(A, maxiter)
-    side, is_wide = min(matrix.shape), matrix.shape[0] < matrix.shape[1]
+    side = min(matrix.shape)
     k, tol = inputs.checked_number(k, "k", True, least=1), inputs.checked_number(tol, "tol")
     if k > side:
         raise ValueError(
@@ -268,7 +286,7 @@ def svds(  # type: ignore[misc]
         request = _Request(k, which == "SM", ncv, start, bool(center), accuracy, noise, progress)
         search, found = _searched(matrix, dtype, request)
         found = _ascending(found, dtype)
-    u, v = (found.v, found.u) if is_wide else (found.u, found.v)
+    u, v = (found.v, found.u) if search.is_transposed else (found.u, found.v)
     s, residuals = (
         (search.unit * found.values).astype(real_dtype(dtype)),
         search.unit * found.residuals,

@@ -72,6 +72,23 @@ def test_principal_components_by_blocks(dtype, is_wide):
     assert_triplets(dense, found, singular_values(dense)[-10:], 4e-4 if dtype == "f4" else 2e-8)
 
 
+@pytest.mark.parametrize("shape", [(300, 450), (450, 300), (150, 2000)])
+@pytest.mark.parametrize("center", [False, True])
+@pytest.mark.parametrize("k", [1, 3])
+def test_long_rows_in_any_layout(shape, center, k):
+    A = abs(random_entries(shape, 90_000).coo().to_csr())
+    dense = A.toarray() - center * A.toarray().mean(0)
+    for form in A, A.T.to_csr().T, A.to_coo(), A.optimize():
+        assert_triplets(dense, svds(form, k, center=center), singular_values(dense)[-k:])
+    found = svds(A, k, center=center, v0=noise(min(shape)))
+    assert_triplets(dense, found, singular_values(dense)[-k:])
+
+
+def test_long_rows_of_low_rank_searched_from_the_longer_side():
+    dense = noise((200, 3)) @ noise((3, 300), seed=1)
+    assert_triplets(dense, svds(js.CSRTensor.from_dense(dense), 6), singular_values(dense)[-6:])
+
+
 def test_constant_columns_have_no_components():
     assert svds(js.CSRTensor.from_dense(np.full((80, 70), 0.1)), 2, center=True)[1].max() < 1e-13
 
