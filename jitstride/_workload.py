@@ -153,7 +153,7 @@ def _factorise(dtype: DType, index: DType) -> None:
     linalg.splu(
         sparse.block_array([[A[:999, :999], b[:999, None]], [b[None, :999], None]])
     ).slogdet()
-    linalg.cholesky(A).solve_L(b), linalg.splu(_grid(dtype, index, 4, 3)).L
+    linalg.cholesky(A).solve_L(b), (F := linalg.splu(_grid(dtype, index, 4, 3))).L, F.U
     small, _ = prepared(A[:9, :9]._entries, is_kept=False)
     Pivoted(small, (np.ones(9), np.ones(9))).solve(np.ones(9, small.dtype), False)
 

@@ -15,6 +15,7 @@ from jitstride._accelerate.operands import (
     own_arrays,
     stored,
     unless_forced,
+    unless_threaded,
 )
 from jitstride._accelerate.tally import note_product
 from jitstride._arrays import for_kernel
@@ -27,6 +28,9 @@ from jitstride._kernels import Array
 from jitstride._passes.vectors import vector_dot
 
 _PAGE_BYTES = 4096
+_THIN_ROW, _LONG_ROW = 4, 32  # entries
+_LEAST_IF_THIN = 1_200_000  # checking such rows takes nearly as long as multiplying by them
+_SAMPLE, _BAND = 1024, 4096  # consecutive entries, and the columns that they span
 _LEAST_BY_COLUMN = 500_000  # COO is mostly sorted by row, which SciPy turns into CSC quickly
 
 
@@ -36,6 +40,9 @@ def times_dense(matrix: Any, other: Any) -> Array:
         raise DeclinedError("an unusual dense operand")
     if (matrix.shape[0] == 1 and matrix.format == "coo") or len(other) != matrix.shape[-1]:
         raise DeclinedError("an unusual shape")
+    unless_threaded(other.ndim == 1 or other.shape[1] == 1 or matrix.format != "csr")
+    is_thin = matrix.data.size < min(_THIN_ROW * max(matrix.shape), _LEAST_IF_THIN)
+    unless_forced(is_thin and other.ndim == 1, SMALL)
     entries, dtype = as_seen(matrix), np.promote_types(matrix.dtype, other.dtype)
     result = np.empty((entries.shape[0], *other.shape[1:]), dtype)
     if result.size:
@@ -64,8 +71,12 @@ def times_sparse(matrix: Any, other: Any) -> Any:
     last = other if matrix.format == "csr" else matrix  # whose stored lines are summed
     is_thin = last.nnz < 2 * min(last.shape)
     unless_forced(is_thin and not _is_scaling(last), "a selection, or the like")
+    unless_threaded()
     sources = _alike(matrix, other)
     left, right = map(stored, sources[:: 1 if matrix.format == "csr" else -1])
+    for own, factor in (left, right), (right, left):  # SciPy would scale such rows without sorting
+        is_slow = not own.pattern.is_canonical and own.nnz > _LONG_ROW * own.shape[0]
+        unless_forced(is_slow and factor.nnz < 2 * min(factor.shape), "unsorted indices")
     if left.shape[1] != right.shape[0] or not (product := spgemm.multiply(left, right)).nnz:
         raise DeclinedError("an unusual shape")
     return like(sources, without_zeros(product))
@@ -88,6 +99,7 @@ def combined(matrix: Any, other: Any, sign: str | None) -> Any:
     """Add, subtract or multiply the elements, and drop the zeros."""
     if sign is None or matrix.shape != other.shape:
         raise DeclinedError("another operator")
+    unless_threaded()
     unless_forced(not (a := stored(matrix)).pattern.is_canonical, "unsorted indices")
     sources = _alike(matrix, other)
     unless_forced(not (b := stored(sources[1])).pattern.is_canonical, "unsorted indices")
@@ -97,12 +109,17 @@ def combined(matrix: Any, other: Any, sign: str | None) -> Any:
 def compressed(matrix: Any, is_by_column: bool) -> tuple[Array, Array, Array]:
     """Return the values, the indices and `indptr` of COO as canonical CSR or CSC."""
     unless_forced(is_by_column and matrix.nnz < _LEAST_BY_COLUMN, SMALL)
+    rows, cols = (own[matrix.nnz // 2 :][:_SAMPLE] for own in (matrix.row, matrix.col))
+    is_by_row = rows.size > 0 and bool((rows[1:] >= rows[:-1]).all())
+    unless_threaded(is_by_row)
+    unless_forced(is_by_column and is_by_row and np.ptp(cols) < _BAND, "a narrow band, in order")
     entries = stored(matrix).transposed() if is_by_column else stored(matrix)
     return own_arrays(convert.canonical_csr(entries), (matrix,), max(entries.shape[1], entries.nnz))
 
 
 def other_format(matrix: Any, kind: Any) -> Any:
     """Turn CSR into a `kind` of CSC, or the reverse. Duplicates stay."""
+    unless_threaded()
     entries = stored(matrix)
     result = kind(
         own_arrays(transposed_rows(entries), (matrix,), entries.shape[0]), shape=matrix.shape
@@ -142,6 +159,7 @@ def _positions(index: Any, extent: int) -> Array:
 
 def pick_lines(matrix: Any, index: Any) -> Any:
     """Pick the rows of CSR, or the columns of CSC."""
+    unless_threaded()
     # Checking all the indices would take longer than copying a few.
     unless_forced(2 * np.size(index) < matrix.indptr.size - 1, "few of its lines")
     entries = stored(matrix)
@@ -160,6 +178,7 @@ def line_sums(matrix: Any, ufunc: np.ufunc, data: Any = None) -> tuple[Array, Ar
     """Return the rows of CSR, or the columns of CSC, that have entries; and their sums."""
     if ufunc is not np.add or data is not None:
         raise DeclinedError("another reduction")
+    unless_threaded(matrix.data.size > _LONG_ROW * matrix.indptr.size)
     totals = reduce.sums(stored(matrix), 1)
     if not np.isfinite(vector_dot(totals, totals)):
         raise DeclinedError("NaN or huge values")  # of which NumPy may warn
@@ -174,6 +193,7 @@ def to_array(matrix: Any, order: Any = None, out: Any = None) -> Array:
         raise DeclinedError("an order or an output of its own")
     if matrix.data.size * _PAGE_BYTES < math.prod(matrix.shape) * matrix.dtype.itemsize:
         raise DeclinedError("pages that stay empty")
+    unless_threaded()
     entries, result = stored(matrix), np.empty(matrix.shape, matrix.dtype, own_order)  # type: ignore[call-overload]
     dense.to_dense(entries, result.T if own_order == "F" else result)
     return result

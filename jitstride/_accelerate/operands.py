@@ -10,6 +10,7 @@ from jitstride._entries import layouts
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array
 from jitstride._passes import gathered
+from jitstride._runtime.threads import get_num_threads
 
 SMALL = "too small to gain"
 
@@ -28,6 +29,12 @@ def unless_forced(loses: bool, reason: str) -> None:
     """Decline a call that SciPy would make sooner."""
     if loses and not Policy.is_forced:
         raise DeclinedError(reason)
+
+
+def unless_threaded(loses_alone: bool = True) -> None:
+    """Decline a call that gains only from threads, if there is just one, as in many pools'
+    workers."""
+    unless_forced(loses_alone and get_num_threads() == 1, "only one thread")
 
 
 def check_dtype(dtype: DType) -> None:

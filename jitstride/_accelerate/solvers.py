@@ -61,7 +61,7 @@ def _ladder(arrays: Csr, is_by_column: bool, probes: bool) -> Ladder:
     earlier = next(same, None)
     recipes = Recipes(*inputs.prepared(given, True, earlier.pattern if earlier else None), earlier)
     try:
-        (ladder := Ladder(recipes, recipes.in_order())).settle(probes)
+        (ladder := Ladder(recipes)).settle(probes)
     except np.linalg.LinAlgError:
         raise DeclinedError("a singular matrix") from None
     _keep(recipes.analyses)
@@ -133,7 +133,7 @@ class SuperLU:
         factors = self._ladder.faithful()
         L, U = (
             self._scipys.csc_class(self._by_column(part)[::-1], self.shape)
-            for part in factors.unscaled()
+            for part in (factors.unscaled_lower(), factors.unscaled_upper())
         )
         perm_r, perm_c = map(inverse_of, factors.orders())
         return SimpleNamespace(L=L, U=U, perm_r=perm_r, perm_c=perm_c)

@@ -26,8 +26,7 @@ class Direct:
 
     @on_demand
     def _ladder(self) -> Ladder:
-        recipes = Recipes(*inputs.prepared(self._matrix._entries, is_kept=False))
-        return Ladder(recipes, recipes.in_order())
+        return Ladder(Recipes(*inputs.prepared(self._matrix._entries, is_kept=False)))
 
     def is_cheap(self) -> bool:
         """Return whether a factorisation is likely to beat an iteration."""

@@ -11,7 +11,6 @@ from jitstride._direct.classes import LU, Cholesky
 from jitstride._direct.ladder import Ladder
 from jitstride._direct.recipes import Recipes
 from jitstride._direct.refinement import GOAL
-from jitstride._dtypes import DType
 from jitstride._entries.entries import Entries
 from jitstride._exchange.scipy import is_scipy_sparse
 from jitstride._interop.importing import from_scipy
@@ -23,10 +22,6 @@ from jitstride._sparse.matrices import CSRTensor, SparseMatrix
 from jitstride._sparse.products import like
 
 _MOST_DENSE_ROWS = 160
-
-
-def _ladder(matrix: Entries, precision: DType) -> Ladder:
-    return Ladder(recipes := Recipes(matrix, precision), recipes.in_order())
 
 
 def _solve_if_small(matrix: Entries, b: Array) -> Array | None:
@@ -79,12 +74,12 @@ def spsolve(A: object, b: Any, permc_spec: str | None = None, use_umfpack: bool 
     matrix, precision = inputs.prepared(inputs.square_entries(A), False)
     if isinstance(b, SparseMatrix) or is_scipy_sparse(b):
         if b.shape[1:] not in ((), (1,)):
-            return _solve_sparse(_ladder(matrix, precision), b)
+            return _solve_sparse(Ladder(Recipes(matrix, precision)), b)
         b = b.toarray()
     given, dtype = inputs.right_side(b, matrix.shape[0], precision)
     given = given[:, 0] if given.shape[1:] == (1,) else given
     if (x := _solve_if_small(matrix, given)) is None:
-        x = _ladder(matrix, precision).solve(given, "N", dtype)
+        x = Ladder(Recipes(matrix, precision)).solve(given, "N", dtype)
     return like(b, for_kernel(x, dtype))
 
 

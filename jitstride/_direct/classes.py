@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from jitstride._arrays import checked_output, for_kernel, read_only
 from jitstride._direct import inputs
-from jitstride._direct.factors import Triangles
 from jitstride._direct.ladder import Ladder, by_passes
 from jitstride._direct.multifrontal import Symmetric
 from jitstride._direct.recipes import Recipes
@@ -46,7 +45,7 @@ class Factorization(HoldsOperator):
 
     @staticmethod
     def _factorised(recipes: Recipes, is_first: bool) -> Ladder:
-        (ladder := Ladder(recipes, recipes.in_order())).settle(probes=is_first)
+        (ladder := Ladder(recipes)).settle(probes=is_first)
         return ladder
 
     def _for_solver(self) -> Operator:
@@ -158,18 +157,15 @@ class LU(Factorization):
     """What `splu` returns: `(L @ U)[np.ix_(perm_r, perm_c)]` is A. Those four are built on each
     use."""
 
-    def _triangles(self) -> Triangles:
-        return self._ladder.faithful().unscaled()
-
     @property
     def L(self) -> CSRTensor:
         """The lower triangular factor, with ones on its diagonal."""
-        return self._public(self._triangles().lower)
+        return self._public(self._ladder.faithful().unscaled_lower())
 
     @property
     def U(self) -> CSRTensor:
         """The upper triangular factor."""
-        return self._public(self._triangles().upper)
+        return self._public(self._ladder.faithful().unscaled_upper())
 
     @property
     def perm_r(self) -> Array:

@@ -1,7 +1,6 @@
 """`Factors`, the interface of every numeric factorisation, and what follows from it."""
 
 import abc
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +12,6 @@ from jitstride._entries.filter import without_zeros
 from jitstride._kernels import Array, Pair
 from jitstride._kernels.direct.export import count_cycles
 from jitstride._operators.reordered import inverse_of
-
-
-class Triangles(NamedTuple):
-    """The factors as matrices, with their diagonals."""
-
-    lower: Entries
-    upper: Entries
 
 
 class Factors(abc.ABC):
@@ -54,25 +46,30 @@ class Factors(abc.ABC):
         """Return `rows` and `cols`."""
 
     @abc.abstractmethod
-    def triangles(self) -> Triangles:
-        """Return L and U, in any format."""
+    def lower(self) -> Entries:
+        """Return L with its diagonal, in any format."""
 
-    def unscaled(self) -> Triangles:
-        """Return the factors of A itself as canonical CSR, with ones on the diagonal of L."""
-        lower, upper = map(canonical_csr, self.triangles())
-        by_row, by_col = (
-            1 / scales[order] if scales.size else np.ones(order.size)
-            for scales, order in zip(self.scales, self.orders(), strict=True)
-        )
-        diagonal = diagonal_of(lower, 0) * by_row
-        lower = values.with_dense(
-            np.divide, values.with_dense(np.multiply, lower, by_row[:, None]), diagonal
-        )
-        upper = values.with_dense(
-            np.multiply, values.with_dense(np.multiply, upper, diagonal[:, None]), by_col
-        )
+    @abc.abstractmethod
+    def upper(self) -> Entries:
+        """Return U, likewise."""
+
+    def _sizes(self, axis: int) -> Array:
+        """Return the factors that undo the scaling of the rows or the columns, in their order."""
+        scales, order = self.scales[axis], self.orders()[axis]
+        return 1 / scales[order] if scales.size else np.ones(order.size)
+
+    def unscaled_lower(self) -> Entries:
+        """Return L of A itself as canonical CSR, with ones on its diagonal."""
+        lower = values.with_dense(np.multiply, canonical_csr(self.lower()), self._sizes(0)[:, None])
+        lower = values.with_dense(np.divide, lower, diagonal := diagonal_of(lower, 0))
         try_set_diagonal(lower, np.ones_like(diagonal), 0)
-        return Triangles(without_zeros(lower), without_zeros(upper))
+        return without_zeros(lower)
+
+    def unscaled_upper(self) -> Entries:
+        """Return the U that goes with it."""
+        diagonal = diagonal_of(self.lower(), 0) * self._sizes(0)
+        upper = values.with_dense(np.multiply, canonical_csr(self.upper()), diagonal[:, None])
+        return without_zeros(values.with_dense(np.multiply, upper, self._sizes(1)))
 
     def slogdet(self) -> tuple[complex, float]:
         """Return the sign and the logarithm of the absolute value of A's determinant."""

@@ -68,6 +68,5 @@ def prepared(given: Entries, is_kept: bool, known: Pattern | None = None) -> tup
 
 def factorise(given: Entries) -> Ladder:
     """Factorise a square matrix that will not change, or raise if it is exactly singular."""
-    recipes = Recipes(*prepared(given, is_kept=False))
-    (ladder := Ladder(recipes, recipes.in_order())).settle(probes=True)
+    (ladder := Ladder(Recipes(*prepared(given, is_kept=False)))).settle(probes=True)
     return ladder

@@ -54,10 +54,13 @@ def by_passes(solve: Callable[[Array], Array], b: Array, dtype: DType) -> Array:
 
 
 class Ladder(Operator):
-    """The inverse of the recipes' matrix, by those that are listed. Nothing is factorised until
-    needed."""
+    """The inverse of the recipes' matrix, by those that are listed or else by all in their order.
 
-    def __init__(self, recipes: Recipes, listed: list[Recipe]) -> None:
+    Nothing is factorised until it is needed.
+    """
+
+    def __init__(self, recipes: Recipes, listed: list[Recipe] | None = None) -> None:
+        listed = listed or recipes.in_order()
         self.recipes, self._listed, self._lock = recipes, listed, threading.RLock()
         self.shape, self.dtype = recipes.matrix.shape, recipes.precision
         self._rungs: list[Factors] = []

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jitstride._direct import numeric
-from jitstride._direct.factors import Factors, Triangles
+from jitstride._direct.factors import Factors
 from jitstride._direct.numeric import Report
 from jitstride._direct.survey import NO_SCALES, Padded, Survey
 from jitstride._direct.symbolic import Analysis, light_tasks, require_room
@@ -24,6 +24,7 @@ from jitstride._kernels.direct import export
 from jitstride._kernels.direct.fronts import Job
 from jitstride._kernels.direct.survey import scale_entries
 from jitstride._kernels.direct.sweeps import Sweep, sweep_kernel
+from jitstride._kernels.sparse.segments import accumulate
 from jitstride._memory.fresh import LARGE_BYTES, aligned, new_array
 from jitstride._operators.reordered import inverse_of
 from jitstride._runtime.threads import tasks_for
@@ -135,7 +136,8 @@ class Fronts(Factors):
         tree, size = self._analysis.tree, self._analysis.size
         indptr, origins = np.zeros(size + 1, INT64), np.empty(size, INT32)
         export.count_columns(tasks_for(size), tree, side.swaps, indptr, origins)
-        return np.cumsum(indptr, out=indptr), origins
+        accumulate(indptr)
+        return indptr, origins
 
     def orders(self) -> Pair:
         return self._lower.perm[self._columns(self._lower)[1]], self._upper.perm
@@ -150,12 +152,11 @@ class Fronts(Factors):
         return Entries(CsrPattern(indptr, out.cols, (size, size), not side.swaps.size), out.values)
 
     def lower(self) -> Entries:
-        """Return L."""
         return self._transposed_plane(self._lower).transposed()
 
-    def triangles(self) -> Triangles:
+    def upper(self) -> Entries:
         upper = self._transposed_plane(self._upper)
-        return Triangles(self.lower(), values.conjugated(upper) if self._is_conjugated else upper)
+        return values.conjugated(upper) if self._is_conjugated else upper
 
 
 class Symmetric(Fronts):

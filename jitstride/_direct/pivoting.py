@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from jitstride._direct.factors import Factors, Triangles
+from jitstride._direct.factors import Factors
 from jitstride._direct.numeric import cost_factor
 from jitstride._direct.ordering import order
 from jitstride._direct.survey import NO_SCALES, gather, numbered
@@ -107,13 +107,14 @@ class Pivoted(Factors):
     def orders(self) -> Pair:
         return self._rows, self._cols
 
-    def triangles(self) -> Triangles:
-        shape, found = (self._cols.size,) * 2, []
-        for (indptr, rows, values), diagonal in (
-            (self._lower, np.ones(1)),
-            (self._upper, self.pivots),
-        ):
-            strict = Entries(CsrPattern(indptr, rows, shape, False), values).transposed()
-            own = construct.from_diagonals({0: diagonal}, shape, values.dtype)
-            found.append(combine.add(strict, own, subtracts=False))
-        return Triangles(*found)
+    def _triangle(self, columns: Csr, diagonal: Array) -> Entries:
+        (indptr, rows, values), shape = columns, (self._cols.size, self._cols.size)
+        strict = Entries(CsrPattern(indptr, rows, shape, False), values).transposed()
+        own = construct.from_diagonals({0: diagonal}, shape, values.dtype)
+        return combine.add(strict, own, subtracts=False)
+
+    def lower(self) -> Entries:
+        return self._triangle(self._lower, np.ones(1))
+
+    def upper(self) -> Entries:
+        return self._triangle(self._upper, self.pivots)

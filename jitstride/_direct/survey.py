@@ -9,7 +9,8 @@ from jitstride._entries import combine
 from jitstride._entries.entries import Entries
 from jitstride._kernels import Array, Csr, Pair
 from jitstride._kernels.direct import survey as kernels
-from jitstride._memory.fresh import new_array
+from jitstride._kernels.sparse.segments import count_up
+from jitstride._memory.fresh import empty, new_array
 from jitstride._runtime.threads import tasks_for
 
 NO_SCALES = np.empty(0)
@@ -46,7 +47,7 @@ def gather(values: Array, places: Csr, scales: Pair = (NO_SCALES, NO_SCALES)) ->
 
 def numbered(matrix: Entries) -> Entries:
     """Return the same pattern with the values 1, 2, 3 and so on, to follow where entries go."""
-    return matrix.with_values(np.arange(1, matrix.nnz + 1, dtype=INT32))
+    return matrix.with_values(count_up(empty(matrix.nnz, INT32), 1))
 
 
 def _mirrors(pattern: Pair) -> Array | None:

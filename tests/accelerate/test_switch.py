@@ -13,7 +13,7 @@ import scipy.sparse.linalg as sla
 from direct_systems import laplacian
 
 import jitstride as js
-from jitstride._accelerate import api, hooks, tally
+from jitstride._accelerate import api, hooks, operands, tally
 from jitstride._accelerate.scipy_private import HOOKS
 from jitstride._runtime import loader
 from support import needs_precompiled, noise, run_python
@@ -181,3 +181,12 @@ def test_scipys_own_tests_pass(tmp_path):
     assert status == 0, output[-5000:]
     rerouted = report.partition("Left to SciPy")[0]
     assert all(hook.name in rerouted for hook in HOOKS)
+
+
+def test_one_thread_leaves_to_scipy_what_only_threads_would_gain(monkeypatch):
+    A = sp.random_array((3000, 3000), density=0.06, format="csr", rng=0)
+    for threads, calls in (1, ["matrix @ block"]), (2, ["matrix @ block", "matrix @ vector"]):
+        monkeypatch.setattr(operands, "get_num_threads", lambda count=threads: count)
+        with js.accelerate() as report:
+            A @ np.ones((3000, 4)), A @ np.ones(3000)
+        assert list(report.calls) == calls and ("only one thread" in str(report)) == (threads == 1)

@@ -49,7 +49,12 @@ def test_the_last_resort_alone(kind):
     for trans, matrix in ("N", A), ("T", A.T):
         for right in b, np.c_[b, b[::-1]]:
             assert_solved(matrix, ladder.solve(right, trans, b.dtype), right)
-    (lower, upper), (rows, cols) = ladder.lowest().unscaled(), ladder.lowest().orders()
+    factors = ladder.lowest()
+    lower, upper, (rows, cols) = (
+        factors.unscaled_lower(),
+        factors.unscaled_upper(),
+        factors.orders(),
+    )
     L, U = (js.CSRTensor(*part.arrays(), A.shape).to_scipy() for part in (lower, upper))
     assert (abs(L @ U - A[rows][:, cols]) > 1e-12 * (abs(L) @ abs(U))).nnz == 0
     np.testing.assert_allclose(ladder.lowest().slogdet(), np.linalg.slogdet(A.toarray()), 1e-6)
