@@ -80,7 +80,7 @@ int8, int16, int32, int64 = map(_dtype, ("i1", "i2", "i4", "i8"))
 uint8, uint16, uint32, uint64 = map(_dtype, ("u1", "u2", "u4", "u8"))
 float16, float32, float64, complex64, complex128 = map(_dtype, ("f2", "f4", "f8", "c8", "c16"))
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "AssemblyPlan",
     "COOTensor",

@@ -1,7 +1,7 @@
 """Vector operations, solvers, eigenvalues and time evolution, on the threads of the products."""
 
 from jitstride._direct.api import cholesky, factorized, splu, spsolve
-from jitstride._direct.classes import LU, Cholesky
+from jitstride._direct.classes import LU, Cholesky, SlogdetResult  # noqa: F401 (for pickles)
 from jitstride._multigrid.api import amg
 from jitstride._solvers.common.convergence import ConvergenceError
 from jitstride._solvers.common.vectors import axpby, dot, norm

@@ -31,6 +31,9 @@ class SlogdetResult(NamedTuple):
     logabsdet: Any
 
 
+SlogdetResult.__module__ = "jitstride.linalg"  # pickles name it there
+
+
 class Factorization(HoldsOperator):
     """A factorised square matrix. Any number of threads may solve with it at once.
 
@@ -157,6 +160,8 @@ class LU(Factorization):
     """What `splu` returns: `(L @ U)[np.ix_(perm_r, perm_c)]` is A. Those four are built on each
     use."""
 
+    __module__ = "jitstride.linalg"
+
     @property
     def L(self) -> CSRTensor:
         """The lower triangular factor, with ones on its diagonal."""
@@ -180,6 +185,8 @@ class LU(Factorization):
 
 class Cholesky(Factorization):
     """What `cholesky` returns: `A[np.ix_(perm, perm)]` is `L @ L.H`."""
+
+    __module__ = "jitstride.linalg"
 
     @staticmethod
     def _factorised(recipes: Recipes, is_first: bool) -> Ladder:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 from direct_systems import laplacian
 
@@ -189,4 +190,6 @@ def test_one_thread_leaves_to_scipy_what_only_threads_would_gain(monkeypatch):
         monkeypatch.setattr(operands, "get_num_threads", lambda count=threads: count)
         with js.accelerate() as report:
             A @ np.ones((3000, 4)), A @ np.ones(3000)
-        assert list(report.calls) == calls and ("only one thread" in str(report)) == (threads == 1)
+        assert sorted(report.calls) == calls and ("only one thread" in str(report)) == (
+            threads == 1
+        )

@@ -235,7 +235,7 @@ def svds(  # type: ignore[misc]
     Args:
         A: As for `cg`, but of any shape, and not a `DistributedCSR`. An operator needs `rmatvec`.
         k: How many, from 1 to `min(m, n)`.
-        ncv: The Lanczos vectors to keep; by default `2 k + 20`, about `4 k` for long rows,
+        ncv: The Lanczos vectors to keep; by default `2 k + 20`, about `4 k + 16` for long rows,
             and at least 200 for the smallest values.
         tol: Its square is the goal for each residual, relative to its value, as in SciPy. By
             default that goal is `sqrt(eps)`, which makes the values right to rounding.

@@ -24,7 +24,7 @@ _RENAMED = {"dim": "axis", "keepdim": "keepdims"}
 
 
 class Extremes(NamedTuple, Generic[Result]):
-    """What `max` and `min` give along a dimension."""
+    """What `max` and `min` give along a dimension. Users' pickles name it in this module."""
 
     values: Result
     indices: Result
