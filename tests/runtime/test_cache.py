@@ -70,13 +70,14 @@ def test_an_edited_callee_leaves_no_stale_code(tmp_path, variables, installed_co
             return A @ x
 
         n = 50_000
-        A, x = js.CSRTensor(np.arange(n + 1), np.arange(n), np.ones(n), (n, n)), np.ones(n)
+        A = js.CSRTensor(2 * np.arange(n + 1), np.arange(2 * n), np.ones(2 * n), (n, 2 * n))
+        x = np.ones(2 * n)
         print((A @ x)[0], users_own(A, x)[0])
     """
-    assert run_python(script, tmp_path, **variables).split() == ["1.0", "1.0"]
+    assert run_python(script, tmp_path, **variables).split() == ["2.0", "2.0"]
     callee = installed_copy / "_kernels" / "simd" / "scalars.py"
     callee.write_text(callee.read_text().replace("builder.fadd(a, b)", "builder.fsub(b, a) "))
-    assert run_python(script, tmp_path, **variables).split() == ["-1.0", "-1.0"]
+    assert run_python(script, tmp_path, **variables).split() == ["0.0", "0.0"]
 
 
 def test_bounds_checking_does_not_load_unchecked_code(tmp_path):
