@@ -16,16 +16,28 @@ from jitstride._kernels.direct.layout import SLIVER
 from jitstride._kernels.direct.scalars import size_of
 from jitstride._kernels.simd.memory import prefetch_stream
 from jitstride._kernels.simd.scalars import either, get, madd, offset, put, stack_array
-from jitstride._kernels.simd.vectors import vabs_parts, vany_above, vget, vmadd, vput
+from jitstride._kernels.simd.vectors import (
+    vabs_parts,
+    vany_above,
+    vfirst,
+    vget,
+    vmadd,
+    vput,
+    vsum,
+    vtake,
+    vzero,
+)
 from jitstride._kernels.split import ROW_COST, even_share, row_share
-from jitstride._runtime.jit import inline, kernel
+from jitstride._runtime.jit import inline, kernel, specialised
+from jitstride._runtime.lazy import types
 
 UNDERFLOW = 1e-302  # added to the terms, since smaller ones have lost digits
 _CANCELLED = 2.0**-26
-_MET = (
-    8 * 2.0**-52
-)  # a vector's residual is 0 below this error, so the next solve skips most fronts
+# A vector's residual is 0 below this error, so that the next solve skips most fronts.
+_MET = 8 * 2.0**-52
 _LOST = 1000 * 2.0**-52
+_LANES = 4
+_BAND = 512  # how far a row may well reach into x
 WIDEST = 64  # columns
 
 
@@ -47,18 +59,61 @@ def _worse(error: float, residual: Any, terms: float) -> float:
 
 
 @inline
-def residual_of_rows(system: System, first: int, stop: int) -> tuple[float, float]:
-    """Set some rows of the vector r. Return their error, infinite if r is not finite; and their
+def _row(total: Any, cols: Array, values: Array, x: Array, k: int, end: int) -> tuple[Any, float]:
+    """Return `total` less a row's terms, and the sum of the sizes of them all."""
+    terms = size_of(total)
+    while k < end:
+        value, item = get(values, k), get(x, get(cols, k))
+        total, terms = madd(total, -value, item), madd(terms, size_of(value), size_of(item))
+        k += 1
+    return total, terms
+
+
+def _by_items(total: Any, cols: Array, values: Array, x: Array, k: int, end: int) -> Any:
+    return _row(total, cols, values, x, k, end)
+
+
+def _by_vectors(total: Any, cols: Array, values: Array, x: Array, k: int, end: int) -> Any:
+    sums = terms = vzero(x, _LANES)
+    while True:
+        own, items = vget(values, k, _LANES), vtake(x, cols, k, _LANES)
+        sums = vfirst(end - k, vmadd(sums, own, items), sums)
+        terms = vfirst(end - k, vmadd(terms, vabs_parts(own), vabs_parts(items)), terms)
+        k += _LANES
+        if k >= end:
+            return total - vsum(sums), size_of(total) + vsum(terms)
+
+
+@specialised
+def _padded_row(total: Any, cols: Any, values: Any, x: Any, k: Any, end: Any) -> Any:
+    """The same. Real rows go by masked vectors, as in `sparse/spmv.py`, which read past `end`."""
+    return _by_vectors if isinstance(x.dtype, types.Float) else _by_items
+
+
+@inline
+def _prefetch_vectors(system: System, row: int) -> None:
+    """The stream of factors has pushed these out of the cache."""
+    prefetch_stream(system.matrix.indptr, row, 1)
+    prefetch_stream(system.b, row, 1)
+    prefetch_stream(system.r, row, 1)
+    prefetch_stream(system.x, row + _BAND, 1)
+
+
+@inline
+def residual_of_rows(system: System, size: int, first: int, stop: int) -> tuple[float, float]:
+    """Set some of the `size` rows of r. Return their error, infinite unless r is finite, and
     excess."""
     ((indptr, cols, values), b, x, r), error, excess = system, 0.0, 0.0
+    count = offset(indptr, size)
     for row in range(first, stop):
-        total, terms, k = get(b, row), size_of(get(b, row)), offset(indptr, row)
+        k, end = offset(indptr, row), offset(indptr, row + 1)
         prefetch_stream(values, k, 8)
         prefetch_stream(cols, k, 8)
-        while k < offset(indptr, row + 1):
-            value, item = get(values, k), get(x, get(cols, k))
-            total, terms = madd(total, -value, item), madd(terms, size_of(value), size_of(item))
-            k += 1
+        _prefetch_vectors(system, row)
+        if end + _LANES <= count:
+            total, terms = _padded_row(get(b, row), cols, values, x, k, end)
+        else:
+            total, terms = _row(get(b, row), cols, values, x, k, end)
         put(r, row, total * either(size_of(total) < _MET * terms, 0, 1))
         error, excess = _worse(error, total, terms), excess + (_LOST * terms - size_of(get(b, row)))
     return error, excess
@@ -68,7 +123,7 @@ def residual_of_rows(system: System, first: int, stop: int) -> tuple[float, floa
 def vector_residual(task: int, tasks: int, system: System, out: Array) -> None:
     """Set r. Row `task` of `out` gets the error and the excess."""
     first, stop = row_share(task, tasks, system.matrix.indptr, ROW_COST)
-    for i, number in enumerate(residual_of_rows(system, first, stop)):
+    for i, number in enumerate(residual_of_rows(system, system.b.size, first, stop)):
         put(out, 2 * task + i, number)
 
 

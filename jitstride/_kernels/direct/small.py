@@ -75,7 +75,7 @@ def solve_small(matrix: Csr, b: Array, x: Array, goal: float) -> int:
         _substitute(block, size, at(swaps, 0), r)
         for i in range(size):
             put(x, i, correct(get(x, i), get(r, i) * get(scales, size + i)))
-        error, excess = residual_of_rows(system, 0, size)
+        error, excess = residual_of_rows(system, size, 0, size)
         is_met = error <= goal and excess <= 0
         if is_met:
             break
