@@ -19,6 +19,7 @@ class Factors(abc.ABC):
     scaled.
 
     Attributes:
+        is_stable: Whether the method is backward stable, so that no other would do better.
         scales: Multiply A's rows and its columns. Either may be empty, for all ones.
         pivots: The products of the diagonals of L and U.
         replaced: How many pivots were changed because they were too small to divide by.
@@ -27,6 +28,7 @@ class Factors(abc.ABC):
     """
 
     method: str
+    is_stable = False
     scales: Pair
     pivots: Array
     replaced: int

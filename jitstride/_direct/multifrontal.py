@@ -169,6 +169,7 @@ class Symmetric(Fronts):
         """`sign` is that of a definite matrix, and 0 for the other kind."""
         entries, perm = survey.matrix.values, plan.analysis.sources.perm
         self.perm, self.method = perm, "Cholesky" if sign else "complex symmetric Cholesky"
+        self.is_stable = bool(sign)
         self._allocate(plan.analysis, 1, entries, spare)
         self.scales, self.pivots = (NO_SCALES, NO_SCALES), survey.diagonal.take(perm)
         if sign < 0:

@@ -54,6 +54,7 @@ class Pivoted(Factors):
     """The factors, by columns, of a matrix that the given scales equilibrate."""
 
     method, replaced = "LU with partial pivoting", 0
+    is_stable = True
 
     def __init__(self, matrix: Entries, scales: Pair) -> None:
         self._cols, size, dtype = _order_for_any_rows(matrix), matrix.shape[0], matrix.dtype

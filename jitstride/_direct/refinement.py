@@ -26,6 +26,7 @@ from jitstride._runtime.threads import tasks_for
 _EPS = 2.0**-52
 GOAL = 32 * _EPS  # the backward error that ends refinement
 _STALLED_GOAL = 8 * GOAL  # what will do once it stops falling: a long row's own sum errs as much
+_STABLE = 1e-10  # the backward error before refinement
 _MOST_STEPS = 12
 _NEGLIGIBLE = 1e-6  # of the solution's largest item, with the columns equilibrated
 _UNSETTLED = 0.01  # of x, if rounding errors in the terms move it so far
@@ -86,7 +87,7 @@ class Equations:
 
     def solution(self, factors: Factors, goal: float = GOAL) -> Solution:
         """Refine while the error or the correction halves, and return the best solution."""
-        best = last = self.first_solution(factors)
+        best = last = first = self.first_solution(factors)
         change: Array | float = math.inf
         for _ in range(_MOST_STEPS):
             if not goal < last.error < math.inf:
@@ -102,6 +103,9 @@ class Equations:
                 if best.is_accurate or not (2 * change < earlier_change).any():
                     break
         if best.is_accurate or best.error <= goal:
+            return best
+        # Unstable factors may have spoilt the small items of x, where others would not.
+        if not factors.is_stable and self._leniently(first).error > _STABLE:
             return best
         return min(map(self._leniently, (best, last)), key=lambda solution: solution.error)
 

@@ -31,6 +31,15 @@ def test_hard_systems(kind, sides):
         assert_solved(A, js.linalg.spsolve(A, right), right)
 
 
+@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize("kind", ["tiny diagonal", "no diagonal", "no diagonal, symmetric"])
+@pytest.mark.parametrize("side", [90, 110])
+def test_unstable_factors_are_not_excused_in_the_far_rows_of_a_point_source(kind, side, seed):
+    A, b = system(kind, (side, side), seed=seed)
+    point = np.eye(1, len(b), len(b) // 3)[0]
+    assert_solved(A, js.linalg.spsolve(A, point), point)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_blocks_and_transposes_of_hard_systems(kind):
     A, _ = system(kind, (20, 20), seed=1)
