@@ -61,6 +61,11 @@ def _alike(matrix: Any, other: Any) -> tuple[Any, Any]:
     return matrix, type(matrix)(other)
 
 
+def _is_thin(factor: Any) -> bool:
+    """Return whether a factor has under two entries a line, as a scaling or a selection does."""
+    return bool(factor.nnz < 2 * min(factor.shape))
+
+
 def _is_scaling(matrix: Any) -> bool:
     is_plausible = matrix.format in ("csr", "csc", "dia") and matrix.shape == (matrix.nnz,) * 2
     return is_plausible and spgemm.is_diagonal(stored(matrix.tocsr()).pattern)
@@ -69,14 +74,13 @@ def _is_scaling(matrix: Any) -> bool:
 def times_sparse(matrix: Any, other: Any) -> Any:
     """Multiply two matrices, and drop the zeros."""
     last = other if matrix.format == "csr" else matrix  # whose stored lines are summed
-    is_thin = last.nnz < 2 * min(last.shape)
-    unless_forced(is_thin and not _is_scaling(last), "a selection, or the like")
+    unless_forced(_is_thin(last) and not _is_scaling(last), "a selection, or the like")
     unless_threaded()
     sources = _alike(matrix, other)
     left, right = map(stored, sources[:: 1 if matrix.format == "csr" else -1])
     for own, factor in (left, right), (right, left):  # SciPy would scale such rows without sorting
         is_slow = not own.pattern.is_canonical and own.nnz > _LONG_ROW * own.shape[0]
-        unless_forced(is_slow and factor.nnz < 2 * min(factor.shape), "unsorted indices")
+        unless_forced(is_slow and _is_thin(factor), "unsorted indices")
     if left.shape[1] != right.shape[0] or not (product := spgemm.multiply(left, right)).nnz:
         raise DeclinedError("an unusual shape")
     return like(sources, without_zeros(product))

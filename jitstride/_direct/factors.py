@@ -55,23 +55,27 @@ class Factors(abc.ABC):
     def upper(self) -> Entries:
         """Return U, likewise."""
 
-    def _sizes(self, axis: int) -> Array:
-        """Return the factors that undo the scaling of the rows or the columns, in their order."""
-        scales, order = self.scales[axis], self.orders()[axis]
-        return 1 / scales[order] if scales.size else np.ones(order.size)
+    def _sizes(self) -> list[Array]:
+        """Return the factors that undo the scaling of the rows and the columns, in their order."""
+        pairs = zip(self.scales, self.orders(), strict=True)
+        return [
+            1 / scales[order] if scales.size else np.ones(order.size) for scales, order in pairs
+        ]
 
     def unscaled_lower(self) -> Entries:
         """Return L of A itself as canonical CSR, with ones on its diagonal."""
-        lower = values.with_dense(np.multiply, canonical_csr(self.lower()), self._sizes(0)[:, None])
+        by_row, _ = self._sizes()
+        lower = values.with_dense(np.multiply, canonical_csr(self.lower()), by_row[:, None])
         lower = values.with_dense(np.divide, lower, diagonal := diagonal_of(lower, 0))
         try_set_diagonal(lower, np.ones_like(diagonal), 0)
         return without_zeros(lower)
 
     def unscaled_upper(self) -> Entries:
         """Return the U that goes with it."""
-        diagonal = diagonal_of(self.lower(), 0) * self._sizes(0)
+        by_row, by_col = self._sizes()
+        diagonal = diagonal_of(self.lower(), 0) * by_row
         upper = values.with_dense(np.multiply, canonical_csr(self.upper()), diagonal[:, None])
-        return without_zeros(values.with_dense(np.multiply, upper, self._sizes(1)))
+        return without_zeros(values.with_dense(np.multiply, upper, by_col))
 
     def slogdet(self) -> tuple[complex, float]:
         """Return the sign and the logarithm of the absolute value of A's determinant."""

@@ -28,9 +28,8 @@ class Probe:
         self._scales, self._tasks = converted(roots, weights.dtype), vector_tasks(weights.size)
         self._vector, self._image = (empty(weights.size, weights.dtype) for _ in range(2))
         vector.fill_noise(self._tasks, 0, self._vector.view(roots.dtype))
-        values.apply(
-            np.add, self._vector, 2, out=self._vector
-        )  # an item near 0 would hide a column
+        # An item near 0 would hide a column.
+        values.apply(np.add, self._vector, 2, out=self._vector)
         vector.scale_rows(self._tasks, 1.0, self._scales, self._vector, self._vector)
         matrix.apply(self._vector, self._image, 1.0, 0.0)
 
